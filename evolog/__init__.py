@@ -1,0 +1,1 @@
+"""An event-sourced, asynchronous optimization engine."""

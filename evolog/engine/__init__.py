@@ -1,0 +1,1 @@
+"""Events, the folds over them, the log, and the asyncio shell. See docs/architecture.md."""

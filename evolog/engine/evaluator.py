@@ -1,0 +1,58 @@
+"""The protocol between the engine and whatever runs an objective."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+from evolog.engine.outcome import Outcome
+
+Objective: TypeAlias = Callable[..., Any]
+"""A function of `params` and perhaps `trial`, plain or async.
+
+An object that serves as one may have two more attributes: `evaluator`, the Evaluator to use when
+none is named, and `identity`, a list of the text and functions that its default tag is made from.
+"""
+
+Concurrency: TypeAlias = int | Literal["auto"]
+"""Evaluations in flight. "auto" is one for each core, or for each slot of a cluster."""
+
+
+class Job(Struct, frozen=True):
+    """One trial to evaluate."""
+
+    objective: Objective
+    """The function that the trial was asked under. It can differ from one job to the next."""
+    params: dict[str, Any]
+    trial: int
+    seed: int
+    report: Callable[[int, int, float], bool]
+    """Log `(trial, step, value)`, and learn whether to prune. Call it on the loop's thread."""
+
+
+class Workers(ABC):
+    """An evaluator at work."""
+
+    slots: int
+    """How many jobs may be in flight. The engine follows changes to it."""
+
+    async def prepare(self, objective: Objective) -> None:  # noqa: B027
+        """Get ready for an objective, or raise an ObjectiveError if it can't be run here."""
+
+    @abstractmethod
+    async def evaluate(self, job: Job) -> Outcome:
+        """Run one job, beside others, without blocking the loop.
+
+        Whatever goes wrong with the trial belongs in the outcome. An exception stops the run and
+        leaves the trial to be run again on resume. When cancelled, end the work promptly.
+        """
+
+
+class Evaluator(ABC):
+    """Settings for where and how an objective runs. One can serve any number of runs."""
+
+    @abstractmethod
+    def open(self, concurrency: Concurrency) -> AbstractAsyncContextManager[Workers]:
+        """Start the workers. Leaving the context, for any reason, must leave nothing running."""

@@ -1,0 +1,128 @@
+"""What makes one result better than another."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Literal, NamedTuple, Self, TypeAlias
+
+from msgspec import Struct
+
+from evolog.errors import UsageError
+
+Direction: TypeAlias = Literal["minimize", "maximize"]
+Goal: TypeAlias = Direction | Mapping[str, Direction]
+Constraints: TypeAlias = Mapping[str, tuple[float | None, float | None]]
+
+VALUE = "value"
+"""The name of the metric that a bare number stands for."""
+
+
+class Score(NamedTuple):
+    """A result as strategies see it. Lower is better, and `<` puts feasible results first.
+
+    A loss may be `inf`, the worst possible value. It is never NaN or `-inf`.
+    """
+
+    violation: float
+    """How far the metrics lie outside the constraints, summed. 0 is feasible."""
+    losses: tuple[float, ...]
+    """One for each goal, negated where the goal is to maximize."""
+
+    def dominates(self, other: "Score") -> bool:
+        """Whether this is nearer to feasible, or better in one goal and worse in none."""
+        if self.violation != other.violation:
+            return self.violation < other.violation
+        return self.losses != other.losses and all(map(float.__le__, self.losses, other.losses))
+
+
+class Goals(Struct, frozen=True, omit_defaults=True):
+    """The metrics to minimize or maximize, and the bounds that metrics must keep to."""
+
+    directions: dict[str, Direction]
+    constraints: dict[str, tuple[float | None, float | None]] = {}
+
+    @classmethod
+    def of(cls, goal: Goal, constraints: Constraints | None = None) -> Self:
+        """Check and convert the `goal` and `constraints` that a user gave."""
+        directions = dict(goal) if isinstance(goal, Mapping) else {VALUE: goal}
+        if not directions or not all(
+            isinstance(name, str) and direction in ("minimize", "maximize")
+            for name, direction in directions.items()
+        ):
+            raise UsageError(
+                f"goal={goal!r} must be 'minimize', 'maximize', or a dict that gives one of "
+                "those for each metric, such as {'f1': 'maximize'}."
+            )
+        if not isinstance(constraints, Mapping | None):
+            raise UsageError(f"constraints={constraints!r} must be a dict of (low, high) by metric.")
+        return cls(directions, {n: _bounds(n, pair) for n, pair in (constraints or {}).items()})
+
+    @property
+    def first(self) -> str:
+        """The metric that `Trial.value` shows."""
+        return next(iter(self.directions))
+
+    @property
+    def sign(self) -> float:
+        """The factor that turns the first metric into a loss, and back."""
+        return 1.0 if self.directions[self.first] == "minimize" else -1.0
+
+    def score(self, metrics: Mapping[str, float]) -> Score | None:
+        """The score of these metrics, or None where `flaw` has a reason against it."""
+        losses = []
+        for name, direction in self.directions.items():
+            value = metrics.get(name, math.nan)
+            loss = value if direction == "minimize" else -value
+            if not loss > -math.inf:
+                return None
+            losses.append(loss)
+        if not self.constraints:
+            return Score(0.0, tuple(losses))
+        excesses = self.excesses(metrics)
+        if any(map(math.isnan, excesses)):
+            return None
+        return Score(math.fsum(e for e in excesses if e > 0), tuple(losses))
+
+    def excesses(self, metrics: Mapping[str, float]) -> tuple[float, ...]:
+        """How far each constrained metric lies beyond its nearer bound; 0 or less is within."""
+        excesses = []
+        for name, (low, high) in self.constraints.items():
+            value = metrics.get(name, math.nan)
+            under = () if low is None else (low - value,)
+            excesses.append(max(under if high is None else (*under, value - high)))
+        return tuple(excesses)
+
+    def missing(self, metrics: Mapping[str, float]) -> str | None:
+        """Say which needed metric is absent, if one is."""
+        for name in (*self.directions, *self.constraints):
+            if name not in metrics:
+                remedy = "Name one in the goal, as in {'loss': 'minimize'}, or return a number."
+                return (
+                    f"The result has no number for {name!r}; its numbers are {list(metrics)}. "
+                    + (remedy if name == VALUE else "Return a dict that holds it.")
+                )
+        return None
+
+    def flaw(self, metrics: Mapping[str, float]) -> str:
+        """Say why these metrics have no score."""
+        if missing := self.missing(metrics):
+            return missing
+        for name in (*self.directions, *self.constraints):
+            if math.isnan(metrics[name]):
+                return f"The result's {name} is NaN."
+        return f"The result is infinitely good, which no real result is: {dict(metrics)}."
+
+
+def _bounds(name: str, pair: object) -> tuple[float | None, float | None]:
+    match pair:
+        case (Real() | None as low, Real() | None as high) if isinstance(name, str):
+            lowest = -math.inf if low is None else float(low)
+            highest = math.inf if high is None else float(high)
+            if lowest <= highest and (math.isfinite(lowest) or math.isfinite(highest)):
+                return (
+                    lowest if math.isfinite(lowest) else None,
+                    highest if math.isfinite(highest) else None,
+                )
+    raise UsageError(
+        f"The constraint on {name!r} is {pair!r}. Give (low, high), with None for one open end."
+    )

@@ -1,0 +1,143 @@
+"""The protocol between the engine and a search algorithm.
+
+Proposing never changes a search; only facts do, and facts come from the log. So the same log
+always gives the same search, and a strategy needs no code to be saved or resumed.
+
+A search also needs no code for change. It sees one problem for its whole life:
+
+- When the space, the goals, the objective or the strategy changes, the engine starts a new search
+  and tells it every result that still holds, without memos. If none holds, the engine asks for
+  `Problem.leads` first.
+- When a result is retracted, the engine starts the search again and repeats its facts, memos and
+  all, with `Dropped` in place of that result. So a memo may name a trial that now has no score.
+- The engine skips proposals that are taken. If a search keeps making those, the engine picks
+  a random free point in their place, and ends the run when there is none.
+- In a noisy run the engine evaluates contenders again. See `Scored.replaces`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+from msgspec import Struct
+from numpy.random import Generator
+
+from evolog.engine.goals import Score
+from evolog.space import Point, Space
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    """What a search is to solve."""
+
+    space: Space
+    goals: int
+    """The length of `Score.losses`."""
+    constraints: int
+    """The length of `Scored.excesses`."""
+    noisy: bool
+    leads: tuple[Point, ...]
+    """Where the best points lay before a change that left no score standing, best first."""
+    taken: Callable[[Point], bool]
+    """Whether a point is in flight or paid for; never so in a noisy run. For `propose` only."""
+
+
+class Proposal(Struct, frozen=True, gc=False):
+    """A point to evaluate."""
+
+    point: Point
+    memo: Any = None
+    """What `observe` will need to know about it. It is logged, so it must be small and come back
+    from JSON unchanged: lists, dicts, text and finite Python numbers."""
+
+
+class _TrialFact(Struct, frozen=True, gc=False):
+    trial: int
+    """The trial's id. It is negative for a point that was ruled out and never became a trial."""
+    point: Point
+    memo: Any
+    """The proposal's memo. None means that the point is not this search's own."""
+
+
+class Started(_TrialFact, frozen=True):
+    """A trial is in flight. One of Scored, Pruned, Failed and Dropped follows when it ends."""
+
+
+class Scored(_TrialFact, frozen=True):
+    """A trial gave a result."""
+
+    score: Score
+    excesses: tuple[float, ...] = ()
+    """How far each constraint was overstepped; 0 or less where it was kept."""
+    samples: int = 1
+    """In a noisy run, how many results at this point the score is the mean of."""
+    replaces: int | None = None
+    """In a noisy run, the previous trial at this point, whose score this one supersedes."""
+
+
+class Pruned(_TrialFact, frozen=True):
+    """A trial was stopped early, as it lagged behind others. `loss` is its last report."""
+
+    step: int
+    loss: float
+
+
+class Failed(_TrialFact, frozen=True):
+    """The point gave no result: the objective raised or timed out, or the point was ruled out."""
+
+
+class Dropped(_TrialFact, frozen=True):
+    """A trial ended and says nothing about its point: it was given up, retracted or outdated."""
+
+
+class Moved(Struct, frozen=True):
+    """The objective changed and nothing else did. Sent only if `Strategy.follows_moves`.
+
+    Every score so far is void and every point is free again. Trials in flight were just dropped.
+    """
+
+
+Fact: TypeAlias = Started | Scored | Pruned | Failed | Dropped | Moved
+
+
+class Search(ABC):
+    """The running state of a strategy on one problem."""
+
+    slow: bool = False
+    """Set this if `propose` can take more than a few milliseconds. It then runs on a thread."""
+
+    @abstractmethod
+    def propose(self, rng: Generator) -> Sequence[Proposal]:
+        """Offer the next points, drawing only on `rng` and changing nothing.
+
+        The engine issues the whole block, one ask at a time, before it calls again. Offer none to
+        wait for results; with nothing in flight, that ends the run as exhausted.
+        """
+
+    @abstractmethod
+    def observe(self, fact: Fact) -> None:
+        """Take in a fact. A resume repeats every call, so be quick, and use no randomness."""
+
+    def population(self) -> Sequence[int]:
+        """The ids of the scored trials that the search breeds from, if it is of that kind."""
+        return ()
+
+    def rates(self) -> Mapping[str, float]:
+        """The scheduled or adapted rates now in force, by name."""
+        return {}
+
+
+class Strategy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """An algorithm's settings. Subclass it, and declare them as fields that JSON can hold.
+
+    The class's name, in lower case, and its fields are logged, so that a change is noticed.
+    """
+
+    revision: ClassVar[int] = 1
+    """Raise this when memos or proposals change, so that older logs are read without memos."""
+
+    follows_moves: ClassVar[bool] = False
+    """Set this to keep one search across changes of the objective, and be told `Moved`."""
+
+    def start(self, problem: Problem) -> Search:
+        """Begin a search. Raise a UsageError that names the strategy if it can't solve this."""
+        raise NotImplementedError(f"{type(self).__name__} must define start(problem).")

@@ -1,0 +1,143 @@
+"""Parameters that pick one of several values, and the labels that stand for those in the log."""
+
+import ast
+import math
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from evolog.errors import UsageError
+from evolog.space.parameter import Coordinate, Parameter, Units
+
+
+class Choice(Parameter):
+    """One of several values, in no order.
+
+        Choice(["relu", "tanh"])
+        Choice([None, (50,), (50, 50)])                  # each keeps its type
+        Choice({"svm": SVC(), "tree": my_tree})          # a dict gives objects their labels
+
+    The log holds a label, never a position or an object. Plain data is its own label. An object's
+    label is its key in the dict, or else its name or its repr; a replay shows that in its place.
+    """
+
+    size: int
+
+    def __init__(
+        self, values: Iterable[Any] | Mapping[str, Any], *, when: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(when)
+        if isinstance(values, str | bytes | set | frozenset) or not isinstance(values, Iterable):
+            raise UsageError(f"Choice takes a list or a dict of values, not {values!r}.")
+        given = values.values() if isinstance(values, Mapping) else values
+        self.values = [value.item() if isinstance(value, np.generic) else value for value in given]
+        names = list(values) if isinstance(values, Mapping) else [None] * len(self.values)
+        self.labels = [_label(*pair) for pair in zip(self.values, names, strict=True)]
+        self.captions = [
+            label if name is None else str(name)
+            for label, name in zip(self.labels, names, strict=True)
+        ]
+        """What to call each value in front of people."""
+        self.size = len(self.labels)
+        self._index = {label: index for index, label in enumerate(self.labels)}
+        if not self.size:
+            raise UsageError("Choice has no values. Give it at least one.")
+        if len(self._index) < self.size:
+            ((twice, _),) = Counter(self.labels).most_common(1)
+            raise UsageError(
+                f"Choice has two values labelled {twice}. Drop one or, if they are different "
+                "objects, pass a dict that gives each its own label."
+            )
+
+    def value(self, label: str) -> Any:
+        """The value behind a label, or the label's own meaning if that value has been removed."""
+        index = self._index.get(label)
+        return read_label(label) if index is None else self.values[index]
+
+    def from_units(self, units: Units) -> list[Any]:
+        indices = np.minimum((units * self.size).astype(np.intp), self.size - 1)
+        return [self.labels[index] for index in indices.tolist()]
+
+    def to_unit(self, coordinate: str) -> float:
+        return (self._index[coordinate] + 0.5) / self.size
+
+    def at(self, index: int) -> str:
+        return self.labels[index]
+
+    def holds(self, coordinate: Coordinate) -> bool:
+        return coordinate in self._index
+
+    def nearest(self, coordinate: Coordinate | None) -> Coordinate:
+        return coordinate if coordinate is not None and self.holds(coordinate) else self.labels[0]
+
+    def coordinate(self, value: Any) -> Coordinate | None:
+        for label, known in zip(self.labels, self.values, strict=True):
+            if known is value:
+                return label
+        label = _label_or_none(value)
+        if label in self._index:
+            return label
+        return self.labels[self.captions.index(label)] if label in self.captions else None
+
+    def to_data(self) -> dict[str, Any]:
+        captions = {} if self.captions == self.labels else {"captions": self.captions}
+        return {"choice": self.labels, **captions}
+
+    def __repr__(self) -> str:
+        when = f", when={self.when!r}" if self.when else ""
+        return f"Choice({[read_label(label) for label in self.labels]!r}{when})"
+
+
+def read_label(label: str) -> Any:
+    """The plain data that a label spells, or else the label as text. Runs no code."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(label)
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        return label
+
+
+def _label(value: Any, name: Any) -> str:
+    label = _label_or_none(value if name is None or _literal(value) else str(name))
+    if label is None:
+        raise UsageError(
+            f"The choice {value!r} has no name that would be the same after a restart. "
+            "Label it with a dict: Choice({'name': value, ...})."
+        )
+    return label
+
+
+def _label_or_none(value: Any) -> str | None:
+    if not isinstance(value, str):
+        if literal := _literal(value):
+            return literal
+        value = " ".join(str(getattr(value, "__name__", None) or repr(value)).split())
+        if value == "<lambda>" or re.search(r"\bat 0x[0-9a-f]+", value, re.IGNORECASE):
+            return None
+    text = str.__str__(value)
+    # Text goes unquoted unless it could be taken for something else: "relu", but "'1'".
+    return text if text.isprintable() and read_label(text) == text else repr(text)
+
+
+def _literal(value: Any) -> str | None:
+    """Python source for plain data, or None for any other object."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if type(value) is float and not math.isfinite(value):
+        return {math.inf: "1e999", -math.inf: "-1e999"}.get(value)
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        return repr(value)
+    if type(value) not in (tuple, list, dict):
+        return None
+    flat = [part for pair in value.items() for part in pair] if type(value) is dict else value
+    parts = [literal for part in flat if (literal := _literal(part))]
+    if len(parts) < len(flat):
+        return None
+    if type(value) is dict:
+        return "{" + ", ".join(map("{}: {}".format, parts[::2], parts[1::2])) + "}"
+    inner = ", ".join(parts)
+    return f"[{inner}]" if type(value) is list else f"({inner}{',' * (len(parts) == 1)})"

@@ -1,0 +1,168 @@
+"""Parameters that range over numbers."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from evolog.errors import UsageError
+from evolog.space.parameter import Coordinate, Parameter, Units
+
+ON_STEP = 1e-9
+"""A given value that misses a step by less than this share of it is rounding error."""
+
+
+class Numeric(Parameter):
+    """A range that includes both ends: a continuum, or the ladder low, low + step, and so on."""
+
+    _type: type[int] | type[float]
+
+    def __init__(
+        self, low: float, high: float, log: bool, step: float | None, when: Mapping[str, Any] | None
+    ) -> None:
+        super().__init__(when)
+        self.low, self.high, self.log = self._number("low", low), self._number("high", high), log
+        self.step = None if step is None else self._number("step", step)
+        self._check()
+        self.size = 1 if self.low == self.high else None
+        top = self.high
+        if self.step is not None:
+            # Whole multiples of one denominator make 6 steps of 0.1 exactly 0.6.
+            first, last, stride = (Fraction(repr(x)) for x in (self.low, self.high, self.step))
+            self._denominator = math.lcm(first.denominator, stride.denominator)
+            self._first, self._stride = (int(x * self._denominator) for x in (first, stride))
+            self.size = (last - first) // stride + 1
+            top = self.at(self.size)
+        self._origin = self._scaled(self.low)
+        self._span = self._scaled(top) - self._origin or 1.0
+
+    def from_units(self, units: Units) -> list[Any]:
+        if self.size and not self.log:
+            indices = units * float(self.size)
+        else:
+            scaled = self._origin + units * self._span
+            values = np.exp(scaled) if self.log else scaled
+            if self.step is None:
+                return list(np.clip(values, self.low, self.high).tolist())
+            indices = (values - self.low) / self.step
+        last = (self.size or 1) - 1
+        return [self.at(min(int(index), last)) for index in indices.tolist()]
+
+    def to_unit(self, coordinate: float) -> float:
+        middle = self._scaled(coordinate)
+        if self.step is not None:
+            middle = (middle + self._scaled(coordinate + self.step)) / 2
+        return (middle - self._origin) / self._span
+
+    def at(self, index: int) -> float:
+        if self.step is None:
+            return self.low
+        numerator = self._first + index * self._stride
+        return numerator if self._type is int else numerator / self._denominator
+
+    def holds(self, coordinate: Coordinate) -> bool:
+        if isinstance(coordinate, str) or not self.low <= coordinate <= self.high:
+            return False
+        return self.step is None or self.nearest(coordinate) == coordinate
+
+    def nearest(self, coordinate: Coordinate | None) -> float:
+        if coordinate is None or isinstance(coordinate, str):
+            return self._type(self.from_units(np.array([0.5]))[0])
+        inside = min(max(coordinate, self.low), self.high)
+        if self.step is None or self.size is None:
+            return float(inside)
+        index = round((Fraction(inside) * self._denominator - self._first) / self._stride)
+        return self.at(min(index, self.size - 1))
+
+    def coordinate(self, value: Any) -> Coordinate | None:
+        if not _is_finite(value):
+            return None
+        number = value.item() if isinstance(value, np.generic) else value
+        nearest = self.nearest(number)
+        return nearest if abs(nearest - number) <= ON_STEP * (self.step or 0) else None
+
+    def to_data(self) -> dict[str, Any]:
+        return {self._type.__name__: [self.low, self.high], **self._options()}
+
+    def __repr__(self) -> str:
+        options = {**self._options(), **({"when": self.when} if self.when else {})}
+        named = "".join(f", {name}={value!r}" for name, value in options.items())
+        return f"{type(self).__name__}({self.low!r}, {self.high!r}{named})"
+
+    def _options(self) -> dict[str, Any]:
+        usual_step = 1 if self._type is int else None
+        return {
+            **({"log": True} if self.log else {}),
+            **({"step": self.step} if self.step != usual_step else {}),
+        }
+
+    def _scaled(self, value: float) -> float:
+        return math.log(value) if self.log else value
+
+    def _number(self, name: str, value: Any) -> float:
+        kind = type(self).__name__
+        if not _is_finite(value):
+            raise UsageError(f"{kind}'s {name} must be a finite number, not {value!r}.")
+        if self._type is int and value != int(value):
+            raise UsageError(f"Int's {name} must be whole, not {value!r}. Use Float for fractions.")
+        return self._type(value)
+
+    def _check(self) -> None:
+        if self.low > self.high:
+            raise UsageError(f"{self!r} has its low above its high. Swap them.")
+        if not math.isfinite(self.high - self.low):
+            raise UsageError(f"{self!r} is wider than a float can hold. Narrow it.")
+        if self.log and self.low <= 0:
+            raise UsageError(f"{self!r} is on a log scale, so its low must be above 0.")
+        if self.step is not None and self.step <= 0:
+            raise UsageError(f"{self!r} needs a step above 0.")
+
+
+class Float(Numeric):
+    """A real number from `low` to `high`.
+
+        Float(1e-4, 0.1, log=True)               # each decade is as likely as the next
+        Float(0, 0.8, step=0.1)                  # exactly 0.0, 0.1, ... 0.8
+        Float(0, 1, when={"solver": "sgd"})      # absent for other solvers
+    """
+
+    _type = float
+
+    def __init__(
+        self,
+        low: float,
+        high: float,
+        *,
+        log: bool = False,
+        step: float | None = None,
+        when: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(low, high, log, step, when)
+
+
+class Int(Numeric):
+    """A whole number from `low` to `high`, both included.
+
+        Int(1, 10, step=3)                       # 1, 4, 7 or 10
+        Int(8, 512, log=True, when={"layers": [3, 4]})
+    """
+
+    _type = int
+
+    def __init__(
+        self,
+        low: int,
+        high: int,
+        *,
+        log: bool = False,
+        step: int = 1,
+        when: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(low, high, log, 1 if step is None else step, when)
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
