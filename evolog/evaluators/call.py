@@ -7,7 +7,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, TypeAlias
 
-from evolog.engine.evaluator import Objective
+from evolog.engine.evaluator import Concurrency, Objective
 from evolog.engine.outcome import Outcome, Status, as_number
 from evolog.errors import EvologError, UsageError
 
@@ -81,6 +81,15 @@ class Call:
 def is_async(objective: Objective) -> bool:
     """Whether this is an `async def`, a partial of one, or an object called through one."""
     return any(map(inspect.iscoroutinefunction, (objective, type(objective).__call__)))
+
+
+def slots_for(concurrency: Concurrency) -> int:
+    """The number of slots on this machine: for "auto", the cores that this process may use."""
+    if concurrency != "auto":
+        return concurrency
+    import loky
+
+    return int(loky.cpu_count())
 
 
 def _takes_trial(objective: Objective) -> bool:

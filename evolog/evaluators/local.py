@@ -1,0 +1,102 @@
+"""Evaluators that run the objective inside the engine's own process."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
+from typing import TypeAlias
+
+from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
+from evolog.engine.outcome import Outcome
+from evolog.evaluators.call import Call, RunningTrial, slots_for
+
+Launch: TypeAlias = Callable[[Callable[[], None]], None]
+"""Has a function called on some other thread, and returns at once."""
+
+
+class Tasks(Evaluator):
+    """Run an `async def` objective as tasks on the engine's loop. The default for one."""
+
+    def open(self, concurrency: Concurrency) -> AbstractAsyncContextManager[Workers]:
+        return nullcontext(_OnLoop(slots_for(concurrency)))
+
+
+class Inline(Tasks):
+    """Run the objective in place, one trial at a time, where a debugger can follow it.
+
+    That is the calling thread under `optimize`. Under `open_run` it is the event loop, which then
+    waits for each trial.
+    """
+
+
+class Threads(Evaluator):
+    """Run trials on threads, which suits code that waits on I/O or releases the GIL.
+
+    A thread can't be killed, so there is no timeout, and a cancelled trial runs on unheard.
+    """
+
+    def __init__(self) -> None:
+        self._launch: Launch = _on_new_thread
+
+    def open(self, concurrency: Concurrency) -> AbstractAsyncContextManager[Workers]:
+        return nullcontext(_OffLoop(slots_for(concurrency), self._launch))
+
+
+class OnThread(Threads):
+    """Run trials wherever `launch` puts them: Inline, when the loop has a thread of its own."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+
+
+class _OnLoop(Workers):
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self._calls: dict[int, Call] = {}
+
+    async def prepare(self, objective: Objective) -> None:
+        self._calls[id(objective)] = Call(objective)
+
+    async def evaluate(self, job: Job) -> Outcome:
+        trial = RunningTrial(job.trial, job.seed, job.report)
+        return await self._calls[id(job.objective)].run_async(job.params, trial)
+
+
+class _OffLoop(_OnLoop):
+    def __init__(self, slots: int, launch: Launch) -> None:
+        super().__init__(slots)
+        self._launch = launch
+
+    async def evaluate(self, job: Job) -> Outcome:
+        answer: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._launch(partial(_evaluate, self._calls[id(job.objective)], job, answer))
+        return await answer
+
+
+def _evaluate(call: Call, job: Job, answer: asyncio.Future[Outcome]) -> None:
+    """Run a job on this thread, and answer on the loop's."""
+    loop = answer.get_loop()
+
+    async def ask_engine(trial: int, step: int, value: float) -> bool:
+        return answer.done() or job.report(trial, step, value)
+
+    def report(trial: int, step: int, value: float) -> bool:
+        if answer.done():  # cancelled: this is the one chance to stop the thread
+            return True
+        return asyncio.run_coroutine_threadsafe(ask_engine(trial, step, value), loop).result()
+
+    def deliver(outcome: Outcome) -> None:
+        if not answer.done():
+            answer.set_result(outcome)
+
+    if not answer.done():
+        outcome = call.run(job.params, RunningTrial(job.trial, job.seed, report))
+        with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
+            loop.call_soon_threadsafe(deliver, outcome)
+
+
+def _on_new_thread(work: Callable[[], None]) -> None:
+    # A daemon, so that a cancelled trial can't hold up the interpreter's exit.
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()

@@ -1,0 +1,19 @@
+"""The search algorithms. docs/strategies.md says which to choose."""
+
+from typing import TYPE_CHECKING
+
+from evolog.lazy import exports
+
+if TYPE_CHECKING:
+    from evolog.strategies.bayes import Bayes
+    from evolog.strategies.de import DE
+    from evolog.strategies.ga import GA
+    from evolog.strategies.grid import Grid
+    from evolog.strategies.random import Random
+    from evolog.strategies.tracker import Tracker
+else:
+    __getattr__ = exports(
+        __name__, DE="de", GA="ga", Bayes="bayes", Grid="grid", Random="random", Tracker="tracker"
+    )
+
+__all__ = ["DE", "GA", "Bayes", "Grid", "Random", "Tracker"]
