@@ -1,0 +1,85 @@
+"""Grid search: every combination of values, in order."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+from numpy.random import Generator
+
+from evolog.engine.strategy import Dropped, Fact, Moved, Problem, Proposal, Search, Strategy
+from evolog.space import Coordinate, Float, Key, Point
+from evolog.strategies.settings import check_whole
+
+BLOCK = 16
+
+
+class Grid(Strategy, frozen=True, kw_only=True):
+    """Every combination once, the last parameter changing fastest. The run then ends as exhausted.
+
+        evolog.minimize(loss, space, trials=1000, strategy=Grid(levels=7))
+
+    A Choice, an Int and a Float with a step take all their values. Any other Float takes `levels`
+    values from its low to its high, evenly spaced on its scale.
+    """
+
+    levels: int = 5
+
+    def __post_init__(self) -> None:
+        check_whole(self, "levels", least=2)
+
+    def start(self, problem: Problem) -> Search:
+        return _GridSearch(problem, self.levels)
+
+
+class _GridSearch(Search):
+    """A cursor over the grid. A proposal's memo is its index there."""
+
+    def __init__(self, problem: Problem, levels: int) -> None:
+        self._problem = problem
+        self._levels = {
+            name: _levels(parameter, levels)
+            for name, parameter in problem.space.items()
+            if isinstance(parameter, Float) and parameter.size is None
+        }
+        self._cursor = 0
+        self._dropped: dict[Key, Point] = {}
+        # A grid may be far too large to list. These two only cache the walk through it.
+        self._walk = enumerate(problem.space.points(self._levels))
+        self._walked: deque[Proposal] = deque()
+
+    def propose(self, rng: Generator) -> list[Proposal]:
+        offers = chain(map(Proposal, self._dropped.values()), self._from_cursor())
+        return list(islice((o for o in offers if not self._problem.taken(o.point)), BLOCK))
+
+    def observe(self, fact: Fact) -> None:
+        if isinstance(fact, Moved):
+            return
+        if fact.memo is not None:
+            self._cursor = max(self._cursor, fact.memo + 1)
+        key = self._problem.space.key(fact.point)
+        if isinstance(fact, Dropped) and self._is_on_grid(fact.point):
+            self._dropped[key] = fact.point
+        else:
+            self._dropped.pop(key, None)
+
+    def _from_cursor(self) -> Iterator[Proposal]:
+        while self._walked and self._walked[0].memo < self._cursor:
+            self._walked.popleft()
+        yield from self._walked
+        for index, point in self._walk:
+            if index >= self._cursor:
+                self._walked.append(Proposal(point, index))
+                yield self._walked[-1]
+
+    def _is_on_grid(self, point: Point) -> bool:
+        return self._problem.space.holds(point) and all(
+            point[name] in levels for name, levels in self._levels.items() if name in point
+        )
+
+
+def _levels(parameter: Float, count: int) -> list[Coordinate]:
+    """Evenly spaced values with exact ends, and 0.3 in place of 0.30000000000000004."""
+    inner = parameter.from_units(np.linspace(0, 1, count)[1:-1])
+    rounded = (parameter.nearest(float(f"{value:.14g}")) for value in inner)
+    return list(dict.fromkeys([parameter.low, *rounded, parameter.high]))
