@@ -1,0 +1,50 @@
+"""DE's settings."""
+
+from evolog.engine.strategy import Problem, Search, Strategy
+from evolog.strategies.de.adaptive import AdaptiveSearch
+from evolog.strategies.de.classic import VARIANTS, ClassicSearch
+from evolog.strategies.de.start import FEWEST_MEMBERS
+from evolog.strategies.schedules import Rate, check_rate
+from evolog.strategies.settings import bad_setting, check_one_of, check_whole
+
+
+class DE(Strategy, frozen=True, kw_only=True):
+    """Differential evolution with no generations: each result updates the population at once.
+
+        evolog.minimize(loss, space, trials=5000, strategy=DE())
+        DE(variant="rand/1/bin", F=0.7, CR=0.6, population=15)
+
+    The default adapts its rates, screens children with a quadratic model, and restarts with a
+    larger population when it has converged. A classic variant does none of that.
+    """
+
+    variant: str = "adaptive"
+    """Or a classic: "rand/1", "best/1" or "current-to-pbest/1", and then "/bin" or "/exp"."""
+    population: int | None = None
+    """The first population's size. By default it follows the number of parameters."""
+    F: Rate | None = None
+    """The weight of a difference, from 0 to 2. By default adapted, or 0.5 in a classic variant."""
+    CR: Rate | None = None
+    """The crossover rate, from 0 to 1. By default adapted, or 0.9 in a classic variant."""
+    rival: str | None = None
+    """Whom a classic variant's child must match to survive: "parent", the default, or "worst"."""
+
+    def __post_init__(self) -> None:
+        check_one_of(self, "variant", "adaptive", *VARIANTS)
+        if self.population is not None:
+            check_whole(self, "population", FEWEST_MEMBERS)
+        if self.F is not None:
+            check_rate(self, "F", 0, 2)
+        if self.CR is not None:
+            check_rate(self, "CR", 0, 1)
+        if self.rival is not None:
+            check_one_of(self, "rival", "parent", "worst")
+        if self.rival == "parent" and self.variant == "adaptive":
+            raise bad_setting(self, "rival", "'worst', or name a variant such as 'rand/1/bin'")
+
+    def start(self, problem: Problem) -> Search:
+        if self.variant == "adaptive":
+            return AdaptiveSearch(problem, self.population, self.F, self.CR)
+        return ClassicSearch(
+            problem, self.population, self.F, self.CR, self.variant, self.rival != "worst"
+        )
