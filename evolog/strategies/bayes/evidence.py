@@ -1,0 +1,81 @@
+"""What a search remembers of its trials: all of a short run, and a digest of a long one."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from evolog.engine.goals import Score
+from evolog.space import Units
+
+CAPACITY = 256
+"""The most records that a model is fitted to. A fit's cost grows with the cube of this."""
+KEPT_BEST = 80
+KEPT_LATEST = 48
+KEPT_APART = 80
+
+
+class Record(NamedTuple):
+    """How one trial ended."""
+
+    row: Units
+    score: Score | None = None
+    """None for a failure, and for an infinite loss, which gives a model no more than one does."""
+    excesses: tuple[float, ...] = ()
+    samples: int = 1
+    pruned_at: int | None = None
+    """The step of a pruned trial's last report, which then stands as its score."""
+
+    @property
+    def finished(self) -> bool:
+        return self.score is not None and self.pruned_at is None
+
+
+class Evidence:
+    """Records by trial, oldest first, and never more than CAPACITY of them."""
+
+    def __init__(self) -> None:
+        self._records: dict[int, Record] = {}
+
+    def add(self, trial: int, record: Record) -> None:
+        self._records[trial] = record
+        if len(self._records) > CAPACITY:
+            self._thin()
+
+    def discard(self, trial: int) -> None:
+        self._records.pop(trial, None)
+
+    def records(self) -> list[Record]:
+        return list(self._records.values())
+
+    def _thin(self) -> None:
+        """Keep the best, the latest, and of the rest those that lie farthest from all kept."""
+        records = self.records()
+        kept = {*best_first(records)[:KEPT_BEST], *range(len(records))[-KEPT_LATEST:]}
+        rows = np.nan_to_num([record.row for record in records], nan=0.5)
+        gaps = np.min([_squared_distances(rows, index) for index in kept], axis=0)
+        for _ in range(KEPT_APART):
+            farthest = int(gaps.argmax())
+            kept.add(farthest)
+            gaps = np.minimum(gaps, _squared_distances(rows, farthest))
+        self._records = {t: r for i, (t, r) in enumerate(self._records.items()) if i in kept}
+
+
+def best_first(records: list[Record]) -> list[int]:
+    """The indices of the finished records: feasible first, then by how many others beat them."""
+    scores = {i: r.score for i, r in enumerate(records) if r.score and r.finished}
+    if not scores:
+        return []
+    violations = np.array([score.violation for score in scores.values()])
+    losses = np.array([score.losses for score in scores.values()])
+    no_worse = np.logical_and.reduce([column <= column[:, None] for column in losses.T])
+    beaten_by = (no_worse & ~no_worse.T & (violations <= violations[:, None])).sum(axis=1)
+    return np.array(list(scores))[np.lexsort((beaten_by, violations))].tolist()
+
+
+def is_finite(score: Score) -> bool:
+    return all(map(math.isfinite, score.losses))
+
+
+def _squared_distances(rows: Units, index: int) -> Units:
+    return np.square(rows - rows[index]).sum(axis=1)

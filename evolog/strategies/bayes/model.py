@@ -1,0 +1,159 @@
+"""What the evidence says about the whole space: the models, and the acquisition made of them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
+from threading import Lock
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from evolog.space import Units
+from evolog.strategies.bayes import acquisition as terms
+from evolog.strategies.bayes.acquisition import Acquisition, Term
+from evolog.strategies.bayes.cube import Cube, Embedding, Floats
+from evolog.strategies.bayes.evidence import Record
+from evolog.strategies.bayes.process import KERNELS, Data, Process, fit, prior
+from evolog.strategies.bayes.warp import Warp, margins
+
+LEADERS = 5
+"""How many of the best results the search for the next point looks around."""
+AUGMENTATION = 0.05
+"""The weight of the sum beside the maximum in a scalarisation, as in ParEGO (Knowles, 2006)."""
+PRUNED_NOISE = 4.0
+"""The noise of a pruned trial's stand-in, as a multiple of a result's."""
+
+_controller = cache(ThreadpoolController)
+_limiting = Lock()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold BLAS to one thread: faster on matrices this small, and the same bits on any core count.
+
+    The limit is the whole process's, so two searches take turns to set and restore it.
+    """
+    with _limiting, _controller().limit(limits=1, user_api="blas"):
+        yield
+
+
+class Model:
+    """Gaussian processes for the loss, for each constraint, and for failing.
+
+    `kernels` holds the parameters of earlier fits by the name of their process. They are used as
+    they are or, with `refit`, as the start of a new fit. At least one record must have a score.
+    """
+
+    def __init__(
+        self,
+        cube: Cube,
+        records: list[Record],
+        pending: list[Units],
+        *,
+        kernel: str,
+        kernels: Mapping[str, list[float]],
+        refit: bool,
+    ) -> None:
+        self._kernel, self._earlier, self._refit = KERNELS[kernel], kernels, refit
+        self._dimensions = cube.dimensions
+        self.fitted: dict[str, list[float]] = {}
+        """The parameters of the processes that had to be fitted, for the next model's `kernels`."""
+        rows = np.array([record.row for record in records] + pending)
+        self.embed = Embedding(cube, rows)
+        self._features, self._pending = np.split(self.embed(rows), [len(records)])
+        self._failed = np.array([record.score is None for record in records])
+        self._scored = [record for record in records if record.score]
+        scores = [record.score for record in records if record.score]
+        self._rows = rows[: len(records)][~self._failed]
+        self._finished = np.array([record.finished for record in self._scored])
+        self._violations = np.array([score.violation for score in scores])
+        self._feasible = self._finished & (self._violations == 0)
+        self._losses = np.array([score.losses for score in scores]).T
+        self._noise_shares = np.array(
+            [1 / record.samples if record.finished else PRUNED_NOISE for record in self._scored]
+        )
+
+    def first_loss(self) -> tuple[Process, Warp]:
+        """The process of the first goal's warped losses, and the warp."""
+        losses = self._with_stand_ins(self._losses[0])
+        warp = Warp(losses)
+        name = "loss" if len(self._losses) == 1 else "first loss"
+        return self._of_losses(name, warp(losses)), warp
+
+    def acquisition(
+        self, promise: Callable[[float], Term], weights: Floats
+    ) -> tuple[Acquisition, Units]:
+        """The acquisition, and the rows of the best results.
+
+        `promise` makes the loss's term from the best target so far. `weights` weigh the goals.
+        """
+        losses = self._with_stand_ins(
+            self._losses[0] if len(weights) == 1 else self._scalarised(weights)
+        )
+        warp = Warp(losses)
+        process = self._of_losses("loss", warp(losses))
+        # The model's view of the results, since the lowest of noisy ones is mostly luck.
+        means = process.predict(self._features[~self._failed]).mean
+        order = np.lexsort((means, self._violations, ~self._finished))
+        chances = self._chances()
+        if warp.flat or not self._feasible.any():
+            process, term = self._explored(process, -np.inf), terms.log_deviation
+        else:
+            best = float(means[order[0]])
+            process, term = self._explored(process, best), promise(best)
+        return Acquisition([(process, term), *chances]), self._rows[order[:LEADERS]]
+
+    def _scalarised(self, weights: Floats) -> Floats:
+        """The augmented Chebyshev distance from the ideal point, with each goal on one scale."""
+        warped = np.array([Warp(losses[self._finished])(losses) for losses in self._losses])
+        weighted = weights[:, None] * (warped - warped.min(axis=1, keepdims=True))
+        distances: Floats = weighted.max(axis=0) + AUGMENTATION * weighted.sum(axis=0)
+        return distances
+
+    def _with_stand_ins(self, losses: Floats) -> Floats:
+        """The losses, with no pruned trial's better than the median result."""
+        if self._finished.all() or not self._finished.any():
+            return losses
+        typical = np.sort(losses[self._finished])[self._finished.sum() // 2]
+        return np.where(self._finished, losses, np.maximum(losses, typical))
+
+    def _explored(self, process: Process, best: float) -> Process:
+        """The process with nothing left to learn at points that failed or are in flight.
+
+        Each is believed to score as predicted, and no better than `best`.
+        """
+        features = np.vstack([self._features[self._failed], self._pending])
+        if not len(features):
+            return process
+        return process.assuming(features, np.maximum(process.predict(features).mean, best))
+
+    def _chances(self) -> list[tuple[Process, Term]]:
+        """A term for keeping each constraint that some trial broke, and one for not failing."""
+        chances: list[tuple[Process, Term]] = []
+        finished = self._features[~self._failed][self._finished]
+        shares = self._noise_shares[self._finished]
+        for index, excesses in enumerate(
+            np.array([r.excesses for r in self._scored if r.finished]).T
+        ):
+            if (excesses > 0).any():
+                targets, limit = margins(excesses)
+                process = self._process(f"constraint {index}", finished, targets, shares)
+                chances.append((process, partial(terms.log_chance, limit=limit)))
+        if self._failed.any():
+            signs = np.where(self._failed, 1.0, -1.0)
+            process = self._process("failure", self._features, signs, np.ones(len(signs)))
+            chances.append((process, partial(terms.log_chance, limit=0.0)))
+        return chances
+
+    def _of_losses(self, name: str, targets: Floats) -> Process:
+        return self._process(name, self._features[~self._failed], targets, self._noise_shares)
+
+    def _process(self, name: str, features: Floats, targets: Floats, shares: Floats) -> Process:
+        data = Data(features, self.embed.axes, targets, shares)
+        earlier = self._earlier.get(name)
+        logs = prior(self._dimensions)[0] if earlier is None else np.array(earlier)
+        # Equal targets would only drive the length scales to their bounds.
+        if (self._refit or earlier is None) and np.ptp(targets):
+            logs = fit(self._kernel, logs, data).round(2)
+            self.fitted[name] = logs.tolist()
+        return Process(self._kernel, logs, data)

@@ -1,0 +1,168 @@
+"""Gaussian process regression, after Rasmussen and Williams (2006), chapters 2, 4 and 5."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+from evolog.strategies.bayes.cube import Floats
+
+Kernel: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
+"""From squared scaled distances to correlations, and their derivatives by those distances."""
+
+# Normal priors on the logarithms of the kernel's parameters, as (mean, deviation, low, high).
+LENGTH = (math.log(0.25), 1.0, math.log(0.005), math.log(100.0))
+"""For one axis. It grows with the root of their number, as distances do (Hvarfner et al., 2024)."""
+SIGNAL = (0.0, 1.0, math.log(0.05), math.log(100.0))
+NOISE = (math.log(1e-3), 3.0, math.log(1e-6), math.log(2.0))
+
+FIT_STEPS = 15
+JITTER = 1e-6
+"""The noise of a value that is taken as exact. It keeps the covariance positive definite."""
+
+
+def matern(squares: Floats) -> tuple[Floats, Floats]:
+    """Matérn 5/2, equation 4.17."""
+    root = np.sqrt(5.0 * squares)
+    decay = np.exp(-root)
+    root += 1.0
+    root *= decay
+    decay *= squares
+    decay *= 5 / 3
+    decay += root
+    root *= -5 / 6
+    return decay, root
+
+
+def rbf(squares: Floats) -> tuple[Floats, Floats]:
+    # Far smaller numbers are subnormal once multiplied, and those slow a processor a hundredfold.
+    correlations = np.exp(-0.5 * np.minimum(squares, 200.0))
+    return correlations, -0.5 * correlations
+
+
+KERNELS: dict[str, Kernel] = {"matern": matern, "rbf": rbf}
+
+
+class Data(NamedTuple):
+    """What a process is fitted to."""
+
+    features: Floats
+    axes: NDArray[np.intp]
+    """For each feature, the axis whose length scale it takes."""
+    targets: Floats
+    """Standardised, as the priors assume."""
+    noise_shares: Floats
+    """Each target's noise, as a multiple of that of one result."""
+
+
+class Prediction(NamedTuple):
+    mean: Floats
+    deviation: Floats
+    pull_back: Callable[[Floats, Floats], Floats]
+    """From a function's derivatives by the mean and the deviation to its gradient by features."""
+
+
+class Process:
+    """The posterior over a function, given data and the kernel's parameters.
+
+    `logs` holds the logarithms of each axis's length scale, the signal variance and the noise
+    variance. The constant mean is the likeliest one, unless `level` gives it.
+    """
+
+    def __init__(self, kernel: Kernel, logs: Floats, data: Data, level: float | None = None):
+        self._kernel, self._logs, self._data = kernel, logs, data
+        self.lengths: Floats = np.exp(logs[data.axes])
+        """The length scale of each feature."""
+        self._signal, self._noise = np.exp(logs[-2:])
+        self._scaled = data.features / self.lengths
+        self._norms = np.square(self._scaled).sum(axis=1)
+        self._correlations, self._slopes = self._correlate(self._scaled)
+        covariance = self._signal * self._correlations
+        covariance.flat[:: len(covariance) + 1] += self._noise * data.noise_shares + JITTER
+        factor, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
+        self._whiten, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
+        ones, targets = self._whiten.sum(axis=1), self._whiten @ data.targets
+        self._level = ones @ targets / (ones @ ones) if level is None else level
+        self._residuals = targets - self._level * ones
+        self._weights = self._residuals @ self._whiten
+
+    def predict(self, features: Floats) -> Prediction:
+        """The function's mean and deviation, without noise. Equations 2.25 and 2.26."""
+        scaled = features / self.lengths
+        correlations, slopes = self._correlate(scaled)
+        whitened = correlations @ self._whiten.T
+        explained = self._signal * np.einsum("ij,ij->i", whitened, whitened)
+        deviation = np.sqrt(np.maximum(self._signal * (1.0 - explained), JITTER**2))
+
+        def pull_back(by_mean: Floats, by_deviation: Floats) -> Floats:
+            by_variance = (self._signal * by_deviation / deviation)[:, None]
+            pulls = by_mean[:, None] * self._weights - by_variance * (whitened @ self._whiten)
+            pulls *= slopes
+            gradient: Floats = pulls.sum(axis=1)[:, None] * scaled - pulls @ self._scaled
+            return gradient * (2.0 * self._signal / self.lengths)
+
+        mean = self._level + self._signal * (correlations @ self._weights)
+        return Prediction(mean, deviation, pull_back)
+
+    def assuming(self, features: Floats, targets: Floats) -> Self:
+        """The posterior if the function were known to take these values too."""
+        known = self._data
+        data = Data(
+            np.vstack([known.features, features]),
+            known.axes,
+            np.concatenate([known.targets, targets]),
+            np.concatenate([known.noise_shares, np.zeros(len(targets))]),
+        )
+        return type(self)(self._kernel, self._logs, data, self._level)
+
+    def misfit(self) -> tuple[float, Floats]:
+        """The negative log marginal likelihood, and its gradient by `logs`. Equations 5.8, 5.9."""
+        value = self._residuals @ self._residuals / 2 - np.log(self._whiten.diagonal()).sum()
+        by_covariance = self._whiten.T @ self._whiten
+        by_covariance -= self._weights[:, None] * self._weights
+        by_noise = self._noise * (by_covariance.diagonal() @ self._data.noise_shares) / 2
+        by_signal = self._signal * np.vdot(by_covariance, self._correlations) / 2
+        pulls = by_covariance * self._slopes
+        # The sum over pairs of pull times squared difference, without an array for each feature.
+        spread = self._scaled * (pulls.sum(axis=1)[:, None] * self._scaled - pulls @ self._scaled)
+        by_feature = -2.0 * self._signal * spread.sum(axis=0)
+        by_length = np.bincount(self._data.axes, by_feature, minlength=len(self._logs) - 2)
+        return value, np.append(by_length, [by_signal, by_noise])
+
+    def _correlate(self, scaled: Floats) -> tuple[Floats, Floats]:
+        squares = (-2.0 * scaled) @ self._scaled.T
+        squares += self._norms
+        squares += np.square(scaled).sum(axis=1)[:, None]
+        return self._kernel(np.abs(squares, out=squares))
+
+
+def prior(dimensions: int) -> Floats:
+    """The means, deviations, lows and highs of `logs`, as four rows."""
+    table = np.array([LENGTH] * dimensions + [SIGNAL, NOISE]).T
+    table[0, :dimensions] += math.log(dimensions) / 2
+    return table
+
+
+def fit(kernel: Kernel, start: Floats, data: Data) -> Floats:
+    """Climb from `start` toward the kernel's most probable parameters."""
+    means, deviations, lows, highs = prior(len(start) - 2)
+
+    def cost(standard: Floats) -> tuple[float, Floats]:
+        value, gradient = Process(kernel, means + deviations * standard, data).misfit()
+        return value + standard @ standard / 2, gradient * deviations + standard
+
+    start, lows, highs = ((logs - means) / deviations for logs in (start, lows, highs))
+    found = minimize(
+        cost,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.column_stack([lows, highs]),
+        options={"maxfun": FIT_STEPS, "ftol": 1e-4, "gtol": 0.05},
+    )
+    logs: Floats = means + deviations * found.x
+    return logs

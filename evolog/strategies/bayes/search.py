@@ -1,0 +1,202 @@
+"""The strategy: its settings, the facts that it keeps, and how it turns them into a proposal."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from evolog.engine.goals import Score
+from evolog.engine.strategy import (
+    Fact,
+    Failed,
+    Moved,
+    Problem,
+    Proposal,
+    Pruned,
+    Scored,
+    Search,
+    Started,
+    Strategy,
+)
+from evolog.errors import UsageError
+from evolog.space import Point, Units
+from evolog.strategies.bayes.cube import Cube, Floats
+from evolog.strategies.bayes.evidence import Evidence, Record, is_finite
+from evolog.strategies.sampling import latin_hypercube
+from evolog.strategies.schedules import Rate, check_rate, rate_at
+from evolog.strategies.settings import check_one_of, check_whole
+
+if TYPE_CHECKING:
+    from evolog.strategies.bayes.acquisition import Term
+    from evolog.strategies.bayes.model import Model
+
+INITIAL_RANGE = (5, 10)
+"""The default initial design has two points for each parameter, within these limits."""
+REFIT_SHARE = 0.06
+"""The kernels are fitted again once this share of the records is new."""
+MAX_PENDING = 128
+"""How many of the latest points in flight the model allows for."""
+BAND = 1.959964
+"""Half the width of a normal distribution's central 95%, in deviations."""
+
+
+class Bayes(Strategy, frozen=True, kw_only=True):
+    """Bayesian optimization, for objectives so dear that a run has a few hundred trials at most.
+
+        evolog.minimize(loss, space, trials=60, strategy=Bayes())
+        Bayes(acquisition="ucb", kappa=Exponential(3.0, 1.0, 0.2))   # explore, then exploit
+
+    A schedule's time is the number of results, counted in initial designs.
+    """
+
+    acquisition: Literal["ei", "ucb"] = "ei"
+    """Expected improvement, or the upper confidence bound."""
+    xi: Rate = 0.0
+    """For "ei": the least improvement that counts, in standard deviations of the results."""
+    kappa: Rate = 2.0
+    """For "ucb": how many of the model's deviations to hope for."""
+    kernel: Literal["matern", "rbf"] = "matern"
+    """Matérn 5/2, or the radial basis function, which expects a smoother objective."""
+    initial: int | None = None
+    """How many points come before the model does. Those that the user gives count too."""
+
+    def __post_init__(self) -> None:
+        check_one_of(self, "acquisition", "ei", "ucb")
+        check_rate(self, "xi", 0)
+        check_rate(self, "kappa", 0)
+        check_one_of(self, "kernel", "matern", "rbf")
+        if self.initial is not None:
+            check_whole(self, "initial", 2)
+
+    def start(self, problem: Problem) -> "BayesSearch":
+        return BayesSearch(self, problem)
+
+
+class Posterior(NamedTuple):
+    """What the model believes of the first goal, as arrays with one entry for each point."""
+
+    mean: Floats
+    """The central estimate: the objective is as likely to lie above it as below."""
+    deviation: Floats
+    """That of a normal distribution with a band as wide."""
+    low: Floats
+    high: Floats
+    """The ends of the 95% band, which is wider on the side of bad results."""
+    acquisition: Floats
+    """How much each point promises, from 0 up. The next trial goes where this is highest."""
+
+
+class BayesSearch(Search):
+    """A Latin hypercube first, then one point at a time from a model made afresh for each ask.
+
+    The models need scipy, which is slow to import, so `propose` imports them on its own thread.
+    """
+
+    slow = True
+
+    def __init__(self, settings: Bayes, problem: Problem) -> None:
+        self._settings, self._problem = settings, problem
+        self._cube = Cube(problem.space)
+        fewest, most = INITIAL_RANGE
+        self._initial = settings.initial or min(max(2 * len(problem.space), fewest), most)
+        self._evidence = Evidence()
+        self._pending: dict[int, Units] = {}
+        self._results = 0
+        self._kernels: dict[str, list[float]] = {}
+        self._new_records = 0
+
+    def propose(self, rng: Generator) -> Sequence[Proposal]:
+        missing = self._initial - self._results - len(self._pending)
+        if missing > 0 or not self._can_steer():
+            design = latin_hypercube(rng, max(missing, 1), self._cube.dimensions)
+            return [Proposal(point) for point in self._problem.space.decode(design)]
+        return [self._most_promising(rng)]
+
+    def observe(self, fact: Fact) -> None:
+        if isinstance(fact, Moved):
+            return
+        if isinstance(fact, Started):
+            self._pending[fact.trial] = self._cube.encode(fact.point)
+            if fact.memo:
+                self._kernels |= fact.memo
+                self._new_records = 0
+            return
+        self._pending.pop(fact.trial, None)
+        if isinstance(fact, Scored) and fact.replaces is not None:
+            self._evidence.discard(fact.replaces)
+        if isinstance(fact, Scored | Pruned | Failed):
+            self._evidence.add(fact.trial, self._record(fact))
+            self._new_records += 1
+            self._results += fact.trial >= 0
+
+    def rates(self) -> Mapping[str, float]:
+        name = "xi" if self._settings.acquisition == "ei" else "kappa"
+        return {name: rate_at(getattr(self._settings, name), self._results / self._initial)}
+
+    def posterior(self, points: Sequence[Point]) -> Posterior:
+        """The model of the first loss at these points, as the next `propose` would have it.
+
+        With several goals, the acquisition weighs them equally.
+        """
+        from evolog.strategies.bayes.model import one_thread
+
+        if not any(record.finished for record in self._evidence.records()):
+            raise UsageError("Bayes has no posterior before its first result. Pick a later event.")
+        rows = np.reshape([self._cube.encode(p) for p in points], (-1, self._cube.dimensions))
+        with one_thread():
+            model = self._model()
+            features = model.embed(rows)
+            process, warp = model.first_loss()
+            centre, spread, _ = process.predict(features)
+            goals = self._problem.goals
+            promise = model.acquisition(self._promise, np.full(goals, 1 / goals))[0](features)
+        low, mean, high = (warp.undo(centre + z * spread) for z in (-BAND, 0.0, BAND))
+        return Posterior(mean, (high - low) / (2 * BAND), low, high, np.exp(promise))
+
+    def _record(self, fact: Scored | Pruned | Failed) -> Record:
+        row = self._cube.encode(fact.point)
+        if isinstance(fact, Scored) and is_finite(fact.score):
+            return Record(row, fact.score, fact.excesses, fact.samples)
+        if isinstance(fact, Pruned) and math.isfinite(fact.loss):
+            # Only the first goal is reported, so the trial counts as the worst in the others.
+            losses = (fact.loss, *[math.inf] * (self._problem.goals - 1))
+            return Record(row, Score(0.0, losses), pruned_at=fact.step)
+        return Record(row)
+
+    def _can_steer(self) -> bool:
+        """Whether the results differ. If not, one point is as good a guess as another."""
+        records = self._evidence.records()
+        return len({record.score for record in records if record.finished}) > 1
+
+    def _most_promising(self, rng: Generator) -> Proposal:
+        from evolog.strategies.bayes.ascent import Ascent
+        from evolog.strategies.bayes.model import one_thread
+
+        with one_thread():
+            model = self._model()
+            weights = rng.dirichlet(np.ones(self._problem.goals))
+            acquisition, leaders = model.acquisition(self._promise, weights)
+            rows = Ascent(acquisition, self._cube, model.embed, rng).ranked(leaders)
+        free = (point for point in map(self._cube.decode, rows) if not self._problem.taken(point))
+        return Proposal(next(free, self._cube.decode(rows[0])), model.fitted or None)
+
+    def _model(self) -> "Model":
+        from evolog.strategies.bayes.model import Model
+
+        records = self._evidence.records()
+        # Several goals are weighed anew for each ask, which makes another function to fit.
+        refit = self._new_records >= REFIT_SHARE * len(records) or self._problem.goals > 1
+        pending = list(self._pending.values())[-MAX_PENDING:]
+        kernel, kernels = self._settings.kernel, self._kernels
+        return Model(self._cube, records, pending, kernel=kernel, kernels=kernels, refit=refit)
+
+    def _promise(self, best: float) -> "Term":
+        from evolog.strategies.bayes.acquisition import log_confidence_bound, log_improvement
+
+        (rate,) = self.rates().values()
+        if self._settings.acquisition == "ei":
+            return partial(log_improvement, best=best - rate)
+        return partial(log_confidence_bound, best=best, kappa=rate)

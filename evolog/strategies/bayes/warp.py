@@ -1,0 +1,60 @@
+"""A monotone map from losses in any units to targets that a Gaussian process fits well."""
+
+import numpy as np
+
+from evolog.strategies.bayes.cube import Floats
+
+LARGEST = 1e150
+"""Values are clipped to this, so that their differences and ratios can't overflow."""
+KNEE = 1.0
+"""How far above the median, in spreads, losses start to count by their logarithm."""
+WIDEST_GAP = 2.0
+"""The most spreads between one target and the next. It takes the sting out of outliers."""
+
+
+class Warp:
+    """Standardises losses, and squeezes the bad ones, whose exact size matters little.
+
+    The unit is the spread of the better half. So neither the losses' offset, nor their scale, nor
+    a diverged trial hides the differences among the good ones.
+    """
+
+    def __init__(self, losses: Floats) -> None:
+        self._knots = np.unique(np.clip(losses, -LARGEST, LARGEST))
+        self.flat = len(self._knots) < 2
+        if self.flat:
+            self._knots = self._knots[0] + np.array([0.0, max(abs(self._knots[0]), 1.0)])
+        good, median = np.interp([0.1, 0.5], np.linspace(0, 1, len(self._knots)), self._knots)
+        spreads = (self._knots - median) / max(median - good, 1 / LARGEST)
+        squeezed = np.minimum(spreads, KNEE * np.arcsinh(np.abs(spreads) / KNEE))
+        heights = np.cumsum(np.clip(np.diff(squeezed, prepend=squeezed[0]), 1e-12, WIDEST_GAP))
+        targets = np.interp(losses, self._knots, heights)
+        self._heights = (heights - targets.mean()) / (1.0 if self.flat else targets.std())
+
+    def __call__(self, losses: Floats) -> Floats:
+        return np.interp(losses, self._knots, self._heights)
+
+    def undo(self, targets: Floats) -> Floats:
+        """The losses at these targets. Beyond those seen, the map goes on at its mean slope."""
+        knots, heights = self._knots, self._heights
+        middle = (len(knots) - 1) // 2
+        below = (knots[middle + 1] - knots[0]) / (heights[middle + 1] - heights[0])
+        above = (knots[-1] - knots[middle]) / (heights[-1] - heights[middle])
+        beyond = targets - np.clip(targets, heights[0], heights[-1])
+        return np.interp(targets, heights, knots) + beyond * np.where(beyond < 0, below, above)
+
+
+def margins(excesses: Floats) -> tuple[Floats, float]:
+    """Standardised targets for a constraint's excesses, and the target at which it is just kept."""
+    clipped = np.clip(excesses, -LARGEST, LARGEST)
+    sizes = np.abs(clipped[clipped != 0])
+    squeezed = np.arcsinh(clipped / max(np.median(sizes) if len(sizes) else 1.0, 1 / LARGEST))
+    # An excess that never goes below 0 would leave the model unsure of every feasible point.
+    squeezed = np.clip(squeezed, -WIDEST_MARGIN, WIDEST_MARGIN) - (clipped == 0)
+    centre, spread = squeezed.mean(), squeezed.std()
+    spread = max(spread, LEAST_SPREAD)
+    return (squeezed - centre) / spread, float(-centre / spread)
+
+
+WIDEST_MARGIN = 4.0
+LEAST_SPREAD = 0.1
