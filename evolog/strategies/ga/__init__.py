@@ -1,0 +1,5 @@
+"""The steady-state genetic algorithm."""
+
+from evolog.strategies.ga.strategy import GA
+
+__all__ = ["GA"]
