@@ -1,5 +1,6 @@
 """Grid search: every combination of values, in order."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -12,6 +13,8 @@ from evolog.space import Coordinate, Float, Key, Point
 from evolog.strategies.settings import check_whole
 
 BLOCK = 16
+DIGITS = 14
+"""The significant digits that a level keeps. Those beyond are rounding error."""
 
 
 class Grid(Strategy, frozen=True, kw_only=True):
@@ -81,5 +84,9 @@ class _GridSearch(Search):
 def _levels(parameter: Float, count: int) -> list[Coordinate]:
     """Evenly spaced values with exact ends, and 0.3 in place of 0.30000000000000004."""
     inner = parameter.from_units(np.linspace(0, 1, count)[1:-1])
-    rounded = (parameter.nearest(float(f"{value:.14g}")) for value in inner)
-    return list(dict.fromkeys([parameter.low, *rounded, parameter.high]))
+    reach = max(abs(parameter.low), abs(parameter.high))
+    rounded = (
+        round(value, DIGITS - math.ceil(math.log10(value if parameter.log else reach))) + 0.0
+        for value in inner
+    )
+    return list(dict.fromkeys([parameter.low, *map(parameter.nearest, rounded), parameter.high]))
