@@ -12,8 +12,12 @@ from evolog.engine.outcome import Outcome
 Objective: TypeAlias = Callable[..., Any]
 """A function of `params` and perhaps `trial`, plain or async.
 
-An object that serves as one may have two more attributes: `evaluator`, the Evaluator to use when
-none is named, and `identity`, a list of the text and functions that its default tag is made from.
+An object that serves as one may return an Outcome, and may have any of:
+
+- `evaluator`: the Evaluator to use when none is named;
+- `identity`: a list of the text and functions that its default tag is made from;
+- `check_space(space)`: raises a UsageError if it can't take these parameters;
+- `warm_up()`: called once in each worker process, before the first trial's clock starts.
 """
 
 Concurrency: TypeAlias = int | Literal["auto"]

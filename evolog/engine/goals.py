@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -12,6 +12,8 @@ from evolog.errors import UsageError
 Direction: TypeAlias = Literal["minimize", "maximize"]
 Goal: TypeAlias = Direction | Mapping[str, Direction]
 Constraints: TypeAlias = Mapping[str, tuple[float | None, float | None]]
+
+T = TypeVar("T")
 
 VALUE = "value"
 """The name of the metric that a bare number stands for."""
@@ -54,7 +56,9 @@ class Goals(Struct, frozen=True, omit_defaults=True):
                 "those for each metric, such as {'f1': 'maximize'}."
             )
         if not isinstance(constraints, Mapping | None):
-            raise UsageError(f"constraints={constraints!r} must be a dict of (low, high) by metric.")
+            raise UsageError(
+                f"constraints={constraints!r} must be a dict of (low, high) by metric."
+            )
         return cls(directions, {n: _bounds(n, pair) for n, pair in (constraints or {}).items()})
 
     @property
@@ -67,11 +71,18 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         """The factor that turns the first metric into a loss, and back."""
         return 1.0 if self.directions[self.first] == "minimize" else -1.0
 
+    @staticmethod
+    def metric(metrics: Mapping[str, float], name: str, absent: T) -> float | T:
+        """The named metric. A lone metric of any name will do for a goal that names none."""
+        if name in metrics:
+            return metrics[name]
+        return next(iter(metrics.values())) if name == VALUE and len(metrics) == 1 else absent
+
     def score(self, metrics: Mapping[str, float]) -> Score | None:
         """The score of these metrics, or None where `flaw` has a reason against it."""
         losses = []
         for name, direction in self.directions.items():
-            value = metrics.get(name, math.nan)
+            value = self.metric(metrics, name, math.nan)
             loss = value if direction == "minimize" else -value
             if not loss > -math.inf:
                 return None
@@ -81,7 +92,7 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         excesses = self.excesses(metrics)
         if any(map(math.isnan, excesses)):
             return None
-        return Score(math.fsum(e for e in excesses if e > 0), tuple(losses))
+        return Score(sum((e for e in excesses if e > 0), 0.0), tuple(losses))
 
     def excesses(self, metrics: Mapping[str, float]) -> tuple[float, ...]:
         """How far each constrained metric lies beyond its nearer bound; 0 or less is within."""
@@ -95,7 +106,7 @@ class Goals(Struct, frozen=True, omit_defaults=True):
     def missing(self, metrics: Mapping[str, float]) -> str | None:
         """Say which needed metric is absent, if one is."""
         for name in (*self.directions, *self.constraints):
-            if name not in metrics:
+            if self.metric(metrics, name, None) is None:
                 remedy = "Name one in the goal, as in {'loss': 'minimize'}, or return a number."
                 return (
                     f"The result has no number for {name!r}; its numbers are {list(metrics)}. "
@@ -108,7 +119,7 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         if missing := self.missing(metrics):
             return missing
         for name in (*self.directions, *self.constraints):
-            if math.isnan(metrics[name]):
+            if math.isnan(self.metric(metrics, name, math.nan)):
                 return f"The result's {name} is NaN."
         return f"The result is infinitely good, which no real result is: {dict(metrics)}."
 

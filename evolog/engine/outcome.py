@@ -42,6 +42,8 @@ class Outcome(Struct, frozen=True, gc=False):
         """The outcome of returning this: done for a number or a dict of metrics, else failed."""
         if (number := as_number(returned)) is not None:
             return cls(Status.done, number, None, None, duration)
+        if isinstance(returned, cls):
+            return returned
         try:
             return cls(Status.done, *_metrics(returned), None, duration)
         except UsageError as error:

@@ -121,6 +121,10 @@ class Search(ABC):
         """The ids of the scored trials that the search breeds from, if it is of that kind."""
         return ()
 
+    def is_full(self) -> bool:
+        """Whether the population has all its members, so that its spread means something."""
+        return True
+
     def rates(self) -> Mapping[str, float]:
         """The scheduled or adapted rates now in force, by name."""
         return {}

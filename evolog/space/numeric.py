@@ -124,9 +124,9 @@ class Numeric(Parameter):
 class Float(Numeric):
     """A real number from `low` to `high`.
 
-        Float(1e-4, 0.1, log=True)               # each decade is as likely as the next
-        Float(0, 0.8, step=0.1)                  # exactly 0.0, 0.1, ... 0.8
-        Float(0, 1, when={"solver": "sgd"})      # absent for other solvers
+    Float(1e-4, 0.1, log=True)               # each decade is as likely as the next
+    Float(0, 0.8, step=0.1)                  # exactly 0.0, 0.1, ... 0.8
+    Float(0, 1, when={"solver": "sgd"})      # absent for other solvers
     """
 
     _type = float
@@ -146,8 +146,8 @@ class Float(Numeric):
 class Int(Numeric):
     """A whole number from `low` to `high`, both included.
 
-        Int(1, 10, step=3)                       # 1, 4, 7 or 10
-        Int(8, 512, log=True, when={"layers": [3, 4]})
+    Int(1, 10, step=3)                       # 1, 4, 7 or 10
+    Int(8, 512, log=True, when={"layers": [3, 4]})
     """
 
     _type = int

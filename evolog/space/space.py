@@ -30,7 +30,10 @@ class Space(Mapping[str, Parameter]):
         # Plain linear floats are common and hot enough to convert as one array.
         linear = [p for p in self.values() if isinstance(p, Float) and not (p.log or p.size)]
         self._linear = len(linear) == len(self) and not self._conditions
-        self._low, self._high = np.array([p.low for p in linear]), np.array([p.high for p in linear])
+        self._low, self._high = (
+            np.array([p.low for p in linear]),
+            np.array([p.high for p in linear]),
+        )
         self._width = self._high - self._low
 
     def decode(self, units: Units) -> list[Point]:
@@ -48,7 +51,9 @@ class Space(Mapping[str, Parameter]):
         if self._linear:
             return (np.fromiter(map(point.get, self._names), float) - self._low) / self._width
         items = self._parameters.items()
-        return np.array([p.to_unit(point[name]) if name in point else inactive for name, p in items])
+        return np.array(
+            [p.to_unit(point[name]) if name in point else inactive for name, p in items]
+        )
 
     def key(self, point: Point) -> Key:
         """A hashable that is equal for equal points."""
@@ -158,7 +163,9 @@ class Space(Mapping[str, Parameter]):
     def _condition(self, name: str) -> dict[str, list[Coordinate]]:
         for parent, wanted in self[name].when.items():
             if parent not in self._names[: self._names.index(name)]:
-                raise UsageError(f"{name!r} depends on {parent!r}. Put that before it in the space.")
+                raise UsageError(
+                    f"{name!r} depends on {parent!r}. Put that before it in the space."
+                )
             if self[parent].size is None or not wanted:
                 raise UsageError(
                     f"{name!r} would never be active. Let it depend on one or more values of a "

@@ -1,0 +1,28 @@
+"""All of a run's randomness, as a function of its seed and of counts in its log."""
+
+import numpy as np
+
+_MASK = 2**64 - 1
+
+
+class Randomness:
+    """One counter-based generator, wound to a given place for each use. No state is stored."""
+
+    def __init__(self, seed: int) -> None:
+        self._bits = np.random.Philox(seed)
+        self._start = self._bits.state
+        self._generator = np.random.Generator(self._bits)
+
+    def at(self, block: int, attempt: int) -> np.random.Generator:
+        """The generator for one attempt at one block of proposals."""
+        self._start["state"]["counter"][2:] = attempt, block
+        self._bits.state = self._start
+        return self._generator
+
+
+def trial_seed(seed: int, trial: int) -> int:
+    """A seed below 2**32 for a trial's own use, mixed as in SplitMix64."""
+    x = (seed * 0xD1342543DE82EF95 + (trial + 1) * 0x9E3779B97F4A7C15) & _MASK
+    x = ((x ^ (x >> 30)) * 0xBF58476D1CE4E5B9) & _MASK
+    x = ((x ^ (x >> 27)) * 0x94D049BB133111EB) & _MASK
+    return x >> 32

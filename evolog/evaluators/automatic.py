@@ -1,0 +1,53 @@
+"""The evaluator to use when none is named."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
+from evolog.engine.outcome import Outcome
+from evolog.evaluators.call import is_async
+from evolog.evaluators.local import Tasks
+from evolog.evaluators.processes import Processes
+
+
+class Automatic(Evaluator):
+    """Chooses for each objective anew, since an async one may give way to a plain one."""
+
+    def __init__(self, in_place: Evaluator) -> None:
+        self._in_place, self._tasks, self._processes = in_place, Tasks(), Processes()
+
+    def choose(self, objective: Objective, concurrency: Concurrency) -> Evaluator:
+        """The objective's own, or tasks if it is async, or processes unless it runs serially."""
+        if isinstance(own := getattr(objective, "evaluator", None), Evaluator):
+            return own
+        if is_async(objective):
+            return self._tasks
+        return self._in_place if concurrency == 1 else self._processes
+
+    @asynccontextmanager
+    async def open(self, concurrency: Concurrency) -> AsyncIterator[Workers]:
+        async with AsyncExitStack() as stack:
+            yield _Chosen(self, concurrency, stack)
+
+
+class _Chosen(Workers):
+    def __init__(
+        self, automatic: Automatic, concurrency: Concurrency, stack: AsyncExitStack
+    ) -> None:
+        self._automatic, self._concurrency, self._stack = automatic, concurrency, stack
+        self._opened: dict[int, Workers] = {}
+        self._by_objective: dict[int, Workers] = {}
+        self._keep: list[object] = []
+
+    async def prepare(self, objective: Objective) -> None:
+        evaluator = self._automatic.choose(objective, self._concurrency)
+        self._keep += objective, evaluator  # so that their ids stay their own
+        if id(evaluator) not in self._opened:
+            opening = evaluator.open(self._concurrency)
+            self._opened[id(evaluator)] = await self._stack.enter_async_context(opening)
+        workers = self._opened[id(evaluator)]
+        await workers.prepare(objective)
+        self._by_objective[id(objective)], self.slots = workers, workers.slots
+
+    async def evaluate(self, job: Job) -> Outcome:
+        return await self._by_objective[id(job.objective)].evaluate(job)

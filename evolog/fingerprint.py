@@ -1,0 +1,199 @@
+"""An objective's default tag: a digest of its code that is blind to comments and layout.
+
+It covers the function, the user's own functions and classes that it names, and the top-level
+assignments that it reads. It covers no run-time values, such as the contents of a data file.
+"""
+
+import ast
+import copy
+import hashlib
+import inspect
+import linecache
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+_LIBRARIES = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    str(Path(__file__).parent / "_")[:-1],
+    "<frozen",
+)
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+def fingerprint(objective: object) -> str:
+    """Twelve hex digits that change when the objective's code does."""
+    texts = _Reader().read(objective)
+    return hashlib.sha256("\0".join(texts).encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._seen: dict[int, object] = {}
+        self._modules: dict[str, ast.Module] = {}
+
+    def read(self, thing: Any) -> Iterator[str]:
+        """The texts that say what a callable does."""
+        if isinstance(thing, str):
+            yield thing
+        elif not self._is_new(thing):
+            return
+        elif isinstance(thing, partial):
+            yield from self.read(thing.func)
+            bound = [*enumerate(thing.args), *sorted(thing.keywords.items())]
+            yield repr([(name, x) for name, x in bound if type(x) in (bool, int, float)])
+        elif isinstance(thing, MethodType):
+            yield from self.read(thing.__func__)
+            yield from self.read(type(thing.__self__))
+        elif isinstance(identity := getattr(thing, "identity", None), list):
+            for part in identity:
+                yield from self.read(part)
+        elif hasattr(thing, "__wrapped__"):
+            yield from self.read(thing.__wrapped__)
+        elif isinstance(thing, FunctionType) and not _in_library(thing):
+            yield from self._function(thing)
+        elif isinstance(thing, type):
+            yield thing.__name__
+            for member in (m for cls in thing.__mro__ for m in vars(cls).values()):
+                if isinstance(member, FunctionType) and not _in_library(member):
+                    yield from self.read(member)
+        elif inspect.isroutine(thing):
+            yield thing.__qualname__
+        else:
+            yield from self.read(type(thing))
+
+    def _is_new(self, thing: object) -> bool:
+        is_new = id(thing) not in self._seen
+        self._seen[id(thing)] = thing
+        return is_new
+
+    def _function(self, function: FunctionType) -> Iterator[str]:
+        module = self._module(function)
+        definition = _definition(module, function.__code__)
+        if definition is None:  # typed at a prompt, or made by exec
+            yield _bytecode(function.__code__)
+            return
+        enclosed = {}
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            try:
+                enclosed[name] = cell.cell_contents
+            except ValueError:  # not assigned yet
+                enclosed[name] = None
+        yield from self._node(_bare(definition), module, function.__globals__, enclosed)
+
+    def _node(
+        self, node: ast.AST, module: ast.Module, names: dict[str, Any], enclosed: dict[str, Any]
+    ) -> Iterator[str]:
+        yield ast.unparse(node)
+        for name, attribute in _reads(node):
+            value = enclosed.get(name, names.get(name))
+            if isinstance(value, ModuleType):
+                value = vars(value).get(attribute)
+            if _is_own_code(value):
+                yield from self.read(value)
+            elif name not in enclosed:
+                for statement in filter(self._is_new, _assignments(module, name)):
+                    yield from self._node(statement, module, names, {})
+
+    def _module(self, function: FunctionType) -> ast.Module:
+        file = function.__code__.co_filename
+        if file not in self._modules:
+            linecache.checkcache(file)
+            try:
+                self._modules[file] = ast.parse(
+                    "".join(linecache.getlines(file, function.__globals__))
+                )
+            except (SyntaxError, ValueError):
+                self._modules[file] = ast.Module([], [])
+        return self._modules[file]
+
+
+def _in_library(function: FunctionType) -> bool:
+    return function.__code__.co_filename.startswith(_LIBRARIES)
+
+
+def _is_own_code(value: object) -> bool:
+    if isinstance(value, type):
+        file = getattr(sys.modules.get(value.__module__), "__file__", None)
+        return not file.startswith(_LIBRARIES) if file else value.__module__ == "__main__"
+    value = inspect.getattr_static(value, "__wrapped__", value)
+    return isinstance(value, FunctionType) and not _in_library(value)
+
+
+def _definition(module: ast.Module, code: CodeType) -> _Definition | None:
+    """The node that this code was compiled from. Several lambdas may share its line."""
+    spots = [(line, column) for line, _, column, end in code.co_positions() if line and end]
+    candidates = [
+        node
+        for node in ast.walk(module)
+        if isinstance(node, _Definition)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
+        == code.co_firstlineno
+    ]
+    holders = [
+        node
+        for node in candidates
+        if all(
+            (node.lineno, node.col_offset) <= s <= (node.end_lineno, node.end_col_offset)
+            for s in spots
+        )
+    ]
+    return (holders or candidates or [None])[-1]
+
+
+def _bare(definition: _Definition) -> _Definition:
+    """A copy without what can't change a result: its own name, docstrings and annotations."""
+    definition = copy.deepcopy(definition)
+    for node in ast.walk(definition):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.returns = None
+            node.body = node.body[1:] if ast.get_docstring(node) is not None else node.body
+    if not isinstance(definition, ast.Lambda):
+        definition.name = "_"
+    return definition
+
+
+def _reads(node: ast.AST) -> list[tuple[str, str]]:
+    """The outside names that a node uses, each with the attribute taken from it, or with ""."""
+    nodes = list(ast.walk(node))
+    own = {n.arg for n in nodes if isinstance(n, ast.arg)}
+    own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    reads = {(n.id, "") for n in nodes if isinstance(n, ast.Name)} | {
+        (n.value.id, n.attr)
+        for n in nodes
+        if isinstance(n, ast.Attribute) and isinstance(n.value, ast.Name)
+    }
+    return sorted(read for read in reads if read[0] not in own)
+
+
+def _assignments(module: ast.Module, name: str) -> Iterator[ast.stmt]:
+    for statement in module.body:
+        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign) and any(
+            isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Store)
+            for n in ast.walk(statement)
+        ):
+            yield statement
+
+
+def _bytecode(code: CodeType) -> str:
+    constants = [
+        _bytecode(x)
+        if isinstance(x, CodeType)
+        else sorted(map(repr, x))
+        if isinstance(x, frozenset)
+        else x
+        for x in code.co_consts
+    ]
+    return repr((code.co_code, code.co_names, constants))

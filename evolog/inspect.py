@@ -1,0 +1,47 @@
+"""Looking inside a strategy, at any moment of a logged run.
+
+The search is built again from the log, so these need the strategy's code, but never the objective.
+Name in `strategies` any classes of your own that the run used.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from evolog.defaults import REGISTRY
+from evolog.engine.history import History, Trial
+from evolog.engine.strategy import Search, Strategy
+from evolog.engine.verification import searchers
+
+__all__ = ["population", "search_at", "searches"]
+
+
+def population(history: History, *, strategies: Iterable[type[Strategy]] = ()) -> list[Trial]:
+    """The trials that the strategy breeds from. Use `history.at(seq)` for an earlier moment."""
+    search = search_at(history, strategies=strategies)
+    return [history.trials[id] for id in search.population()] if search else []
+
+
+def search_at(history: History, *, strategies: Iterable[type[Strategy]] = ()) -> Search | None:
+    """The strategy's running state, having heard every result so far. None if there is none yet."""
+    (searcher,) = searchers(
+        history, [history.seq], partial(REGISTRY.rebuild, own=tuple(strategies))
+    )
+    if searcher is None:
+        return None
+    searcher.hear()
+    return searcher.search
+
+
+def searches(
+    history: History, moments: Iterable[int], *, strategies: Iterable[type[Strategy]] = ()
+) -> Iterator[Search | None]:
+    """The state after each of these events, in one pass if they ascend. Use each before the next.
+
+    Before the history's last event, it has heard only the results that its last ask had.
+    """
+    moments = [min(seq, history.seq) for seq in moments]
+    rebuild = partial(REGISTRY.rebuild, own=tuple(strategies))
+    for seq, searcher in zip(moments, searchers(history, moments, rebuild), strict=True):
+        if searcher and seq == history.seq:
+            searcher.hear()
+        yield searcher and searcher.search

@@ -1,0 +1,64 @@
+"""Rules that stop a trial early when its reports lag behind those of others."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from evolog.engine.pruning import Pruner
+from evolog.errors import UsageError
+
+__all__ = ["Halving", "Median", "Pruner"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Halving(Pruner):
+    """Asynchronous successive halving (Li et al., 2020), in its stopping form.
+
+    The rungs are at the steps `first`, `first * factor`, `first * factor**2` and so on. A trial
+    passes a rung if it is in the best `1 / factor` of those that have reached it.
+    """
+
+    first: int = 1
+    factor: int = 3
+
+    def __post_init__(self) -> None:
+        _check(self, first=1, factor=2)
+
+    def prunes(self, curve: list[tuple[int, float]], rivals: Callable[[int], list[float]]) -> bool:
+        step, loss = curve[-1]
+        rung = self.first
+        while len(curve) > 1 and rung <= curve[-2][0]:
+            rung *= self.factor
+        if step < rung:
+            return False
+        others = rivals(step)
+        places = max(1, (len(others) + 1) // self.factor)
+        return sum(other < loss for other in others) >= places
+
+
+@dataclass(frozen=True, kw_only=True)
+class Median(Pruner):
+    """Stop a trial whose best report so far is worse than the median of others at this step.
+
+    It waits for step `first`, and until `trials` others have reported at the step.
+    """
+
+    first: int = 1
+    trials: int = 5
+
+    def __post_init__(self) -> None:
+        _check(self, first=0, trials=1)
+
+    def prunes(self, curve: list[tuple[int, float]], rivals: Callable[[int], list[float]]) -> bool:
+        step, _ = curve[-1]
+        others = rivals(step) if step >= self.first else []
+        return len(others) >= self.trials and min(x for _, x in curve) > statistics.median(others)
+
+
+def _check(pruner: Pruner, **least: int) -> None:
+    for name, low in least.items():
+        value = getattr(pruner, name)
+        if type(value) is not int or value < low:
+            raise UsageError(
+                f"{type(pruner).__name__}'s {name} must be a whole number from {low}, not {value!r}."
+            )
