@@ -35,7 +35,6 @@ class Processes(Evaluator):
         max_growth_mb: float = MAX_GROWTH_MB,
         env: Mapping[str, str] | Callable[[int], Mapping[str, str]] | None = None,
     ) -> None:
-        require_posix("Processes")
         self.timeout = checks.timeout(timeout)
         self.retries = checks.whole("retries", retries, 0)
         self.recycle_after = (
@@ -46,6 +45,7 @@ class Processes(Evaluator):
 
     @asynccontextmanager
     async def open(self, concurrency: Concurrency) -> AsyncIterator[Workers]:
+        require_posix("Processes")
         cores = await asyncio.to_thread(slots_for, "auto")
         slots = cores if concurrency == "auto" else concurrency
         threads = max(1, cores // slots)

@@ -1,7 +1,7 @@
 """Objectives and choice objects, pickled once however many trials and workers need them."""
 
 import asyncio
-import os
+import marshal
 import pickle
 import sys
 import sysconfig
@@ -9,7 +9,7 @@ import threading
 import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -48,16 +48,20 @@ class Packer:
     def __init__(self) -> None:
         # By id. Holding the object keeps its id from being used again.
         self._packed: dict[int, tuple[object, Parcel]] = {}
+        self._in_use = 0
+        """The id of the latest job's objective."""
         self._lock = asyncio.Lock()
 
     async def repack(self, objective: Objective) -> Parcel:
-        """Pickle an objective as it is now, and forget all that went before."""
+        """Pickle an objective as it is now, and forget all else but the one still in use."""
         parcel = await asyncio.to_thread(_pack, objective, None)
-        self._packed = {id(objective): (objective, parcel)}
+        self._packed = {key: pair for key, pair in self._packed.items() if key == self._in_use}
+        self._packed[id(objective)] = objective, parcel
         return parcel
 
     async def order(self, job: Job) -> tuple[Order, dict[str, Parcel]]:
         """The order for a job, and by key the parcels that it refers to."""
+        self._in_use = id(job.objective)
         objective = await self._parcel(job.objective, None)
         parcels, params = {objective.key: objective}, job.params.copy()
         for name, value in job.params.items():
@@ -90,6 +94,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._seen = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
 
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle would drop the file's name from tracebacks
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, FunctionType | type):
             self._consider(value.__module__)
         elif isinstance(value, ModuleType):
@@ -132,7 +138,7 @@ def _can_import(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
     if dot or not (file and spec.has_location and spec.origin):
         return True
-    return os.path.realpath(file) == os.path.realpath(spec.origin)
+    return Path(file).resolve() == Path(spec.origin).resolve()
 
 
 def _context() -> Context:

@@ -7,12 +7,14 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from evolog.errors import UsageError
+
+T = TypeVar("T")
 
 GUARDIAN = str(Path(__file__).with_name("guardian.py"))
 
@@ -20,8 +22,9 @@ GUARDIAN = str(Path(__file__).with_name("guardian.py"))
 class Tree:
     """Starts a program under a guardian, in a session that a terminal's Ctrl-C doesn't reach.
 
-    The tree takes over the descriptors that it is given, and closes them. A thread does the
-    starting and the waiting, so that neither blocks the loop nor needs a signal handler.
+    The program inherits the descriptors in `keep`, and `streams` as its stdin, stdout or stderr;
+    the tree closes them here. A thread does the starting and the waiting, so that neither blocks
+    the loop nor needs a signal handler.
     """
 
     def __init__(
@@ -31,8 +34,9 @@ class Tree:
         env: Mapping[str, str],
         cwd: Path | None = None,
         keep: Sequence[int] = (),
-        **streams: int,
+        streams: Mapping[str, int] | None = None,
     ) -> None:
+        self.alive = True
         self._loop = asyncio.get_running_loop()
         self._started, self._ended = asyncio.Event(), asyncio.Event()
         self._pid = 0
@@ -40,16 +44,12 @@ class Tree:
         self._code = -signal.SIGKILL.value
         self._lifeline, far_end = socket.socketpair()
         self._lifeline.setblocking(True)  # whatever socket.setdefaulttimeout says
-        far = far_end.detach()
+        far, streams = far_end.detach(), streams or {}
         command = [sys.executable, "-S", "-P", GUARDIAN, str(far), str(os.getpid()), *program]
-        options = {"stdin": subprocess.DEVNULL, **streams, "env": env, "cwd": cwd}
+        options: dict[str, Any] = {"stdin": subprocess.DEVNULL, **streams, "env": env, "cwd": cwd}
         options |= {"pass_fds": (far, *keep), "start_new_session": True}
         given = (far, *keep, *streams.values())
         threading.Thread(target=self._follow, args=(command, options, given), daemon=True).start()
-
-    @property
-    def alive(self) -> bool:
-        return not self._ended.is_set()
 
     async def started(self) -> int:
         """The program's pid. Raises an OSError or a ValueError if it can't start."""
@@ -78,8 +78,9 @@ class Tree:
                     os.close(descriptor)
             with guardian:
                 self._listen()
+                self.alive = False
         except (OSError, ValueError) as error:
-            self._error = error
+            self._error, self.alive = error, False
         self._on_loop(self._finish)
 
     def _listen(self) -> None:
@@ -105,6 +106,19 @@ class Tree:
     def _on_loop(self, callback: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
             self._loop.call_soon_threadsafe(callback)
+
+
+async def within(seconds: float | None, work: Coroutine[Any, Any, T]) -> T | None:
+    """The result of some work, or None if it has to be cancelled for lack of time.
+
+    Unlike `asyncio.timeout`, this takes a result that came in time while the loop was held up.
+    """
+    task = asyncio.create_task(work)
+    try:
+        done, _ = await asyncio.wait([task], timeout=seconds)
+    finally:
+        task.cancel()
+    return task.result() if done else None
 
 
 def describe_exit(code: int) -> str:

@@ -14,7 +14,7 @@ from evolog.engine.outcome import Outcome, Status
 from evolog.errors import EvaluatorError, ObjectiveError
 from evolog.evaluators.isolation.channel import EngineEnd, Load, Order
 from evolog.evaluators.isolation.parcel import Parcel
-from evolog.evaluators.isolation.tree import Tree, describe_exit
+from evolog.evaluators.isolation.tree import Tree, describe_exit, within
 
 Report: TypeAlias = Callable[[int, float], Awaitable[bool]]
 """Passes on a trial's `(step, value)`, and answers whether to prune it."""
@@ -97,10 +97,8 @@ class Worker:
     async def run(self, order: Order, report: Report, timeout: float | None) -> Outcome:
         """Run a trial whose parcels are loaded. Running out of time ends the worker."""
         started = perf_counter()
-        try:
-            async with asyncio.timeout(timeout):
-                outcome = await self._converse(order, report, started)
-        except TimeoutError:
+        outcome = await within(timeout, self._converse(order, report, started))
+        if outcome is None:
             duration = perf_counter() - started
             await self.kill()
             reason = f"The trial was killed at its timeout of {timeout:g} s."
@@ -114,8 +112,7 @@ class Worker:
         """Let an idle worker exit by itself, if it is quick about it."""
         self._hang_up()
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._tree.ended(), EXIT_SECONDS)
+            await within(EXIT_SECONDS, self._tree.ended())
         finally:
             await self._tree.kill()
 
