@@ -1,6 +1,7 @@
 """The evaluator that runs trials on a dask.distributed cluster: the engine's side of it."""
 
 import asyncio
+import logging
 import sys
 import uuid
 from collections import Counter
@@ -18,6 +19,8 @@ from evolog.evaluators.isolation import checks
 from evolog.evaluators.isolation.channel import Order
 from evolog.evaluators.isolation.parcel import Packer, Parcel
 from evolog.extras import require
+
+logger = logging.getLogger("evolog")
 
 CENSUS_SECONDS = 0.5
 """How often the cluster's workers are counted."""
@@ -82,6 +85,7 @@ class _Cluster(Workers):
         self._shelf: dict[str, Any] = {}
         """The future of each parcel that the scheduler holds."""
         self._threads: dict[str, int] = {}
+        self._had_workers = True
         self._busy: Counter[str | None] = Counter()
         self._jobs: dict[str, Job] = {}
         self._chores: set[asyncio.Task[None]] = set()
@@ -126,8 +130,7 @@ class _Cluster(Workers):
                 wanted |= {key: self._shelve(parcels[key]) for key in answer}
             return answer
         except KilledWorker as error:
-            deaths = error.allowed_failures + 1
-            return Outcome.failure(f"{deaths} Dask workers died while they ran this trial.")
+            return Outcome.failure(f"Dask workers kept dying while they ran this trial. {error}")
         except EvologError:
             raise
         except Exception as error:
@@ -175,6 +178,9 @@ class _Cluster(Workers):
 
     async def _count(self) -> None:
         self._threads = await self._client.nthreads()
+        if not self._threads and self._had_workers:
+            logger.warning("The Dask cluster has no workers. The run goes on when one joins.")
+        self._had_workers = bool(self._threads)
         if self._follows:
             # Never none: a waiting trial is what makes an adaptive cluster start a worker.
             self.slots = max(1, sum(self._threads.values()))

@@ -41,6 +41,9 @@ class Parcel(Struct, frozen=True):
     def __repr__(self) -> str:
         return f"<parcel of {self.name}>"
 
+    def __sizeof__(self) -> int:  # by which Dask manages its workers' memory
+        return sum(map(len, self.chunks))
+
 
 class Packer:
     """Turns jobs into orders and parcels, remembering each object that it has pickled."""

@@ -1,0 +1,5 @@
+"""`python -m evolog`."""
+
+from evolog.cli import main
+
+main()

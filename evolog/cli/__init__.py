@@ -1,0 +1,42 @@
+"""The `evolog` command. docs/cli.md is its manual."""
+
+import logging
+import sys
+
+import typer
+
+from evolog.cli import reading, searching, views
+from evolog.cli.text import printable
+from evolog.errors import EvologError
+
+app = typer.Typer(
+    help="Searches that survive any crash and go on exactly.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(searching.run)
+for _command in (reading.show, reading.replay, reading.verify, reading.fork, searching.ask):
+    app.command()(_command)
+# So that a negative value is not taken for an option.
+app.command(context_settings={"ignore_unknown_options": True})(searching.tell)
+for _command in (searching.retract, views.export, views.plot, views.report, views.dashboard):
+    app.command()(_command)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage(), keep="\n"), file=sys.stderr)
+
+
+def main() -> None:
+    """Run the command line. An error of evolog's is a message and exit status 2."""
+    logger = logging.getLogger("evolog")
+    logger.addHandler(_Notices())
+    logger.propagate = False
+    try:
+        app(prog_name="evolog")
+    except EvologError as error:
+        print(f"evolog: {printable(str(error), keep=chr(10))}", file=sys.stderr)
+        sys.exit(2)

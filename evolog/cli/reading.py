@@ -1,0 +1,62 @@
+"""The commands that only read a run."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evolog import past
+from evolog.cli import text
+from evolog.cli.config import log_of, own_strategies
+from evolog.engine.events import Closed
+
+POLL_SECONDS = 0.2
+
+Log = Annotated[Path, typer.Argument(help="The run's file, or the TOML file of its search.")]
+Upto = Annotated[int | None, typer.Option(min=1, help="Take the run as it was after this event.")]
+
+
+def show(
+    log: Log,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    top: Annotated[int, typer.Option(min=0, help="How many trials to list.")] = 5,
+    upto: Upto = None,
+) -> None:
+    """Show a run's state, its best point and its top trials."""
+    history = past.replay(log_of(log), upto)
+    print(text.as_json(text.run_data(history, top)) if as_json else text.run_text(history, top))
+
+
+def replay(
+    log: Log,
+    upto: Upto = None,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on until the run closes.")] = False,
+) -> None:
+    """Print a run's events."""
+    follower, shown = past.Follower(log_of(log)), 0
+    while True:
+        history = follower.poll()
+        history = history.at(upto or history.seq)
+        events = history.ledger.events
+        for event in events[shown : history.seq]:
+            print(text.event_text(event, history), flush=follow)
+        shown = history.seq
+        if not follow or shown == upto or isinstance(events[-1], Closed):
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def verify(log: Log) -> None:
+    """Derive every proposal again. The exit status is 0 only if all agree."""
+    report = past.verify(log_of(log), strategies=own_strategies(log))
+    print(text.printable(str(report), keep="\n"))
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def fork(
+    log: Log, new: Annotated[Path, typer.Argument(help="The copy.")], upto: Upto = None
+) -> None:
+    """Copy a run, even a live one, into a new file that can go on by itself."""
+    past.fork(log_of(log), new, upto)
+    print(text.printable(f"Forked to {new}."))
