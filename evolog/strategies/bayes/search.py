@@ -21,7 +21,6 @@ from evolog.engine.strategy import (
     Started,
     Strategy,
 )
-from evolog.errors import UsageError
 from evolog.space import Point, Units
 from evolog.strategies.bayes.cube import Cube, Floats
 from evolog.strategies.bayes.evidence import Evidence, Record, is_finite
@@ -75,18 +74,14 @@ class Bayes(Strategy, frozen=True, kw_only=True):
         return BayesSearch(self, problem)
 
 
-class Posterior(NamedTuple):
-    """What the model believes of the first goal, as arrays with one entry for each point."""
+class Belief(NamedTuple):
+    """The model of the first loss at some points. `evolog.posterior` describes the fields."""
 
     mean: Floats
-    """The central estimate: the objective is as likely to lie above it as below."""
     deviation: Floats
-    """That of a normal distribution with a band as wide."""
     low: Floats
     high: Floats
-    """The ends of the 95% band, which is wider on the side of bad results."""
     acquisition: Floats
-    """How much each point promises, from 0 up. The next trial goes where this is highest."""
 
 
 class BayesSearch(Search):
@@ -136,15 +131,15 @@ class BayesSearch(Search):
         name = "xi" if self._settings.acquisition == "ei" else "kappa"
         return {name: rate_at(getattr(self._settings, name), self._results / self._initial)}
 
-    def posterior(self, points: Sequence[Point]) -> Posterior:
+    def belief(self, points: Sequence[Point]) -> Belief | None:
         """The model of the first loss at these points, as the next `propose` would have it.
 
-        With several goals, the acquisition weighs them equally.
+        With several goals, the acquisition weighs them equally. None before the first result.
         """
         from evolog.strategies.bayes.model import one_thread
 
         if not any(record.finished for record in self._evidence.records()):
-            raise UsageError("Bayes has no posterior before its first result. Pick a later event.")
+            return None
         rows = np.reshape([self._cube.encode(p) for p in points], (-1, self._cube.dimensions))
         with one_thread():
             model = self._model()
@@ -154,7 +149,7 @@ class BayesSearch(Search):
             goals = self._problem.goals
             promise = model.acquisition(self._promise, np.full(goals, 1 / goals))[0](features)
         low, mean, high = (warp.undo(centre + z * spread) for z in (-BAND, 0.0, BAND))
-        return Posterior(mean, (high - low) / (2 * BAND), low, high, np.exp(promise))
+        return Belief(mean, (high - low) / (2 * BAND), low, high, np.exp(promise))
 
     def _record(self, fact: Scored | Pruned | Failed) -> Record:
         row = self._cube.encode(fact.point)
