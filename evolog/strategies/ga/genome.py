@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from evolog.space import Choice, Parameter, Space, Units
 from evolog.space.numeric import Numeric
+from evolog.strategies.sampling import latin_hypercube
 
 Mixing: TypeAlias = Literal["uniform", "one-point"]
 Mask: TypeAlias = NDArray[np.bool]
@@ -24,8 +25,12 @@ LINE_SHARE = 0.5
 WIDEST_STEP = 0.3
 """The largest mean step of a mutation, as a share of the parameter's range."""
 FINEST_STEP = 1e-12
-EXTRA_GENES = 0.5
-"""How many genes a mutation changes on average, besides the one that it must."""
+WIDE_SHARE = 0.3
+"""The share of mutations that take that step, however closely the population has converged."""
+GENES_EXPONENT = 2.5
+"""A mutation changes k genes with a probability that falls as k to this power."""
+MANY_SWITCHES = 16
+"""From this many on/off genes, the founders differ widely in how many are on."""
 
 
 class Genome:
@@ -41,6 +46,20 @@ class Genome:
             for gene, parameter in enumerate(parameters)
             if isinstance(parameter, Numeric) and parameter.size and not self._options[gene]
         }
+        self._finest = np.array([1 / p.size if p.size else FINEST_STEP for p in parameters])
+
+    def spread(self, rng: Generator, count: int) -> Units:
+        """A Latin hypercube whose rows run from few switches on to most, if there are many.
+
+        Independent switches would have about half on in every row, far from a sparse optimum.
+        """
+        rows = latin_hypercube(rng, count, len(self._options))
+        switches = np.flatnonzero(self._options == 2)
+        if len(switches) >= MANY_SWITCHES:
+            leanings = rng.normal(size=(count, 1)) + rng.normal(size=(count, len(switches)))
+            ranks = leanings.argsort(axis=0, kind="stable").argsort(axis=0, kind="stable")
+            rows[:, switches] = np.take_along_axis(np.sort(rows[:, switches], axis=0), ranks, 0)
+        return rows
 
     def cross(self, rng: Generator, first: Units, second: Units, mixing: Mixing) -> Units:
         """A child of each pair of rows. Each gene comes from one parent, and SBX shifts numbers.
@@ -60,16 +79,15 @@ class Genome:
         numbers = np.where(rng.random((count, 1)) < LINE_SHARE, on_line, blended)
         return np.where(self._options > 0, mixed, numbers.clip(0.0, 1.0))
 
-    def mutate(self, rng: Generator, rows: Units, spreads: Units) -> Units:
+    def mutate(self, rng: Generator, rows: Units, spreads: Units | float) -> Units:
         """Copies of the rows, each with another value for at least one active gene.
 
         `spreads` says how widely the population lies along each axis.
         """
-        row, gene = np.nonzero(self._picked(rng, self._free & ~np.isnan(rows)))
+        row, gene = np.nonzero(_picked(rng, self._free & ~np.isnan(rows)))
         old, options = rows[row, gene], self._options[gene]
-        new = np.where(
-            options > 0, _resampled(rng, old, options), _polynomial(rng, old, spreads[gene])
-        )
+        finest = np.maximum(spreads, self._finest)[gene]
+        new = np.where(options > 0, _resampled(rng, old, options), _polynomial(rng, old, finest))
         for place, axis in enumerate(gene.tolist()):
             if axis in self._ladders:
                 new[place] = _off_the_rung(self._ladders[axis], old[place], new[place])
@@ -77,13 +95,16 @@ class Genome:
         mutants[row, gene] = new
         return mutants
 
-    def _picked(self, rng: Generator, eligible: Mask) -> Mask:
-        draws = np.where(eligible, rng.random(eligible.shape), np.inf)
-        picked = draws < EXTRA_GENES / np.maximum(eligible.sum(axis=1, keepdims=True), 1)
-        picked[
-            np.arange(len(draws)), np.where(eligible, rng.random(eligible.shape), -1).argmax(axis=1)
-        ] = True
-        return np.asarray(picked & eligible)
+
+def _picked(rng: Generator, eligible: Mask) -> Mask:
+    """Which genes to change in each row: mostly one, and now and then enough to cross a valley.
+
+    The power law is that of the fast GA (Doerr, Le, Makhmara and Nguyen, 2017).
+    """
+    count, genes = eligible.shape
+    draws = np.sort(keys := np.where(eligible, rng.random((count, genes)), np.inf), axis=1)
+    wanted = np.minimum(rng.zipf(GENES_EXPONENT, count), genes)
+    return np.asarray(eligible & (keys <= draws[np.arange(count), wanted - 1, None]))
 
 
 def _options(parameter: Parameter) -> int:
@@ -108,15 +129,15 @@ def _sbx_shifts(rng: Generator, shape: tuple[int, int], index: float) -> Units:
     return (beta - 1) / 2
 
 
-def _polynomial(rng: Generator, old: Units, spreads: Units) -> Units:
+def _polynomial(rng: Generator, old: Units, finest: Units) -> Units:
     """Polynomial mutation (Deb and Goyal, 1996), with its distribution index drawn afresh.
 
     No one index both refines a converged population and escapes from it. So the mean step is
     log-uniform, from the population's spread up to a good part of the range.
     """
     scale, size, side = rng.random((3, len(old)))
-    finest = spreads.clip(FINEST_STEP, WIDEST_STEP)
-    mean = finest * (WIDEST_STEP / finest) ** scale
+    fineness = np.maximum(scale - WIDE_SHARE, 0.0) / (1 - WIDE_SHARE)
+    mean = WIDEST_STEP * np.minimum(finest / WIDEST_STEP, 1.0) ** fineness
     steps = 1 - size ** (mean / (1 - mean))
     upward = (old <= 0) | ((side < 0.5) & (old < 1))
     return np.where(upward, old + steps, old - steps).clip(0.0, 1.0)

@@ -4,38 +4,38 @@ import math
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from evolog.engine.goals import Score
 from evolog.engine.strategy import (
     Dropped,
     Fact,
     Moved,
     Problem,
     Proposal,
-    Scored,
     Search,
     Started,
     Strategy,
 )
 from evolog.space import Key, Point, Units
-from evolog.strategies.ga.genome import Genome, Mixing
-from evolog.strategies.population import Population
-from evolog.strategies.sampling import latin_hypercube
+from evolog.strategies.ga.era import Era, spreads_of
+from evolog.strategies.ga.genome import Genome, Mask, Mixing
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check_one_of, check_whole
 
 SIZE_FOR_ONE_GOAL = 24
 SIZE_FOR_SEVERAL_GOALS = 40
-BLOCKS_A_POPULATION = 4
+GROWTH = 1.5
+LARGEST_GROWN = 200
+BLOCKS_A_POPULATION = 3
 LARGEST_BLOCK = 16
 ATTEMPTS = 4
 """How often a child whose point is taken is tried, mutated once more each time."""
-PATIENCE = 10
-"""Results with no new best before a renewal, for each member and each gene."""
-COLLAPSED = 1e-7
-"""A population has lost its diversity when it spans less than this of every axis."""
-GROWTH = 1.5
-LARGEST_GROWN = 200
+NEAR_LEADS = 0.5
+"""The share of the founders that are mutants of an earlier objective's best points."""
+LEAD_SPREAD = 0.01
+"""The finest step of those mutations, as a share of a parameter's range."""
+SLOW_ABOVE = 200
+"""With more genes than this, a block takes milliseconds to breed."""
 
 
 class GA(Strategy, frozen=True, kw_only=True):
@@ -74,65 +74,46 @@ class GA(Strategy, frozen=True, kw_only=True):
         return _GeneticSearch(self, problem)
 
 
-class _Era:
-    """One population's life, from its well-spread start to its renewal."""
-
-    def __init__(self, number: int, size: int, goals: int, founders: int) -> None:
-        self.number = number
-        self.members = Population(size, goals)
-        self.founders_wanted = founders
-        self.in_flight: set[int] = set()
-        self.best: Score | None = None
-        self.stalled = 0
-
-    def observe(self, fact: Scored, units: Units) -> None:
-        self.members.add(fact, units)
-        self.stalled += 1
-        if self.best is None or fact.score < self.best:
-            self.best, self.stalled = fact.score, 0
-
-
 class _GeneticSearch(Search):
-    """A proposal's memo is the number of its era."""
+    """A proposal's memo is the number of its era, and an era begins with its first ask.
+
+    So the log fixes when each renewal came, and a retraction can't move one.
+    """
 
     def __init__(self, settings: GA, problem: Problem) -> None:
         self._settings = settings
         self._problem = problem
         self._genome = Genome(problem.space)
         usual = SIZE_FOR_ONE_GOAL if problem.goals == 1 else SIZE_FOR_SEVERAL_GOALS
-        self._first_size = size = settings.population or usual
-        # Leads come from a population that had converged, so they can't be the whole start.
-        self._era = _Era(0, size, problem.goals, max(size, len(problem.leads) + size // 2))
+        self._first_size = settings.population or usual
+        self._era = Era(0, self._first_size, problem, extra_founders=len(problem.leads))
         self._results = 0
+        self.slow = len(problem.space) > SLOW_ABOVE
 
     def propose(self, rng: Generator) -> list[Proposal]:
-        era, space = self._era, self._problem.space
-        missing = era.founders_wanted - len(era.in_flight)
-        if missing > 0 or len(era.members) < 2:
-            points = space.decode(latin_hypercube(rng, max(missing, self._block), len(space)))
+        era = self._era
+        if self._settings.renewal and era.is_spent():
+            era = self._next_era(era.number + 1)
+        if wanted := era.founders_wanted():
+            points = self._untaken(rng, self._founders(rng, wanted, era.number == 0), 1.0)
         else:
             points = self._offspring(rng)
         return [Proposal(point, era.number) for point in points]
 
     def observe(self, fact: Fact) -> None:
-        era = self._era
         if isinstance(fact, Moved):
             return
-        self._results += not isinstance(fact, Started | Dropped) and fact.trial >= 0
-        if fact.memo not in (None, era.number):
-            return  # A late child of the last population would take over the new one.
-        if isinstance(fact, Started):
-            era.in_flight.add(fact.trial)
-            return
-        era.in_flight.discard(fact.trial)
-        era.founders_wanted -= not isinstance(fact, Dropped) and fact.trial >= 0
-        if isinstance(fact, Scored):
-            era.observe(fact, self._problem.space.encode(fact.point, inactive=math.nan))
-            if self._is_spent():
-                self._renew()
+        if fact.memo is not None and fact.memo > self._era.number:
+            self._era = self._next_era(fact.memo)
+        if fact.trial >= 0:  # A point that was ruled out cost nothing, and counts for nothing.
+            self._results += not isinstance(fact, Started | Dropped)
+            self._era.observe(fact)
 
     def population(self) -> list[int]:
         return [member.trial for member in self._era.members.ranked()]
+
+    def is_full(self) -> bool:
+        return len(self._era.members) == self._era.members.size
 
     def rates(self) -> dict[str, float]:
         time = self._results / self._first_size
@@ -141,13 +122,24 @@ class _GeneticSearch(Search):
             "mutation": rate_at(self._settings.mutation, time),
         }
 
-    @property
-    def _block(self) -> int:
-        return min(math.ceil(self._era.members.size / BLOCKS_A_POPULATION), LARGEST_BLOCK)
+    def _next_era(self, number: int) -> Era:
+        grown = min(round(self._era.members.size * GROWTH), LARGEST_GROWN)
+        return Era(number, self._settings.population or grown, self._problem)
+
+    def _founders(self, rng: Generator, count: int, near_leads: bool) -> Units:
+        """Rows that are well spread, after some near the leads if there are any."""
+        space, leads = self._problem.space, self._problem.leads
+        near = int(NEAR_LEADS * count) if leads and near_leads else 0
+        spread = self._genome.spread(rng, count - near)
+        if not near:
+            return spread
+        rows = np.array([space.encode(lead, math.nan) for lead in leads])
+        rows = rows[np.arange(near) % len(leads)]
+        return np.vstack([self._genome.mutate(rng, rows, LEAD_SPREAD), spread])
 
     def _offspring(self, rng: Generator) -> list[Point]:
-        ranked = np.array([member.units for member in self._era.members.ranked()])
-        spreads, rates = _spreads(ranked), self.rates()
+        ranked, rates = self._era.rows(), self.rates()
+        spreads = spreads_of(ranked)
         first, second = ranked[self._parents(rng, len(ranked))]
         crossed = rng.random((len(first), 1)) < rates["crossover"]
         children = np.where(
@@ -158,22 +150,21 @@ class _GeneticSearch(Search):
         children[mutated] = self._genome.mutate(rng, children[mutated], spreads)
         return self._untaken(rng, children, spreads)
 
-    def _parents(self, rng: Generator, members: int) -> Units:
-        """The ranks of two different parents for each child, the better one first."""
-        shape = (self._settings.tournament, self._block)
+    def _parents(self, rng: Generator, members: int) -> NDArray[np.int64]:
+        """The ranks of two different parents for each child of a block, the better one first."""
+        block = min(math.ceil(self._era.members.size / BLOCKS_A_POPULATION), LARGEST_BLOCK)
+        shape = (self._settings.tournament, block)
         one = rng.integers(members, size=shape).min(axis=0)
         other = rng.integers(members - 1, size=shape).min(axis=0)
         return np.sort([one, other + (other >= one)], axis=0)
 
-    def _untaken(self, rng: Generator, children: Units, spreads: Units) -> list[Point]:
-        """The children's points, each mutated further while it is taken."""
+    def _untaken(self, rng: Generator, rows: Units, spreads: Units | float) -> list[Point]:
+        """The rows' points, each mutated further while it is taken."""
         space = self._problem.space
         free: dict[Key, Point] = {}
         for _ in range(ATTEMPTS):
             # A gene that has just become active has no value to inherit.
-            points = space.decode(
-                np.where(np.isnan(children), rng.random(children.shape), children)
-            )
+            points = space.decode(np.where(np.isnan(rows), rng.random(rows.shape), rows))
             repeats = []
             for row, point in enumerate(points):
                 key = space.key(point)
@@ -183,30 +174,10 @@ class _GeneticSearch(Search):
                     free[key] = point
             if not repeats:
                 break
-            children = self._genome.mutate(rng, children[repeats], spreads)
+            rows = self._genome.mutate(rng, rows[repeats], spreads)
         # To offer nothing would end the run. Taken points make the engine look for a free one.
         return list(free.values()) or points
 
-    def _is_spent(self) -> bool:
-        era, size = self._era, self._era.members.size
-        if not self._settings.renewal or self._problem.goals > 1:
-            return False
-        if era.stalled >= PATIENCE * (size + len(self._problem.space)):
-            return True
-        if era.founders_wanted >= 0 or era.founders_wanted % size:
-            return False
-        return bool(_spreads(np.array([m.units for m in era.members.ranked()])).max() < COLLAPSED)
 
-    def _renew(self) -> None:
-        grown = min(round(self._era.members.size * GROWTH), LARGEST_GROWN)
-        size = self._settings.population or grown
-        self._era = _Era(self._era.number + 1, size, self._problem.goals, size)
-
-
-def _spreads(rows: Units) -> Units:
-    """How much of each axis the rows span, and 0 where it is inactive in them all."""
-    return np.asarray(np.fmax(np.fmax.reduce(rows) - np.fmin.reduce(rows), 0.0))
-
-
-def _alike(children: Units, parents: Units) -> Units:
-    return ~(np.abs(children - parents) > 0).any(axis=1)
+def _alike(children: Units, parents: Units) -> Mask:
+    return np.asarray(~(np.abs(children - parents) > 0).any(axis=1))
