@@ -1,0 +1,116 @@
+"""A digest of data, estimators and functions that is the same in every process.
+
+A pickle's bytes won't do: they depend on memory layout, on which objects happen to be shared, and
+on the order of sets, and they hold a function's name and not what it does.
+"""
+
+import copyreg
+import dis
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from evolog.fingerprint import _in_library, fingerprint
+
+PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes})
+
+
+def digest(value: object) -> str:
+    """Sixteen hex digits that change when the value's content does."""
+    reader = _Reader()
+    reader.read(value)
+    return reader.hash.hexdigest()[:16]
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+        self._path: list[int] = []
+
+    def read(self, value: Any) -> None:
+        if type(value) in PLAIN:
+            self.hash.update(f"{value!a};".encode())
+        elif id(value) in self._path:
+            self.read(("cycle", self._path.index(id(value))))
+        else:
+            self._path.append(id(value))
+            self.hash.update(f"{type(value).__name__}(".encode())
+            for part in self._parts(value):
+                self.read(part)
+            self.hash.update(b")")
+            self._path.pop()
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        if type(value) in (list, tuple):
+            yield from value
+        elif type(value) is dict:
+            yield from value.items()
+        elif isinstance(value, set | frozenset):
+            yield from sorted(map(digest, value))
+        elif type(value) in (np.ndarray, np.memmap):
+            yield from self._array(value)
+        elif isinstance(value, type):
+            yield value.__qualname__, fingerprint(value)
+        elif isinstance(value, FunctionType):
+            yield from _function(value)
+        elif isinstance(value, ModuleType):
+            yield value.__name__
+        elif hasattr(type(value), "tocsr"):
+            matrix = value.tocsr(copy=True)
+            matrix.sum_duplicates()
+            yield matrix.shape, matrix.data, matrix.indices, matrix.indptr
+        elif hasattr(type(value), "iloc"):
+            yield from _table(value)
+        else:
+            yield from _state(value)
+
+    def _array(self, array: Any) -> Iterator[Any]:
+        yield str(array.dtype), array.shape
+        if array.dtype.names:  # the padding between fields holds leftovers
+            yield from (array[name] for name in array.dtype.names)
+        elif array.dtype.hasobject:
+            yield from array.flat
+        else:
+            self.hash.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def _table(table: Any) -> Iterator[Any]:
+    """A pandas frame or series, however its columns are grouped in memory."""
+    yield table.index.to_numpy()
+    for name, column in table.items() if table.ndim == 2 else [(table.name, table)]:
+        yield name, column.dtype, column.to_numpy()
+
+
+def _function(function: FunctionType) -> Iterator[Any]:
+    """Its code, and the values that it would read if it were called now."""
+    yield fingerprint(function), function.__defaults__, function.__kwdefaults__
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            yield cell.cell_contents
+    if _in_library(function):
+        yield function.__module__
+    else:
+        names = sorted(function.__globals__.keys() & set(_names(function.__code__)))
+        yield from (function.__globals__[name] for name in names)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _state(value: Any) -> Iterator[Any]:
+    """What pickle would save of an object."""
+    reducer = copyreg.dispatch_table.get(type(value))
+    try:
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+    except Exception:  # a lock or an open file, which has no bearing on a score
+        return
+    for part in [reduced] if isinstance(reduced, str) else reduced:
+        yield list(part) if isinstance(part, Iterator) else part
