@@ -105,7 +105,8 @@ def _read(path: Path, mode: str, after: int) -> tuple[list[Event], bool]:
             "pragma_user_version, pragma_page_size, pragma_journal_mode"
         ).fetchone()
         if journal != "wal" and _size(path) % page_size:
-            raise LogError("it is cut short. Restore it from a whole copy.")
+            cause = "cut short" if application == APPLICATION_ID else "not an evolog run"
+            raise LogError(f"it is {cause}. Choose another file, or restore this from a copy.")
         if not tables and not application:
             return [], False
         if application != APPLICATION_ID:

@@ -111,6 +111,8 @@ class Numeric(Parameter):
         return self._type(value)
 
     def _check(self) -> None:
+        if self.log not in (True, False):
+            raise UsageError(f"log={self.log!r} must be True or False.")
         if self.low > self.high:
             raise UsageError(f"{self!r} has its low above its high. Swap them.")
         if not math.isfinite(self.high - self.low):

@@ -1,0 +1,62 @@
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evolog.engine import codec, events
+from evolog.engine.goals import Goals
+from evolog.engine.outcome import Status
+
+counts = st.integers(0, 2**62)
+finite = st.floats(allow_nan=False, allow_infinity=False)
+names = st.text(max_size=6)
+data = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**70), 2**70) | finite | names,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
+    max_leaves=6,
+)
+coordinates = st.integers(-(2**70), 2**70) | finite | names | st.sampled_from(["1", "1.5", "inf"])
+bounds = st.tuples(st.none() | finite, st.none() | finite)
+
+FIELDS = {
+    "seq": counts,
+    "time": finite,
+    "point": st.dictionaries(names, coordinates, max_size=4),
+    "memo": data,
+    "origin": st.sampled_from(events.Origin),
+    "status": st.sampled_from(Status),
+    "result": st.none() | st.floats() | st.dictionaries(names, st.floats(), max_size=3),
+    "value": st.floats(),
+    "duration": st.none() | finite,
+    "environment": st.dictionaries(names, names, max_size=2),
+    "space": st.dictionaries(names, st.dictionaries(names, data, max_size=2), max_size=2),
+    "goals": st.builds(
+        Goals,
+        st.dictionaries(names, st.sampled_from(["minimize", "maximize"]), max_size=2),
+        st.dictionaries(names, bounds, max_size=2),
+    ),
+    **dict.fromkeys(["settings", "extras"], st.dictionaries(names, data, max_size=3)),
+    **dict.fromkeys(["seed", "epoch", "trial", "step", "heard", "revision"], counts),
+    **dict.fromkeys(["block", "repeats"], st.none() | counts),
+    **dict.fromkeys(["source", "name", "reason"], names),
+    **dict.fromkeys(["tag", "error"], st.none() | names),
+    **dict.fromkeys(
+        ["noisy", "noticed", "automatic", "ordered", "outside", "alone", "failing"], st.booleans()
+    ),
+}
+any_event = st.one_of(
+    st.builds(cls, **{name: FIELDS[name] for name in cls.__struct_fields__})
+    for cls in events.KINDS.values()
+)
+
+
+def refuse(constant):
+    raise AssertionError(f"{constant} is not JSON")
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(any_event)
+def test_every_event_comes_back_exactly_from_strict_json(event):
+    row = codec.encode(event)
+    assert repr(codec.decode(row)) == repr(event)  # repr tells 1 from 1.0, and has NaN equal NaN
+    assert isinstance(json.loads(row[-1], parse_constant=refuse), dict)
