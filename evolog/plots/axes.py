@@ -1,0 +1,192 @@
+"""Where values go on a chart, and how its axes say so.
+
+Users' names never become field names, which Vega-Lite would parse. They appear as titles, as data,
+or as JSON inside `labelled`.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from evolog.engine.history import History
+from evolog.errors import UsageError
+from evolog.plots.chart import Spec
+from evolog.plots.scene import GOLDEN, Array
+from evolog.space import Choice, Coordinate, Int, Parameter
+from evolog.space.numeric import Numeric
+from evolog.summary import brief
+
+JITTER = 0.5
+"""The share of a choice's band that its dots spread over, so that they don't hide each other."""
+MAX_CHOICE_TICKS = 16
+LOG_RATIO = 1000
+"""Scores get a log axis when the largest is this many times the smallest."""
+LARGEST = 1e300
+NUMBER_LABEL = (
+    "datum.value && (abs(datum.value) >= 1e6 || abs(datum.value) < 1e-3)"
+    " ? format(datum.value, '.6~e') : format(datum.value, ',.10~f')"
+)
+
+
+class Axis:
+    """One parameter along one direction. A choice's values stand at 0, 1, 2 and so on."""
+
+    def __init__(self, name: str, parameter: Parameter) -> None:
+        self.name, self.parameter = name, parameter
+        self.captions = (
+            list(map(brief, parameter.captions)) if isinstance(parameter, Choice) else []
+        )
+        self.log = isinstance(parameter, Numeric) and parameter.log
+        if isinstance(parameter, Numeric):
+            self.low, self.high = parameter.low, parameter.high
+        else:
+            self.low, self.high = -0.5, len(self.captions) - 0.5
+
+    def place(self, coordinate: Coordinate | None, trial: int | None = None) -> float | None:
+        """Where a coordinate goes, if anywhere. A choice is nudged aside by its `trial`."""
+        if coordinate is None or isinstance(coordinate, str) != bool(self.captions):
+            return None
+        if not isinstance(coordinate, str):
+            return coordinate if self.low <= coordinate <= self.high else None
+        if not self.parameter.holds(coordinate):
+            return None
+        # Two choices on one chart need different nudges, or their dots would line up.
+        turn = GOLDEN * math.sqrt(2 + sum(self.name.encode()))
+        nudge = 0 if trial is None else (trial * turn % 1 - 0.5) * JITTER
+        return round(self.parameter.to_unit(coordinate) * len(self.captions) - 0.5 + nudge, 3)
+
+    def places(self, history: History, trials: Iterable[int]) -> list[float | None]:
+        """Where each of these trials goes."""
+        asked = history.ledger.asked
+        return [self.place(asked[id].point.get(self.name), id) for id in trials]
+
+    def share(self, places: Any) -> Array:
+        """How far along the axis these places lie, from 0 to 1."""
+        scaled = np.log if self.log else np.asarray
+        low, high = scaled(float(self.low)), scaled(float(self.high))
+        shares: Array = (scaled(np.array(places, float)) - low) / (high - low or 1)
+        return shares
+
+    def spread(self, n: int) -> Array:
+        """`n` places at equal distances on the chart, from end to end."""
+        places = (np.geomspace if self.log else np.linspace)(float(self.low), float(self.high), n)
+        return np.clip(places, float(self.low), float(self.high))
+
+    def coordinate(self, place: float) -> Coordinate:
+        """The parameter's value nearest to a place."""
+        if self.captions:
+            return self.parameter.at(min(max(round(place), 0), len(self.captions) - 1))
+        return self.parameter.nearest(float(place))
+
+    def channel(self, field: str) -> Spec:
+        """The encoding for a field of places."""
+        scale = {"domain": [self.low, self.high], "nice": False, "zero": False}
+        if self.captions:
+            ticks = range(0, len(self.captions), math.ceil(len(self.captions) / MAX_CHOICE_TICKS))
+            axis = {"values": list(ticks), "grid": False, **labelled(self.captions)}
+        elif self.log:
+            scale, axis = {**scale, "type": "log"}, _log_axis(self.low, self.high)
+        else:
+            axis = {"labelExpr": NUMBER_LABEL, "tickCount": 5}
+            axis |= {"tickMinStep": 1} if isinstance(self.parameter, Int) else {}
+        return number(field, brief(self.name), scale=scale, axis=axis)
+
+
+class Scores:
+    """A metric along one direction or as a colour, on a log scale if it spans decades."""
+
+    def __init__(self, title: str, values: Array, log: bool | None = None) -> None:
+        finite = np.clip(values[np.isfinite(values)], -LARGEST, LARGEST)
+        positive = finite[finite > 0]
+        can_log = bool(len(positive)) and finite.min() >= 0
+        if log and len(finite) and not can_log:
+            raise UsageError(f"A log axis needs scores above 0, and one is {finite.min():g}.")
+        self.title = brief(title)
+        self.log = can_log and bool(
+            positive.max() / LOG_RATIO > positive.min() if log is None else log
+        )
+        shown = positive if self.log else finite if len(finite) else np.zeros(1)
+        self.low, self.high = float(shown.min()), float(shown.max())
+        if self.log:
+            self.low = max(self.low, self.high / LARGEST, 1 / LARGEST)
+        if self.low == self.high:
+            margin = abs(self.low) / 10 or 1
+            self.low, self.high = self.low - margin, self.high + margin
+
+    def places(self, values: Any) -> list[float | None]:
+        """Where values go: nowhere unless finite, and 0 at the foot of a log axis."""
+        inside = np.clip(values, self.low, self.high).tolist()
+        return [x if ok else None for x, ok in zip(inside, np.isfinite(values), strict=True)]
+
+    def share(self, values: Any) -> Array:
+        """How far along the axis these values lie, from 0 to 1."""
+        scaled = np.log if self.log else np.asarray
+        low, high = scaled(self.low), scaled(self.high)
+        shares: Array = (scaled(np.clip(values, self.low, self.high)) - low) / (high - low)
+        return shares
+
+    def channel(self, field: str) -> Spec:
+        """The encoding for a field of places."""
+        scale = {"domain": [self.low, self.high], "nice": False, "zero": False, "padding": 10}
+        scale |= {"type": "log"} if self.log else {}
+        return number(field, self.title, scale=scale, axis=self._ticks(6))
+
+    def colour(self, field: str, sign: float) -> Spec:
+        """The same as a colour, darkest where it is best."""
+        scale = {"domain": [self.low, self.high], "scheme": "viridis", "reverse": sign < 0}
+        scale |= {"clamp": True, "type": "log" if self.log else "linear"}
+        legend = {**self._ticks(4), "gradientOpacity": 1}
+        return number(field, self.title, scale=scale, legend=legend)
+
+    def _ticks(self, n: int) -> Spec:
+        if self.log:
+            return _log_axis(self.low, self.high, n)
+        return {"labelExpr": NUMBER_LABEL, "tickCount": n}
+
+
+def axes(history: History, names: Iterable[str] | str | None, limit: int) -> list[Axis]:
+    """The axes of these parameters, or else of the first `limit` that vary."""
+    space = history.space
+    if space is None:
+        return []
+    if names is None:
+        names = ([name for name, p in space.items() if p.size != 1] or list(space))[:limit]
+    names = [names] if isinstance(names, str) else list(names)
+    if not names or any(name not in space for name in names):
+        raise UsageError(f"Choose parameters from {brief(list(space))}, not {names!r}.")
+    return [Axis(name, space[name]) for name in names]
+
+
+def number(field: str, title: str | None = None, **options: Any) -> Spec:
+    """The encoding of a numeric field."""
+    return {"field": field, "type": "quantitative", "title": title, **options}
+
+
+def whole(field: str, title: str, low: float, high: float) -> Spec:
+    """The encoding of a field that counts."""
+    scale = {"domain": [low, max(high, low + 1)], "nice": False, "padding": 8}
+    axis = {"tickMinStep": 1, "format": ",d", "grid": False, "tickCount": 8}
+    return number(field, title, scale=scale, axis=axis)
+
+
+def keyed(colours: dict[str, str]) -> Spec:
+    """The colour for a field `key` that holds positions in this dict of colours by label."""
+    scale = {"domain": list(range(len(colours))), "range": list(colours.values())}
+    legend = labelled([brief(label) for label in colours])
+    return {"field": "key", "type": "nominal", "title": None, "scale": scale, "legend": legend}
+
+
+def labelled(labels: Sequence[str]) -> Spec:
+    """The options of an axis or a legend that show 0, 1, 2 and so on as these labels."""
+    return {"labelExpr": f"{json.dumps(labels)}[datum.value]"}
+
+
+def _log_axis(low: float, high: float, n: int = 6) -> Spec:
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    leads = (1,) if high / low > 200 else (1, 2, 5) if high / low > 4 else range(1, 10)
+    ticks = [x for k in decades for lead in leads if low <= (x := float(f"{lead}e{k}")) <= high]
+    values = ticks[:: math.ceil(len(ticks) / (n + 1))] if len(ticks) > 1 else [low, high]
+    return {"values": values, "labelExpr": NUMBER_LABEL}

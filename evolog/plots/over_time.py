@@ -1,0 +1,258 @@
+"""Charts of a run's course: progress, curves and schedules."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import cycle, pairwise, repeat
+
+import numpy as np
+
+from evolog.engine.history import History
+from evolog.engine.ledger import count
+from evolog.engine.outcome import Status
+from evolog.engine.strategy import Strategy
+from evolog.plots import chart
+from evolog.plots.axes import Scores, keyed, whole
+from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
+from evolog.plots.scene import Array, Scene, thin
+from evolog.summary import FAILURES, brief, last_line
+
+MAX_DOTS = 1500
+MAX_FAILURES = 200
+MAX_SAMPLES = 400
+MAX_EPOCH_LABELS = 8
+MAX_CURVES = 120
+MAX_STEPS = 100
+
+TRIAL, BEST, BAND = "trial", "best so far", "population"
+UNRANKED, FAILED = "not eligible", "failed or infinite"
+COLOURS = {
+    TRIAL: chart.BLUE,
+    BEST: chart.ORANGE,
+    BAND: chart.PALE_BLUE,
+    UNRANKED: chart.FAINT,
+    FAILED: chart.RED,
+}
+BEST_LINE = {"type": "line", "interpolate": "step-after", "strokeWidth": 2.5}
+STRETCH = {"field": "stretch", "type": "nominal"}
+
+
+def progress(
+    history: History | Mapping[str, History],
+    *,
+    log: bool | None = None,
+    strategies: Iterable[type[Strategy]] = (),
+) -> Chart:
+    """Each trial's score, the best so far, and the population from its best to its worst.
+
+    Given a dict of histories by name, it compares their bests. `log` forces the kind of axis.
+    Name in `strategies` any classes of your own that the run used.
+    """
+    if isinstance(history, Mapping):
+        return _comparison({str(name): Scene.of(run) for name, run in history.items()}, log)
+    scene = Scene.of(history, strategies)
+    if not scene.trials:
+        return note("Progress", "There are no trials yet.")
+    scores = Scores(_metric([scene]), scene.values, log)
+    dots, unranked = _dots(scene, scores)
+    series = {
+        TRIAL: dots,
+        BEST: _best_line(scene, scores),
+        BAND: _band(scene, scores),
+        UNRANKED: unranked,
+        FAILED: _failures(scene),
+    }
+    colour = _legend(series, COLOURS)
+    x, y = whole("x", "trial", 0, len(scene.trials) - 1), scores.channel("y")
+    dot = {"type": "circle", "size": 34 if len(dots) < 300 else 14, "opacity": 0.6}
+    area = {"type": "area", "opacity": 0.6, "interpolate": "step-after"}
+    rug = {"type": "point", "shape": "triangle-down", "filled": True, "size": 45, "y": -2}
+    layers = [
+        layer(area, series[BAND], x=x, y=y, y2={"field": "worst"}, color=colour, detail=STRETCH),
+        layer(dot, unranked + dots, x=x, y=y, color=colour),
+        layer(BEST_LINE, series[BEST], x=x, y=y, color=colour, detail=STRETCH),
+        layer(rug, series[FAILED], x=x, color=colour),
+        *_epoch_marks(scene, x),
+    ]
+    if not dots and not unranked:
+        return Chart("Progress", "No trial has a score yet.", plot(*layers[3:], height=30))
+    subtitle = f"Best: {brief(scene.best.value)}" if scene.best else "No trial is eligible as best"
+    shown, scored = len(dots) + len(unranked), np.isfinite(scene.values).sum()
+    if shown < scored:
+        subtitle += f". Showing {shown:,} of {scored:,} results, with every improvement"
+    return Chart("Progress", f"{subtitle}.", plot(*layers))
+
+
+def curves(history: History, *, log: bool | None = None) -> Chart:
+    """What each trial of the current epoch reported at each step, and where it was pruned."""
+    scene = Scene.of(history)
+    ledger, epoch = scene.ledger, scene.epochs.get(scene.epoch)
+    asks = ledger.trials_of(scene.epoch, scene.seq) if epoch else []
+    ids = np.array([asked.trial for asked in asks if asked.trial in ledger.reports], int)
+    ids = ids[thin(ids, MAX_CURVES, keep=epoch.improvements.ids if epoch else ())]
+    reports = {id: curve for id in ids.tolist() if (curve := ledger.curve(id, scene.seq))}
+    if epoch is None or not reports:
+        return note("Curves", "No trial has called trial.report(step, value).")
+    values = np.array([report.value for curve in reports.values() for report in curve])
+    scores = Scores("reported value", values, log)
+    colours = {"done": chart.BLUE, "pruned": chart.FAINT, "running": chart.GREEN}
+    colours |= {"other": chart.RED, "best": chart.ORANGE}
+    series: dict[str, list[Spec]] = {name: [] for name in colours}
+    ends = []
+    for id, curve in reports.items():
+        status = scene.statuses[id]
+        kept = curve[:: -math.ceil(len(curve) / MAX_STEPS)][::-1]
+        line = rows(
+            x=[report.step for report in kept],
+            y=scores.places([report.value for report in kept]),
+            stretch=repeat(id),
+            tip=repeat(f"trial {id}: {status}"),
+        )
+        is_best = scene.best and scene.best.id == id
+        series["best" if is_best else status if status in colours else "other"] += line
+        ends += line[-1:]
+    colour = _legend(series, colours)
+    steps = [report.step for curve in reports.values() for report in curve]
+    x, y = whole("x", "step", min(steps), max(steps)), scores.channel("y")
+    others = [row for name, part in series.items() if name != "best" for row in part]
+    thin_line = {"type": "line", "strokeWidth": 1, "opacity": 0.7}
+    body = plot(
+        layer(thin_line, others, x=x, y=y, color=colour, detail=STRETCH),
+        layer({"type": "circle", "size": 28, "opacity": 1}, ends, x=x, y=y, color=colour),
+        layer({"type": "line", "strokeWidth": 2.5}, series["best"], x=x, y=y, color=colour),
+    )
+    pruned = sum(scene.statuses[id] is Status.pruned for id in reports)
+    return Chart("Curves", f"Reports of {len(reports):,} trials, {pruned:,} of them pruned.", body)
+
+
+def schedules(history: History, *, strategies: Iterable[type[Strategy]] = ()) -> Chart:
+    """The strategy's scheduled or adapted rates, as they stood at each trial."""
+    scene = Scene.of(history, strategies)
+    samples = [sample for sample in scene.samples if sample.rates]
+    series: dict[str, list[Spec]] = {}
+    for sample in samples[:: -math.ceil(len(samples) / MAX_SAMPLES) or 1][::-1]:
+        for name, rate in sample.rates.items():
+            if math.isfinite(rate):
+                row = {"x": max(sample.trials - 1, 0), "y": float(rate)}
+                series.setdefault(name, []).append(row | {"tip": f"{brief(name)} {brief(rate)}"})
+    if not series:
+        return note("Schedules", "The strategy shows no rates.")
+    colour = _legend(series, dict(zip(series, cycle(chart.PALETTE))))
+    x = whole("x", "trial", 0, len(scene.trials) - 1)
+    every = [row for line in series.values() for row in line]
+    lines = layer(
+        {"type": "line", "point": len(scene.trials) < 3},
+        every,
+        x=x,
+        y=Scores("rate", np.array([0, *(row["y"] for row in every)]), log=False).channel("y"),
+        color=colour,
+    )
+    body = plot(lines, *_epoch_marks(scene, x))
+    return Chart("Schedules", "The strategy's rates in force.", body)
+
+
+def _comparison(scenes: dict[str, Scene], log: bool | None) -> Chart:
+    bests = [
+        epoch.objective.goals.sign * epoch.improvements.losses[:, 0]
+        for scene in scenes.values()
+        for epoch in scene.epochs.values()
+    ]
+    scores = Scores(_metric(scenes.values()), np.concatenate([[], *bests]), log)
+    series = {name: _best_line(scene, scores) for name, scene in scenes.items()}
+    if not any(series.values()):
+        return note("Progress", "No trial has a score yet.")
+    lines = layer(
+        BEST_LINE,
+        [row for line in series.values() for row in line],
+        x=whole("x", "trial", 0, max(len(scene.trials) for scene in scenes.values()) - 1),
+        y=scores.channel("y"),
+        color=_legend(series, dict(zip(series, cycle(chart.PALETTE)))),
+        detail=STRETCH,
+    )
+    return Chart("Progress", "The best so far in each run.", plot(lines))
+
+
+def _metric(scenes: Iterable[Scene]) -> str:
+    names = (epoch.objective.goals.first for scene in scenes for epoch in scene.epochs.values())
+    return ", ".join(dict.fromkeys(names))
+
+
+def _legend(series: dict[str, list[Spec]], colours: dict[str, str]) -> Spec:
+    """The colour encoding for the series that have rows. It gives each row its `key`."""
+    present = [name for name in series if series[name]]
+    for key, name in enumerate(present):
+        for row in series[name]:
+            row["key"] = key
+    return keyed({name: colours[name] for name in present})
+
+
+def _dots(scene: Scene, scores: Scores) -> tuple[list[Spec], list[Spec]]:
+    """The results that could be best, and the others."""
+    ranked, unranked = [], []
+    total = sum(len(epoch.values) for epoch in scene.epochs.values())
+    for epoch in scene.epochs.values():
+        shown = epoch.shown(math.ceil(MAX_DOTS * len(epoch.values) / (total or 1)))
+        counts = epoch.results.counts[shown]
+        ranked += _scored(scene, scores, epoch.results.ids[shown[counts]])
+        unranked += _scored(scene, scores, epoch.results.ids[shown[~counts]])
+    return ranked, unranked
+
+
+def _scored(scene: Scene, scores: Scores, ids: Array) -> list[Spec]:
+    return rows(x=ids.tolist(), y=scores.places(scene.values[ids]), tip=scene.tips(ids))
+
+
+def _stretches(scene: Scene) -> list[tuple[int, int, int]]:
+    """The epoch, first trial and end of each spell in one epoch. An epoch may have several."""
+    objectives = scene.ledger.objectives[: count(scene.ledger.objectives, scene.seq)]
+    turns = objectives[:1] + [new for old, new in pairwise(objectives) if new.epoch != old.epoch]
+    edges = [*(count(scene.ledger.asked, turn.seq) for turn in turns), len(scene.trials)]
+    return [(turn.epoch, *span) for turn, span in zip(turns, pairwise(edges), strict=True)]
+
+
+def _best_line(scene: Scene, scores: Scores) -> list[Spec]:
+    line = []
+    for stretch, (number, first, end) in enumerate(_stretches(scene)):
+        epoch = scene.epochs[number]
+        ids, losses, _ = epoch.improvements
+        start, stop = np.searchsorted(ids, [first, end - 1], side="right")
+        if stop and first < end:
+            steps = [*range(max(start - 1, 0), stop), stop - 1]
+            xs = [*np.maximum(ids[steps[:-1]], first).tolist(), end - 1]
+            ys = scores.places(epoch.objective.goals.sign * losses[steps, 0])
+            line += rows(x=xs, y=ys, stretch=repeat(stretch))
+    return line
+
+
+def _band(scene: Scene, scores: Scores) -> list[Spec]:
+    samples = [sample for sample in scene.samples if len(sample.members) > 1]
+    step = len(scene.trials) // MAX_SAMPLES + 1
+    firsts, band = [first for _, first, _ in _stretches(scene)], []
+    for sample in {sample.trials // step: sample for sample in samples}.values():
+        values = scene.values[sample.members]
+        if len(values := values[np.isfinite(values)]):
+            low, high = scores.places([values.min(), values.max()])
+            stretch = int(np.searchsorted(firsts, sample.trials))
+            band.append({"x": sample.trials - 1, "y": low, "worst": high, "stretch": stretch})
+    return band
+
+
+def _failures(scene: Scene) -> list[Spec]:
+    failed = [id for id, status in enumerate(scene.statuses) if status in FAILURES]
+    ids = np.union1d(np.array(failed, int), np.nonzero(np.isinf(scene.values))[0])
+    trials = [scene.trials[id] for id in ids[thin(ids, MAX_FAILURES)].tolist()]
+    return [
+        {"x": trial.id, "tip": f"trial {trial.id}: {brief(last_line(trial.error) or trial.value)}"}
+        for trial in trials
+    ]
+
+
+def _epoch_marks(scene: Scene, x: Spec) -> list[Spec]:
+    marks = [
+        {"x": first - 0.5, "tip": f"epoch {epoch}"} for epoch, first, _ in _stretches(scene)[1:]
+    ]
+    labels = marks if len(marks) <= MAX_EPOCH_LABELS else []
+    text = {"type": "text", "align": "left", "dx": 4, "y": 8, "color": chart.MUTED}
+    return [
+        layer({"type": "rule", "color": chart.MUTED, "strokeDash": [4, 3]}, marks, x=x),
+        layer(text, labels, x=x, text={"field": "tip"}),
+    ]

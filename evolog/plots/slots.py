@@ -1,0 +1,155 @@
+"""The chart of what was in flight when."""
+
+import heapq
+from bisect import bisect_left
+from itertools import pairwise
+
+import numpy as np
+
+from evolog.engine.events import Event
+from evolog.engine.history import History
+from evolog.engine.ledger import count
+from evolog.plots import chart
+from evolog.plots.axes import keyed, number
+from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
+from evolog.plots.scene import Array, Scene, thin
+from evolog.summary import FAILURES
+
+MAX_BARS = 1500
+"""With more attempts than this, the chart shows how many were in flight instead of each."""
+BINS = 300
+MAX_FAILURES = 200
+MAX_RESTART_LABELS = 8
+UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
+COLOURS = {
+    "done": chart.BLUE,
+    "running": chart.GREEN,
+    "pruned": chart.FAINT,
+    "failed": chart.RED,
+    "timed_out": chart.PURPLE,
+    "interrupted": chart.YELLOW,
+    "abandoned": chart.MUTED,
+    "retracted": chart.INK,
+}
+
+Attempt = tuple[int, Event, Event, str]
+"""A trial, the events that began and ended one go at it, and how it ended."""
+
+
+def timeline(history: History) -> Chart:
+    """A bar for each attempt at a trial, in a lane for each slot, with failures and restarts."""
+    scene = Scene.of(history)
+    attempts = _attempts(scene)
+    if not attempts:
+        return note("Timeline", "There are no trials yet.")
+    clock = _Clock(scene)
+    starts, ends = clock.read([a[1] for a in attempts]), clock.read([a[2] for a in attempts])
+    x = number("x", clock.unit, scale={"domain": [0, clock.end], "nice": False})
+    x["axis"] = {"grid": False, "tickCount": 6}
+    draw = _bars if len(attempts) <= MAX_BARS else _load
+    layers, height = draw(attempts, starts, np.maximum(starts, ends), x)
+    restarts = [{"x": time, "tip": "restart"} for time in clock.read(clock.restarts).tolist()]
+    labels = restarts if len(restarts) <= MAX_RESTART_LABELS else []
+    text = {"type": "text", "y": -8, "color": chart.MUTED}
+    body = plot(
+        *layers,
+        layer({"type": "rule", "color": chart.INK, "strokeDash": [4, 3]}, restarts, x=x),
+        layer(text, labels, x=x, text={"field": "tip"}),
+        height=height,
+    )
+    subtitle = "Trials in flight." + " Time between restarts is left out." * clock.skips
+    return Chart("Timeline", subtitle, body)
+
+
+class _Clock:
+    """Time since the run began. It stands still between writers, unless trials go on outside."""
+
+    def __init__(self, scene: Scene) -> None:
+        events, openings = scene.ledger.events, scene.ledger.openings
+        self.restarts: list[Event] = [*openings[1 : count(openings, scene.seq)]]
+        asks = scene.ledger.asked[: len(scene.trials)]
+        self.skips = bool(self.restarts) and not any(asked.outside for asked in asks)
+        pauses = [self.skips * (e.time - events[e.seq - 2].time) for e in self.restarts]
+        self._offsets, self._length = np.cumsum([events[0].time, *pauses]), 1.0
+        (seconds,) = self.read([events[scene.seq - 1]])
+        self.unit = next(
+            (u for u, length in UNITS.items() if seconds >= 3 * length), "milliseconds"
+        )
+        self._length = UNITS[self.unit]
+        self.end = max(float(seconds), 1e-6) / self._length
+
+    def read(self, events: list[Event]) -> Array:
+        """The time of each event, in `unit`."""
+        spells = np.searchsorted([e.seq for e in self.restarts], [e.seq for e in events], "right")
+        times: Array = (np.array([e.time for e in events]) - self._offsets[spells]) / self._length
+        return times
+
+
+def _attempts(scene: Scene) -> list[Attempt]:
+    ledger, seq = scene.ledger, scene.seq
+    # An evaluator's attempt can't outlast its search's stop, or the last event before a restart.
+    cuts = sorted({e.seq - 1 for e in ledger.openings} | {e.seq for e in ledger.stops})
+    cuts = [*(cut for cut in cuts if cut <= seq), seq + 1]
+    attempts: list[Attempt] = []
+    for asked, told, status in zip(ledger.asked, ledger.told, scene.statuses, strict=False):
+        end = told if told and told.seq <= seq else ledger.events[seq - 1]
+        retries = [e for e in ledger.retries.get(asked.trial, ()) if e.seq <= seq]
+        for start, until in pairwise([asked, *retries, end]):
+            cut = cuts[bisect_left(cuts, start.seq)]
+            if cut <= until.seq and not asked.outside and (cut < until.seq or until is not told):
+                attempts.append((asked.trial, start, ledger.events[cut - 1], "interrupted"))
+            else:
+                attempts.append((asked.trial, start, until, status))
+    return attempts
+
+
+def _bars(attempts: list[Attempt], starts: Array, ends: Array, x: Spec) -> tuple[list[Spec], int]:
+    """Each attempt takes the lowest lane that is free when it begins."""
+    present = [state for state in COLOURS if any(state == attempt[3] for attempt in attempts)]
+    busy: list[tuple[int, int]] = []
+    free: list[int] = []
+    bars = []
+    for row in sorted(range(len(attempts)), key=lambda row: attempts[row][1].seq):
+        trial, start, end, state = attempts[row]
+        while busy and busy[0][0] < start.seq:
+            heapq.heappush(free, heapq.heappop(busy)[1])
+        lane = heapq.heappop(free) if free else len(busy) + 1
+        heapq.heappush(busy, (end.seq, lane))
+        span = {"x": float(starts[row]), "x2": float(ends[row]), "y": lane}
+        bars.append(span | {"key": present.index(state), "tip": f"trial {trial}: {state}"})
+    colour = keyed({state: COLOURS[state] for state in present})
+    y = {"field": "y", "type": "ordinal", "title": "slot"}
+    bar = {"type": "bar", "stroke": "white", "strokeWidth": 0.5 if len(bars) < 400 else 0}
+    cross = {"type": "point", "shape": "diamond", "filled": True, "size": 45, "opacity": 1}
+    failed = [{**b, "x": b["x2"]} for b in bars if present[int(b["key"])] in FAILURES]
+    layers = [
+        layer(bar, bars, x=x, x2={"field": "x2"}, y=y, color=colour),
+        layer(cross, failed, x=x, y=y, color=colour),  # a failure can be too quick for a bar
+    ]
+    return layers, min(30 * (len(busy) + len(free)), chart.HEIGHT)
+
+
+def _load(attempts: list[Attempt], starts: Array, ends: Array, x: Spec) -> tuple[list[Spec], int]:
+    """The mean number in flight in each stretch of time."""
+    edges = np.linspace(*x["scale"]["domain"], BINS + 1)
+
+    def time_since(moments: Array) -> Array:
+        moments = np.sort(moments)
+        before = np.searchsorted(moments, edges)
+        total: Array = before * edges - np.append(0, np.cumsum(moments))[before]
+        return total
+
+    means = np.diff(time_since(starts) - time_since(ends)) / np.diff(edges)
+    load = rows(
+        x=edges.tolist(), y=[*means.round(3).tolist(), float(means[-1])], key=[0] * len(edges)
+    )
+    failed = np.array([row for row, a in enumerate(attempts) if a[3] in FAILURES], int)
+    marks = [
+        {"x": float(ends[row]), "key": 1, "tip": f"trial {attempts[row][0]}: {attempts[row][3]}"}
+        for row in failed[thin(failed, MAX_FAILURES)]
+    ]
+    colour = keyed({"in flight": chart.BLUE} | ({"failed": chart.RED} if marks else {}))
+    area = {"type": "area", "interpolate": "step-after", "opacity": 0.7}
+    rug = {"type": "point", "shape": "triangle-down", "filled": True, "size": 45, "y": -2}
+    y = number("y", "trials in flight", axis={"tickCount": 5})
+    return [layer(area, load, x=x, y=y, color=colour), layer(rug, marks, x=x, color=colour)], 200

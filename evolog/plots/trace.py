@@ -1,0 +1,74 @@
+"""A strategy's population and rates along a run, from one pass that can pause and go on."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from evolog.defaults import REGISTRY
+from evolog.engine.events import Closed, StrategySet, Stopped
+from evolog.engine.history import History
+from evolog.engine.ledger import Ledger, count
+from evolog.engine.strategy import Strategy
+from evolog.engine.verification import searchers
+from evolog.errors import UsageError
+
+SAMPLES_PER_DOUBLING = 256
+"""Early trials are sampled one by one and later ones ever more thinly, whatever the run's length."""
+
+
+class Sample(NamedTuple):
+    """What the strategy held after one event."""
+
+    seq: int
+    trials: int
+    """How many had been asked."""
+    members: Sequence[int]
+    rates: Mapping[str, float]
+
+
+class Trace:
+    """Samples of a run's strategy. There are none while its code is not among `strategies`."""
+
+    def __init__(self, ledger: Ledger, strategies: Iterable[type[Strategy]]) -> None:
+        self.samples: list[Sample] = []
+        self._ledger, self._own = ledger, tuple(strategies)
+        self._trial = self._seq = 0
+        self._moments: deque[int] = deque()
+        moments = iter(self._moments.popleft, None)
+        self._searchers = searchers(History(ledger, 0), moments, self._rebuild)
+
+    def extend(self, upto: int, seconds: float = math.inf) -> bool:
+        """Go on toward event `upto` for about this long, and say whether it got there."""
+        deadline, asked = time.monotonic() + seconds, self._ledger.asked
+        while self._trial < len(asked) and asked[self._trial].seq <= upto:
+            if time.monotonic() >= deadline:
+                return False
+            self._sample(asked[self._trial].seq, settled=False)
+            self._trial += self._trial // SAMPLES_PER_DOUBLING + 1
+        if upto and isinstance(self._ledger.events[upto - 1], Stopped | Closed):
+            self._sample(upto, settled=True)
+        return True
+
+    def finish(self, upto: int) -> None:
+        """Go to event `upto` and take in every result so far, as the next ask might not."""
+        self.extend(upto)
+        self._sample(upto, settled=True)
+
+    def _sample(self, seq: int, settled: bool) -> None:
+        if seq <= self._seq:
+            return
+        self._seq = seq
+        self._moments.append(seq)
+        if searcher := next(self._searchers):
+            if settled:
+                searcher.hear()
+            search, trials = searcher.search, count(self._ledger.asked, seq)
+            self.samples.append(Sample(seq, trials, [*search.population()], {**search.rates()}))
+
+    def _rebuild(self, event: StrategySet) -> Any:
+        try:
+            return REGISTRY.rebuild(event, self._own)
+        except UsageError:
+            return None
