@@ -18,20 +18,20 @@ FIRST_INSTANCE = 101
 CHECKPOINTS = (10, 20, 30, 50, 70, 100, 150, 250, 350, 500, 700, 1000)
 """The budgets, in evaluations for each dimension, at which a run is scored."""
 
-COLUMNS = ((10, 100), (10, 1000), (5, 1000), (20, 500), (20, 1000), (40, 250))
+COLUMNS = ((10, 100), (10, 1000), (5, 1000), (20, 250), (20, 1000), (40, 250))
 
 # For each number of dimensions: the instances of each function, and the budget for each dimension.
 # The close contest gets the most runs, and the slowest library the fewest.
-DISTANT = {5: (2, 1000), 10: (2, 1000), 20: (2, 500), 40: (2, 250)}
+DISTANT = {5: (2, 1000), 10: (2, 1000), 20: (2, 250), 40: (2, 250)}
 PLAN = {
     "evolog DE": {5: (5, 1000), 10: (10, 1000), 20: (2, 1000), 40: (2, 250)},
-    "pycma IPOP": {5: (5, 1000), 10: (5, 1000), 20: (2, 1000), 40: (2, 250)},
+    "pycma IPOP": {5: (4, 1000), 10: (5, 1000), 20: (2, 1000), 40: (2, 250)},
     "scipy DE": DISTANT,
     "pymoo DE": DISTANT,
     "Nevergrad DE": {dimensions: (1, budget) for dimensions, (_, budget) in DISTANT.items()},
-    "evolog GA": {10: (3, 1000)},
-    "pymoo GA": {10: (3, 1000)},
-    "DEAP GA": {10: (3, 1000)},
+    "evolog GA": {10: (2, 1000)},
+    "pymoo GA": {10: (2, 1000)},
+    "DEAP GA": {10: (2, 1000)},
 }
 
 

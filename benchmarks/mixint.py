@@ -17,8 +17,8 @@ DIMENSIONS = 10
 INSTANCES = (11, 12)
 """Tuning used the instances below these."""
 
-CHECKPOINTS = (50, 100, 300, 1000)
-BUDGETS = {"evolog DE": 1000, "Optuna TPE": 300, "Optuna NSGA-II": 1000, "Nevergrad DE": 1000}
+CHECKPOINTS = (50, 100, 200, 1000)
+BUDGETS = {"evolog DE": 1000, "Optuna TPE": 200, "Optuna NSGA-II": 1000, "Nevergrad DE": 1000}
 
 
 def metered(function, instance, budget):

@@ -1,5 +1,7 @@
 """A space as DE sees it: axes with an order, along which to step, and choices, which have none."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -8,6 +10,7 @@ from evolog.space import Choice, Point, Space, Units
 from evolog.space.numeric import Numeric
 
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool]
 
 
 class Axes:
@@ -22,19 +25,21 @@ class Axes:
         unordered = [isinstance(parameter, Choice) for parameter in parameters]
         self._order = np.argsort(unordered, kind="stable")
         self._inverse = np.argsort(self._order, kind="stable")
-        self._parameters = [parameters[axis] for axis in self._order]
 
         self.count = len(parameters)
         self.numbers = self.count - sum(unordered)
-        self.options = np.array([p.size for p in self._parameters[self.numbers :]], np.intp)
+        self.options = np.array([p.size for p in parameters if isinstance(p, Choice)], np.intp)
         """How many values each choice has."""
         self.conditional = any(parameter.when for parameter in parameters)
         self.discrete = any(parameter.size for parameter in parameters)
-        ladders = [p for p in self._parameters[: self.numbers] if isinstance(p, Numeric)]
-        self._rungs = np.array([1.0 / p.size if p.size else 0.0 for p in ladders])
+        """Whether any parameter is."""
+
+        ladders = [_ladder(p) for p in parameters if isinstance(p, Numeric)]
+        self._first_rungs, self._spans = np.array(ladders).reshape(-1, 2).T
+        self._even = (self._first_rungs > 0) & (self._spans == 0)
 
     def encode(self, point: Point) -> Units:
-        row = self._space.encode(point, np.nan)
+        row = self._space.encode(point, math.nan)
         return row[self._order] if self.numbers < self.count else row
 
     def decode(self, rows: Units) -> list[Point]:
@@ -50,17 +55,27 @@ class Axes:
         rows = np.where(np.isnan(rows), rng.permuted(rows, axis=0), rows)
         return np.where(np.isnan(rows), rng.random(rows.shape), rows)
 
+    def rungs(self, numbers: Units) -> Units:
+        """About how far one step is from these positions: 0 on a continuum."""
+        return self._first_rungs * np.exp(-self._spans * numbers)
+
     def nudge(self, rng: Generator, rows: Units, chance: float) -> None:
         """Now and then move a stepped number by one step, or draw a choice afresh.
 
         Members soon agree exactly on a discrete axis, and then no difference can move it.
         """
         hit = rng.random(rows.shape) < chance / self.count
-        numbers, choices = rows[..., : self.numbers], rows[..., self.numbers :]
-        signs = 2 * rng.integers(2, size=numbers.shape) - 1
-        numbers += hit[..., : self.numbers] * signs * self._rungs
-        np.clip(numbers, 0.0, 1.0, out=numbers)
-        np.copyto(choices, rng.random(choices.shape), where=hit[..., self.numbers :])
+        draws = rng.random(rows.shape)
+        numbers, choices = np.s_[..., : self.numbers], np.s_[..., self.numbers :]
+        steps = np.copysign(self.rungs(rows[numbers]), draws[numbers] - 0.5)
+        rows[numbers] = np.clip(rows[numbers] + hit[numbers] * steps, 0.0, 1.0)
+        np.copyto(rows[choices], draws[choices], where=hit[choices])
+
+    def snap(self, rows: Units) -> None:
+        """Move evenly stepped numbers to the middle of their cells, where results are encoded."""
+        numbers, rungs = rows[..., : self.numbers], np.where(self._even, self._first_rungs, 1.0)
+        middles = np.minimum((np.floor(numbers / rungs) + 0.5) * rungs, 1 - rungs / 2)
+        np.copyto(numbers, middles, where=self._even)
 
 
 def mixed_choices(
@@ -69,3 +84,29 @@ def mixed_choices(
     """What base + weight · (plus - minus) means for choices, which can only agree or differ."""
     moved = (plus != minus) & (rng.random(plus.shape) < weight)
     return np.where(moved, plus, base)
+
+
+def binomial(rng: Generator, shape: tuple[int, ...], rate: Units | float) -> Mask:
+    """Which axes come from the mutant: each at this rate, and at least one."""
+    mask = rng.random(shape) < rate
+    flat = mask.reshape(-1, shape[-1])
+    flat[np.arange(len(flat)), (rng.random(len(flat)) * shape[-1]).astype(np.intp)] = True
+    return mask
+
+
+def exponential(rng: Generator, shape: tuple[int, ...], rate: float) -> Mask:
+    """Which axes come from the mutant: a run from a random one, which goes on at this rate."""
+    count, axes = shape
+    lengths = 1 + np.cumprod(rng.random((count, axes - 1)) < rate, axis=1).sum(axis=1)
+    offsets = (np.arange(axes) - rng.integers(axes, size=(count, 1))) % axes
+    return np.asarray(offsets < lengths[:, None])
+
+
+def _ladder(number: Numeric) -> tuple[float, float]:
+    """A step's length at the low end, and the rate at which it shrinks: 0 unless on a log scale."""
+    if not number.size:
+        return 0.0, 0.0
+    if not (number.log and number.step):
+        return 1 / number.size, 0.0
+    span = math.log1p(number.size * number.step / number.low)
+    return number.step / number.low / span, span

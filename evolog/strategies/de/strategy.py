@@ -1,11 +1,15 @@
 """DE's settings."""
 
 from evolog.engine.strategy import Problem, Search, Strategy
-from evolog.strategies.de.adaptive import AdaptiveSearch
-from evolog.strategies.de.classic import VARIANTS, ClassicSearch
-from evolog.strategies.de.start import FEWEST_MEMBERS
+from evolog.strategies.de.axes import Axes
+from evolog.strategies.de.classic import VARIANTS, ClassicRound, Recipe
+from evolog.strategies.de.restarts import RestartingSearch
+from evolog.strategies.de.round import FEWEST_MEMBERS
 from evolog.strategies.schedules import Rate, check_rate
 from evolog.strategies.settings import bad_setting, check_one_of, check_whole
+
+CLASSIC_F, CLASSIC_CR = 0.5, 0.9
+CLASSIC_MEMBERS_AN_AXIS, MOST_CLASSIC_MEMBERS = 10, 100
 
 
 class DE(Strategy, frozen=True, kw_only=True):
@@ -44,7 +48,13 @@ class DE(Strategy, frozen=True, kw_only=True):
 
     def start(self, problem: Problem) -> Search:
         if self.variant == "adaptive":
-            return AdaptiveSearch(problem, self.population, self.F, self.CR)
-        return ClassicSearch(
-            problem, self.population, self.F, self.CR, self.variant, self.rival != "worst"
+            return RestartingSearch(problem, self.population, (self.F, self.CR))
+        usual_size = min(CLASSIC_MEMBERS_AN_AXIS * len(problem.space), MOST_CLASSIC_MEMBERS)
+        recipe = Recipe(
+            variant=self.variant,
+            size=self.population or usual_size,
+            weight=CLASSIC_F if self.F is None else self.F,
+            crossover=CLASSIC_CR if self.CR is None else self.CR,
+            against_parent=self.rival != "worst",
         )
+        return ClassicRound(problem, Axes(problem.space), recipe)
