@@ -73,8 +73,9 @@ def optimize(
         evaluator = search.get("evaluator") or Automatic(in_place=OnThread(on_caller))
         if isinstance(evaluator, Inline) and not is_async(objective):
             evaluator = OnThread(on_caller)
+        search["evaluator"] = evaluator
         async with _opened(**given) as run:
-            await run.optimize(objective, **{**search, "evaluator": evaluator})
+            await run.optimize(objective, **search)
         return run.history
 
     return block_on(main)

@@ -57,12 +57,12 @@ class _Reader:
                 yield from self.read(part)
         elif hasattr(thing, "__wrapped__"):
             yield from self.read(thing.__wrapped__)
-        elif isinstance(thing, FunctionType) and not _in_library(thing):
+        elif isinstance(thing, FunctionType) and not in_library(thing):
             yield from self._function(thing)
         elif isinstance(thing, type):
             yield thing.__name__
             for member in (m for cls in thing.__mro__ for m in vars(cls).values()):
-                if isinstance(member, FunctionType) and not _in_library(member):
+                if isinstance(member, FunctionType) and not in_library(member):
                     yield from self.read(member)
         elif inspect.isroutine(thing):
             yield thing.__qualname__
@@ -117,7 +117,8 @@ class _Reader:
         return self._modules[file]
 
 
-def _in_library(function: FunctionType) -> bool:
+def in_library(function: FunctionType) -> bool:
+    """Whether a function is installed code, and not the user's own."""
     return function.__code__.co_filename.startswith(_LIBRARIES)
 
 
@@ -126,7 +127,7 @@ def _is_own_code(value: object) -> bool:
         file = getattr(sys.modules.get(value.__module__), "__file__", None)
         return not file.startswith(_LIBRARIES) if file else value.__module__ == "__main__"
     value = inspect.getattr_static(value, "__wrapped__", value)
-    return isinstance(value, FunctionType) and not _in_library(value)
+    return isinstance(value, FunctionType) and not in_library(value)
 
 
 def _definition(module: ast.Module, code: CodeType) -> _Definition | None:
@@ -148,7 +149,7 @@ def _definition(module: ast.Module, code: CodeType) -> _Definition | None:
             for s in spots
         )
     ]
-    return (holders or candidates or [None])[-1]
+    return next(reversed(holders or candidates), None)
 
 
 def _bare(definition: _Definition) -> _Definition:

@@ -44,4 +44,4 @@ def searches(
     for seq, searcher in zip(moments, searchers(history, moments, rebuild), strict=True):
         if searcher and seq == history.seq:
             searcher.hear()
-        yield searcher and searcher.search
+        yield searcher.search if searcher else None

@@ -53,7 +53,7 @@ class Options(SearchOptions, total=False):
 
 
 def accept(options: Mapping[str, object], known: type) -> dict[str, Any]:
-    """The keywords, with iterators read out so that they can be used twice. Refuses unknown ones."""
+    """The keywords, with iterators read out so that they serve twice. Refuses unknown ones."""
     for name in options.keys() - known.__annotations__.keys():
         raise UsageError(
             f"There is no keyword {name!r}. Choose from {sorted(known.__annotations__)}."

@@ -24,6 +24,7 @@ from evolog.evaluators.local import Threads
 from evolog.fingerprint import fingerprint
 from evolog.options import AskOptions, SearchOptions
 from evolog.progress import showing_progress
+from evolog.review import reviewing
 from evolog.space import Parameter, Space
 
 logger = logging.getLogger("evolog")
@@ -38,7 +39,9 @@ class Run:
     def __init__(self, shell: Shell, space: Space, options: AskOptions, has_own_tag: bool) -> None:
         self._shell, self._core = shell, shell.core
         self._options = options
-        self._ask_plan = replace(keywords.plan(space, {**options}, 1), outside=True)
+        self._ask_plan = replace(
+            keywords.plan(space, cast(SearchOptions, options), 1), outside=True
+        )
         self._has_own_tag = has_own_tag
         self._search: asyncio.Task[None] | None = None
         self._dispatcher: Dispatcher | None = None
@@ -65,7 +68,7 @@ class Run:
         return self.history
 
     async def ask(self) -> Trial:
-        """A point to evaluate elsewhere. It stays open, over restarts, until `tell` or `retract`."""
+        """A point to evaluate elsewhere. It stays open, over restarts, until told or retracted."""
         async with self._shell.steady:
             self._core.choose_strategy(len(self._core.ledger.asked) + 1)
         while not isinstance(step := await self._shell.step(self._ask_plan), Asked):
@@ -112,8 +115,8 @@ class Run:
         scores and rank them anew. Trials in flight end under the objective they began with.
         """
         core = self._core
-        await asyncio.sleep(0)  # a search that was only just created counts as running
-        await asyncio.sleep(0)
+        await asyncio.sleep(0)  # a task for `optimize` that was only just created gets to begin,
+        await asyncio.sleep(0)  # and so does the one that it creates, which takes this lock
         async with self._starting:
             new_space = core.space if space is None else Space(space)
             old = core.objective.goals
@@ -122,7 +125,8 @@ class Run:
                 old.constraints if constraints is None else constraints,
             )
             dispatcher, version = self._dispatcher, tag
-            if function := objective or (dispatcher and dispatcher.objective):
+            function = dispatcher.objective if dispatcher and objective is None else objective
+            if function is not None:
                 keywords.check_objective(function, new_space)
             if objective is not None:
                 version = await asyncio.to_thread(fingerprint, objective) if tag is None else tag
@@ -162,12 +166,12 @@ class Run:
                     await self._begin(objective, options.get("tag"), budget)
                     plan = keywords.plan(self._core.space, options, workers.slots)
                     pruner = options.get("pruner")
-                    self._dispatcher = Dispatcher(
-                        self._shell, workers, objective, budget, plan, pruner
-                    )
+                    dispatcher = Dispatcher(self._shell, workers, objective, budget, plan, pruner)
+                    self._dispatcher = dispatcher
                 if options.get("progress"):
                     await stack.enter_async_context(showing_progress(self._shell, trials))
-                await self._dispatcher.run()
+                async with reviewing(self._shell, lambda: dispatcher.objective):
+                    await dispatcher.run()
         finally:
             self._dispatcher = None
             await self._shell.journal.flush()

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -16,13 +17,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(searching.run)
-for _command in (reading.show, reading.replay, reading.verify, reading.fork, searching.ask):
-    app.command()(_command)
-# So that a negative value is not taken for an option.
-app.command(context_settings={"ignore_unknown_options": True})(searching.tell)
-for _command in (searching.retract, views.export, views.plot, views.report, views.dashboard):
-    app.command()(_command)
+_COMMANDS: list[Callable[..., None]] = [
+    *(searching.run, reading.show, reading.replay, reading.verify, reading.fork),
+    *(searching.ask, searching.tell, searching.retract),
+    *(views.export, views.plot, views.report, views.dashboard),
+]
+for _command in _COMMANDS:
+    # A negative value for `tell` must not be taken for an option.
+    app.command(context_settings={"ignore_unknown_options": _command is searching.tell})(_command)
 
 
 class _Notices(logging.Handler):

@@ -80,14 +80,9 @@ class SearchFile:
             options.plan(space, {"start_from": keys.start_from}, slots=1)
         with self._at("allow"):
             allow = keys.allow and load(keys.allow, self._folder)
-        return {
-            **{
-                name: getattr(keys, name)
-                for name in ("seed", "tag", "noisy", "watch", "start_from")
-            },
-            **{"log": self.log, "space": space, "goal": goal, "constraints": constraints},
-            **{"strategy": self.strategy(), "allow": allow},
-        }
+        plain = self._as_given("goal", "seed", "tag", "noisy", "watch", "start_from")
+        built = {"space": space, "constraints": constraints, "strategy": self.strategy()}
+        return {**plain, **built, "log": self.log, "allow": allow}
 
     def search_keywords(self) -> Table:
         """The further keywords for `optimize`."""
@@ -103,13 +98,8 @@ class SearchFile:
         with self._at("stop"):
             _only(keys.stop, STOP_RULES)
             rules = [getattr(stop, name.title())(value) for name, value in keys.stop.items()]
-        return {
-            **{
-                name: getattr(keys, name)
-                for name in ("trials", "concurrency", "ordered", "progress")
-            },
-            **{"evaluator": workers, "pruner": pruner, "stop": rules},
-        }
+        plain = self._as_given("trials", "concurrency", "ordered", "progress")
+        return {**plain, "evaluator": workers, "pruner": pruner, "stop": rules}
 
     def objective(self) -> Callable[..., Any]:
         """The function or the program. This is what imports the user's code."""
@@ -137,6 +127,9 @@ class SearchFile:
                 raise UsageError(f"there is no strategy {name!r}. Choose from {', '.join(NAMES)}.")
             _only(settings, cls.__struct_fields__)
             return from_settings(cls, settings)
+
+    def _as_given(self, *names: str) -> Table:
+        return {name: getattr(self._keys, name) for name in names}
 
     def _space(self) -> Space:
         parameters = {}

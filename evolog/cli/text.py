@@ -8,6 +8,7 @@ from typing import Any
 
 from evolog.engine import events
 from evolog.engine.history import History, Trial
+from evolog.engine.outcome import Status
 
 MAX_PARAMETERS_SHOWN = 20
 
@@ -68,8 +69,8 @@ def run_text(history: History, top: int) -> str:
     for epoch, best in history.best_by_epoch.items():
         if epoch != history.epoch and best and epoch >= len(history.best_by_epoch) - top - 1:
             facts[f"Epoch {epoch}"] = _trial(best)
-    failed = (t for t in reversed(history.trials) if t.status in ("failed", "timed_out"))
-    if (statuses["failed"] or statuses["timed_out"]) and (last := next(failed)):
+    if failures := statuses.keys() & {Status.failed, Status.timed_out}:
+        last = next(trial for trial in reversed(history.trials) if trial.status in failures)
         facts["Last error"] = f"trial {last.id}: {_last_line(last.error)}"
     lines = [f"{name:<11}{fact}" for name, fact in facts.items()]
     if _has_several_goals(history):

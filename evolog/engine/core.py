@@ -98,7 +98,7 @@ class Core:
     def pose(
         self, space: Space, goals: Goals, noisy: bool, tag: str | None, anew: bool = False
     ) -> ObjectiveSet:
-        """The event for this problem: in its tag's epoch, or a new one. No tag is the current one."""
+        """The event for this problem, in its tag's epoch or a new one. None keeps the tag."""
         if not isinstance(tag, str | None):
             raise UsageError(f"tag={tag!r} must be text, such as 'v2'.")
         objectives = self.ledger.objectives
@@ -176,7 +176,7 @@ class Core:
         return self.record(decision)
 
     def seed_of(self, asked: Asked) -> int:
-        """A trial's own seed. A check takes that of the trial it repeats, to compare like with like."""
+        """A trial's seed. A check takes that of the trial it repeats, to compare like with like."""
         is_check = asked.origin is Origin.watch and not self.objective.noisy
         trial = asked.repeats if is_check and asked.repeats is not None else asked.trial
         opened = self.ledger.openings[-1]
@@ -259,7 +259,7 @@ class Core:
 
 
 def _judge(trial: int, outcome: Outcome, goals: Goals, strict: bool = False) -> Told:
-    """The event for an outcome. A result with no score fails; if `strict`, a malformed one raises."""
+    """The event for an outcome. A result with no score fails; if strict, a malformed one raises."""
     result = outcome.result
     if type(result) is float and VALUE not in goals.directions and len(goals.directions) == 1:
         result = {goals.first: result}

@@ -84,7 +84,7 @@ class History:
     @property
     def space(self) -> Space | None:
         """The current parameters, by name."""
-        return self.objective and self.ledger.space(self.objective)
+        return self.ledger.space(self.objective) if self.objective else None
 
     @property
     def epoch(self) -> int:

@@ -93,5 +93,6 @@ async def _fold_in_wal(db: aiosqlite.Connection) -> None:
     # after the checkpoint the main file is complete all the same.
     with suppress(sqlite3.OperationalError):
         await db.executescript(
-            "PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = DELETE"
+            "PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE);"
+            "PRAGMA journal_mode = DELETE"
         )

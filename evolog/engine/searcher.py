@@ -53,6 +53,10 @@ _FAILURES = (Status.failed, Status.timed_out)
 class Searcher:
     """A search that has followed the log up to `position`."""
 
+    best: Entry | None
+    stale: int
+    """How many results have been heard since the best last changed."""
+
     def __init__(self, ledger: Ledger, strategy: Strategy, upto: int) -> None:
         """Start at the last turn before event `upto`. Call `advance` to go on from there."""
         self._ledger, self._strategy = ledger, strategy
@@ -219,9 +223,7 @@ class Searcher:
         self.inbox = Inbox()
         self.contenders = Contenders(self._ledger, self.space)
         self.watch = Watch(self.next_trial, objective.noisy)
-        self.best: Entry | None = None
-        self.stale = 0
-        """How many results have been heard since the best last changed."""
+        self.best, self.stale = None, 0
         self._scorer = Scorer(self._ledger, objective)
         self._in_flight: dict[int, object] = {}
         for asked, told in known:

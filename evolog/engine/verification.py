@@ -54,7 +54,7 @@ def searchers(
     searcher, logged, strategy = None, None, None
     for upto in moments:
         if (current := latest(history.ledger.strategies, upto)) is not logged:
-            searcher, logged, strategy = None, current, current and rebuild(current)
+            searcher, logged, strategy = None, current, rebuild(current) if current else None
         if strategy is not None:
             searcher = Searcher.at(history.ledger, strategy, upto, searcher)
         yield searcher

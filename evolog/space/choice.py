@@ -78,10 +78,10 @@ class Choice(Parameter):
         for label, known in zip(self.labels, self.values, strict=True):
             if known is value:
                 return label
-        label = _label_or_none(value)
-        if label in self._index:
-            return label
-        return self.labels[self.captions.index(label)] if label in self.captions else None
+        text = _label_or_none(value)
+        if text in self._index:
+            return text
+        return self.labels[self.captions.index(text)] if text in self.captions else None
 
     def to_data(self) -> dict[str, Any]:
         captions = {} if self.captions == self.labels else {"captions": self.captions}

@@ -49,7 +49,9 @@ class Space(Mapping[str, Parameter]):
     def encode(self, point: Point, inactive: float = 0.5) -> Units:
         """A point's position in the unit cube, with `inactive` on the axes that it lacks."""
         if self._linear:
-            return (np.fromiter(map(point.get, self._names), float) - self._low) / self._width
+            values = np.fromiter(map(point.get, self._names), float)
+            units: Units = (values - self._low) / self._width
+            return units
         items = self._parameters.items()
         return np.array(
             [p.to_unit(point[name]) if name in point else inactive for name, p in items]

@@ -164,7 +164,7 @@ class _Tracking(Search):
         if number not in self._peaks:
             return
         if not peak.is_stale:
-            peak.learn(attempt.parent, attempt.step, fact and fact.score)
+            peak.learn(attempt.parent, attempt.step, fact.score if fact else None)
         if fact and (peak.is_stale or fact.score <= peak.score):
             peak.climb(fact.trial, self._space.encode(fact.point), fact.score)
             peak.is_stale = False

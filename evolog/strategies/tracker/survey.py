@@ -17,7 +17,7 @@ from evolog.strategies.tracker.peak import Peak
 
 CAPACITY = 600
 TOLERANCE = 0.02
-"""The worse sample must be nearer by this share of the distance, besides the doubt about the top."""
+"""The worse sample must be nearer by this share of the distance, besides doubt about the top."""
 
 
 class Survey:
