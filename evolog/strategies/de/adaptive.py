@@ -6,7 +6,8 @@ in the population's eigenbasis follows Guo and Yang (2015).
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +20,9 @@ from evolog.strategies.de.round import Round
 from evolog.strategies.de.successes import Successes
 from evolog.strategies.population import Member
 from evolog.strategies.schedules import Rate, rate_at
+
+Given: TypeAlias = tuple[Rate | None, Rate | None]
+"""F and CR, or None for each that is to be adapted."""
 
 BLOCK = 64
 """A block is half a population, and at most this."""
@@ -51,11 +55,11 @@ class AdaptiveRound(Round):
         problem: Problem,
         axes: Axes,
         size: int,
-        given: tuple[Rate | None, Rate | None],
         number: int,
+        leads: Sequence[Units],
+        given: Given,
     ) -> None:
-        """`given` are F and CR, or None for each that is to be adapted."""
-        super().__init__(problem, axes, size, number)
+        super().__init__(problem, axes, size, number, leads)
         self._problem, self._given = problem, given
         self._archive: deque[Units] = deque(maxlen=size)
         self._successes = Successes()

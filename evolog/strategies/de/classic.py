@@ -19,7 +19,7 @@ VARIANTS = tuple(
     for crossover in ("bin", "exp")
 )
 BLOCK = 16
-PBEST = 0.2
+PBEST = 0.1
 """The share of the members from which current-to-pbest draws its leader."""
 
 
@@ -40,8 +40,9 @@ class ClassicRound(Round):
     child meets whoever sits there by then.
     """
 
-    def __init__(self, problem: Problem, axes: Axes, recipe: Recipe, number: int = 0) -> None:
-        super().__init__(problem, axes, recipe.size, number)
+    def __init__(self, problem: Problem, recipe: Recipe) -> None:
+        axes = Axes(problem.space)
+        super().__init__(problem, axes, recipe.size, 0, [*map(axes.encode, problem.leads)])
         self._recipe = recipe
         self._mutation, _, pattern = recipe.variant.split("/")
         self._crossed = binomial if pattern == "bin" else exponential

@@ -8,11 +8,11 @@ from numpy.random import Generator
 
 from evolog.engine.goals import Score
 from evolog.engine.strategy import Fact, Moved, Problem, Proposal, Scored, Search
-from evolog.strategies.de.adaptive import AdaptiveRound
+from evolog.strategies.de.adaptive import AdaptiveRound, Given
 from evolog.strategies.de.axes import Axes
-from evolog.strategies.de.classic import ClassicRound, Recipe
 from evolog.strategies.de.round import Round
-from evolog.strategies.schedules import Rate
+from evolog.strategies.de.sweep import Sweep
+from evolog.strategies.population import Member
 
 MEMBERS, MEMBERS_AN_AXIS, MOST_FIRST_MEMBERS = 4, 3.0, 100
 FRONT_MEMBERS = 60
@@ -20,19 +20,12 @@ FRONT_MEMBERS = 60
 NOISY_FACTOR = 2
 GROWTH, MOST_MEMBERS = 2.0, 400
 
-SWEEP_EVERY = 4
-"""The second round, and each so many after it, changes only an axis or two at a time.
-
-That solves objectives with many local optima whose parameters barely interact.
-"""
-SWEEP_MEMBERS, SWEEP_F = 16, 0.5
-SWEEP_VARIANT = "current-to-pbest/1/bin"
-SWEEP_CR = 1.0
-
 RESOLUTION = 1e-12
 """Scores, or positions in the unit cube, that are closer than this share count as the same."""
 FLAT_PATIENCE, PATIENCE = 2, 30
 """How many populations' worth of results with no new best end a flat round, and any round."""
+SWEEP_PATIENCE, FRUITFUL_PATIENCE = 70, 220
+"""How many results a parameter with no new best end a sweep, and one that has set a record."""
 HOPELESS = 1e-2
 """A round ends when its scores differ by less than this share of its gap to an earlier round."""
 
@@ -40,29 +33,35 @@ _WORST = Score(math.inf, (math.inf,))
 
 
 class RestartingSearch(Search):
-    """Adaptive rounds of growing size, and now and then a sweep along the axes.
+    """Adaptive rounds from fresh points, each larger than the last.
+
+    A round that sets a record is followed by a sweep, until one such sweep finds nothing. What a
+    sweep finds, a small round polishes. With several goals, the first round never ends.
 
     `propose` judges when a round is spent, and the first memo of the next one puts that in the log.
-    So a retraction moves no restart. With several goals, the first round never ends.
+    So a retraction moves no restart.
     """
 
-    def __init__(
-        self, problem: Problem, size: int | None, given: tuple[Rate | None, Rate | None]
-    ) -> None:
+    def __init__(self, problem: Problem, size: int | None, given: Given) -> None:
         self._problem, self._given = problem, given
         self._axes = Axes(problem.space)
-        self._first_size = size or _usual_size(problem)
+        self._first_size = self._size = size or _usual_size(problem)
+        leads = [self._axes.encode(lead) for lead in problem.leads]
+        self._round: Round = AdaptiveRound(problem, self._axes, self._size, 0, leads, given)
         self._record = self._best = _WORST
-        self._round = self._new_round(0)
+        """The best score before this round, and in it."""
+        self._stale = 0
         self._has_begun = False
         """Whether a point of its own was asked. Another strategy's stagnation ends no round."""
-        self._stale = 0
+        self._sweeps_pay = not problem.noisy
         self.slow = self._round.slow
 
     def propose(self, rng: Generator) -> Sequence[Proposal]:
-        if self._is_spent():
-            return self._new_round(self._round.number + 1).propose(rng)
-        return self._round.propose(rng)
+        if not self._is_spent():
+            block = self._round.propose(rng)
+            if not self._is_cornered(block):
+                return block
+        return self._next_round(self._round.number + 1).propose(rng)
 
     def observe(self, fact: Fact) -> None:
         assert not isinstance(fact, Moved)
@@ -73,7 +72,7 @@ class RestartingSearch(Search):
             if fact.memo[0] > self._round.number:
                 self._restart(fact.memo[0])
         if type(fact) is Scored:
-            if self._round.number and self._repeats_a_stranger(fact):
+            if fact.replaces is not None and self._is_foreign(fact.replaces):
                 return
             self._stale += self._has_begun
             if fact.score < self._best:
@@ -92,25 +91,48 @@ class RestartingSearch(Search):
         return self._round.rates()
 
     def _restart(self, number: int) -> None:
+        following = self._next_round(number)
+        if isinstance(self._round, Sweep) and self._record_holder() is None:
+            self._sweeps_pay = False
         self._record = min(self._record, self._best)
-        self._round, self._best, self._stale = self._new_round(number), _WORST, 0
+        self._best = self._record if isinstance(following, Sweep) else _WORST
+        self._round, self._stale = following, 0
+        self._size = max(self._size, following.members.size)
 
-    def _new_round(self, number: int) -> Round:
-        problem, axes = self._problem, self._axes
-        sweeps = self._given == (None, None) and not problem.noisy
-        if sweeps and number % SWEEP_EVERY == 1:
-            recipe = Recipe(SWEEP_VARIANT, SWEEP_MEMBERS, SWEEP_F, SWEEP_CR / axes.count, True)
-            return ClassicRound(problem, axes, recipe, number)
-        earlier = number - sweeps * math.ceil((number - 1) / SWEEP_EVERY)
-        size = round(min(self._first_size * GROWTH ** min(earlier, 20), MOST_MEMBERS))
-        return AdaptiveRound(problem, axes, max(size, self._first_size), self._given, number)
+    def _next_round(self, number: int) -> Round:
+        problem, axes, holder = self._problem, self._axes, self._record_holder()
+        if holder and isinstance(self._round, Sweep):
+            size, leads = self._first_size, [holder.units]
+        elif holder and self._sweeps_pay:
+            return Sweep(problem, axes, number, holder)
+        else:
+            size, leads = max(min(round(GROWTH * self._size), MOST_MEMBERS), self._size), []
+        return AdaptiveRound(problem, axes, size, number, leads, self._given)
 
-    def _repeats_a_stranger(self, fact: Scored) -> bool:
-        """Whether this is a noisy run's repeat of a point from outside the round."""
-        return fact.replaces is not None and self._round.members.get(fact.replaces) is None
+    def _record_holder(self) -> Member | None:
+        """This round's best member, if it clearly beats the rounds before."""
+        if self._best < self._record and not _is_flat(self._best, self._record):
+            return self._round.members.ranked()[0]
+        return None
+
+    def _is_foreign(self, repeated: int) -> bool:
+        """Whether a noisy run's repeat may be of a point from an earlier round."""
+        return self._round.number > 0 and self._round.members.get(repeated) is None
+
+    def _is_cornered(self, block: Sequence[Proposal]) -> bool:
+        """Whether a round that could end has only taken points to offer."""
+        could_end = self._round.is_full() or isinstance(self._round, Sweep)
+        return (
+            could_end
+            and self._problem.goals == 1
+            and all(self._problem.taken(proposal.point) for proposal in block)
+        )
 
     def _is_spent(self) -> bool:
         members = self._round.members
+        if isinstance(self._round, Sweep):
+            patience = FRUITFUL_PATIENCE if self._best < self._record else SWEEP_PATIENCE
+            return self._stale > patience * self._axes.count
         if self._problem.goals > 1 or not self._round.is_full():
             return False
         if self._stale > PATIENCE * members.size:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evolog.engine.strategy import Fact, Problem, Proposal, Scored, Search, Started
-from evolog.space import Point, Units
+from evolog.space import Units
 from evolog.strategies.de.axes import Axes
 from evolog.strategies.population import Member, Population
 from evolog.strategies.sampling import latin_hypercube
@@ -16,9 +16,9 @@ FEWEST_MEMBERS = 4
 """A parent and three donors."""
 
 NEAR_LEADS = 0.5
-"""The share of a first population that is drawn around the best points of an earlier objective."""
+"""The share of a first population that is drawn around its leads, if it has any."""
 LEAD_DECADES = (-3.0, -1.0)
-"""How far the optimum has moved is unknown, so distances span these powers of ten."""
+"""How far from them the optimum lies is unknown, so distances span these powers of ten."""
 
 SLOW_ABOVE = 100
 """With more parameters than this, a block takes milliseconds to make."""
@@ -30,12 +30,13 @@ class Round(Search):
     Every memo is a list that starts with the round's number. A first point's holds nothing else.
     """
 
-    def __init__(self, problem: Problem, axes: Axes, size: int, number: int) -> None:
+    def __init__(
+        self, problem: Problem, axes: Axes, size: int, number: int, leads: Sequence[Units]
+    ) -> None:
         self.members = Population(size, problem.goals)
         self.number = number
         self.slow = axes.count > SLOW_ABOVE
-        self._axes = axes
-        self._leads: Sequence[Point] = () if number else problem.leads
+        self._axes, self._leads = axes, leads
         self._sown = self._children = self._results = 0
 
     def propose(self, rng: Generator) -> list[Proposal]:
@@ -81,7 +82,7 @@ class Round(Search):
         spread = latin_hypercube(rng, count - near, self._axes.count)
         if not near:
             return spread
-        leads = np.array([self._axes.encode(lead) for lead in self._leads])
+        leads = np.array(self._leads)
         centres = leads[(len(leads) * rng.random(near) ** 2).astype(np.intp)]
         radii = 10 ** rng.uniform(*LEAD_DECADES, (near, 1))
         rows = centres + radii * rng.standard_normal(centres.shape)

@@ -1,7 +1,6 @@
 """DE's settings."""
 
 from evolog.engine.strategy import Problem, Search, Strategy
-from evolog.strategies.de.axes import Axes
 from evolog.strategies.de.classic import VARIANTS, ClassicRound, Recipe
 from evolog.strategies.de.restarts import RestartingSearch
 from evolog.strategies.de.round import FEWEST_MEMBERS
@@ -57,4 +56,4 @@ class DE(Strategy, frozen=True, kw_only=True):
             crossover=CLASSIC_CR if self.CR is None else self.CR,
             against_parent=self.rival != "worst",
         )
-        return ClassicRound(problem, Axes(problem.space), recipe)
+        return ClassicRound(problem, recipe)
