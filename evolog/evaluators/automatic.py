@@ -35,19 +35,19 @@ class _Chosen(Workers):
         self, automatic: Automatic, concurrency: Concurrency, stack: AsyncExitStack
     ) -> None:
         self._automatic, self._concurrency, self._stack = automatic, concurrency, stack
-        self._opened: dict[int, Workers] = {}
-        self._by_objective: dict[int, Workers] = {}
-        self._keep: list[object] = []
+        # By id. Holding each object keeps its id from being used again.
+        self._opened: dict[int, tuple[Evaluator, Workers]] = {}
+        self._prepared: dict[int, tuple[Objective, Workers]] = {}
 
     async def prepare(self, objective: Objective) -> None:
         evaluator = self._automatic.choose(objective, self._concurrency)
-        self._keep += objective, evaluator  # so that their ids stay their own
         if id(evaluator) not in self._opened:
             opening = evaluator.open(self._concurrency)
-            self._opened[id(evaluator)] = await self._stack.enter_async_context(opening)
-        workers = self._opened[id(evaluator)]
+            self._opened[id(evaluator)] = evaluator, await self._stack.enter_async_context(opening)
+        _, workers = self._opened[id(evaluator)]
         await workers.prepare(objective)
-        self._by_objective[id(objective)], self.slots = workers, workers.slots
+        self._prepared[id(objective)], self.slots = (objective, workers), workers.slots
 
     async def evaluate(self, job: Job) -> Outcome:
-        return await self._by_objective[id(job.objective)].evaluate(job)
+        _, workers = self._prepared[id(job.objective)]
+        return await workers.evaluate(job)

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import operator
 from collections.abc import Callable
+from importlib import import_module
 from time import perf_counter
 from typing import Any, TypeAlias
 
@@ -83,13 +84,12 @@ def is_async(objective: Objective) -> bool:
     return any(map(inspect.iscoroutinefunction, (objective, type(objective).__call__)))
 
 
-def slots_for(concurrency: Concurrency) -> int:
+async def slots_for(concurrency: Concurrency) -> int:
     """The number of slots on this machine: for "auto", the cores that this process may use."""
     if concurrency != "auto":
         return concurrency
-    import loky
-
-    return int(loky.cpu_count())
+    joblib = await asyncio.to_thread(import_module, "joblib")
+    return int(joblib.cpu_count())  # unlike the standard library's, it heeds a container's quota
 
 
 def _takes_trial(objective: Objective) -> bool:

@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-import sys
 import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from importlib import import_module
@@ -15,8 +14,8 @@ from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Work
 from evolog.engine.outcome import Outcome
 from evolog.errors import EvaluatorError, EvologError, UsageError
 from evolog.evaluators import dask_site
-from evolog.evaluators.isolation import checks
 from evolog.evaluators.isolation.channel import Order
+from evolog.evaluators.isolation.limits import MAX_GROWTH_MB, Limits
 from evolog.evaluators.isolation.parcel import Packer, Parcel
 from evolog.extras import require
 
@@ -35,11 +34,19 @@ class Dask(Evaluator):
         minimize(loss, space, trials=5000, log="run.db", concurrency="auto",
                  evaluator=Dask("tcp://scheduler:8786", timeout=3600))
 
-    Each thread of each Dask worker is a slot, and runs its trials in a process of its own, which
-    `timeout` seconds end. The whole cluster needs the same versions of evolog and Python.
+    Each thread of each Dask worker is a slot, and runs its trials in a process of its own. The
+    settings are those of `Processes`. The whole cluster needs the same evolog and Python.
     """
 
-    def __init__(self, address: Any, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        address: Any,
+        timeout: float | None = None,
+        *,
+        retries: int = 0,
+        recycle_after: int | None = None,
+        max_growth_mb: float = MAX_GROWTH_MB,
+    ) -> None:
         require("dask", "distributed")
         # A client belongs to its own loop, and can't be cloned with a search estimator. So the
         # run opens one of its own, whose closing also takes the run's tasks off the cluster.
@@ -49,7 +56,7 @@ class Dask(Evaluator):
                 "Dask takes a scheduler's address, such as 'tcp://scheduler:8786', or a connected "
                 f"Client, not {address!r}."
             )
-        self.timeout = checks.timeout(timeout)
+        self.limits = Limits(timeout, retries, recycle_after, max_growth_mb)
         self._security = getattr(address, "security", None)
 
     @asynccontextmanager
@@ -64,7 +71,7 @@ class Dask(Evaluator):
     async def _connect(self) -> Any:
         distributed = await asyncio.to_thread(_import_distributed)
         try:
-            return await distributed.Client(
+            client = await distributed.Client(
                 self.address, security=self._security, asynchronous=True, set_as_default=False
             )
         except (OSError, ValueError) as error:
@@ -72,6 +79,9 @@ class Dask(Evaluator):
                 f"No Dask scheduler answers at {self.address}: {error}. "
                 "Start one, or correct the address, and run again."
             ) from error
+        # A scheduler that came back would know nothing of this run. Dask has no setting for this.
+        client._reconnect = client._close
+        return client
 
 
 class _Cluster(Workers):
@@ -82,23 +92,27 @@ class _Cluster(Workers):
         self._settings = settings
         self._session = f"evolog-session-{uuid.uuid4().hex}"
         self._packer = Packer()
+        self._trials: dict[str, tuple[Job, dict[str, Parcel]]] = {}
+        """What is on the cluster, by its task's key."""
         self._shelf: dict[str, Any] = {}
-        """The future of each parcel that the scheduler holds."""
-        self._threads: dict[str, int] = {}
+        """The future of each parcel that has been sent."""
+        self._sending, self._one_suspect = asyncio.Lock(), asyncio.Lock()
+        self._given_up: Counter[str] = Counter()
+        """For each dead Dask worker, how many trials Dask gave up on when it died."""
         self._had_workers = True
-        self._busy: Counter[str | None] = Counter()
-        self._jobs: dict[str, Job] = {}
         self._chores: set[asyncio.Task[None]] = set()
 
     async def start(self) -> None:
         # Workers learn that the engine is gone when the scheduler forgets this task.
         self._presence = self._client.submit(int, key=self._session)
-        self._client.subscribe_topic(self._session, self._on_report)
+        self._client.subscribe_topic(
+            self._session, lambda event: self._in_background(self._answer(**event[1]))
+        )
         try:
             await self._count()
         except OSError as error:
             raise self._explain(error) from error
-        self._in_background(self._keep_count)
+        self._in_background(self._keep_count())
 
     async def close(self) -> None:
         for chore in self._chores:
@@ -119,85 +133,93 @@ class _Cluster(Workers):
         from distributed import KilledWorker
 
         order, parcels = await self._packer.order(job)
-        # The worker with most room, since Dask's own choice can queue a trial beside a free slot.
-        place = max(self._threads, key=lambda w: self._threads[w] - self._busy[w], default=None)
-        self._busy[place] += 1
         try:
-            # A task that depended on the data would be drawn to the workers that hold it, and an
-            # idle worker's copy would be dropped. So it goes along only when a worker asks.
-            wanted: dict[str, Any] = {}
-            while isinstance(answer := await self._attempt(job, order, wanted, place), list):
-                wanted |= {key: self._shelve(parcels[key]) for key in answer}
-            return answer
+            return await self._submit(job, order, parcels)
         except KilledWorker as error:
-            return Outcome.failure(f"Dask workers kept dying while they ran this trial. {error}")
-        except EvologError:
+            death = error
+        # Dask blames all the trials that were on a dying worker. If there were several, each gets
+        # a hearing apart from the others.
+        self._given_up[death.last_worker.address] += 1
+        await asyncio.sleep(CENSUS_SECONDS)
+        if self._given_up[death.last_worker.address] > 1:
+            async with self._one_suspect:
+                with suppress(KilledWorker):
+                    return await self._submit(job, order, parcels)
+        return Outcome.failure(f"Dask workers kept dying while they ran this trial. {death}")
+
+    async def _submit(self, job: Job, order: Order, parcels: dict[str, Parcel]) -> Outcome:
+        from distributed import KilledWorker
+
+        key = f"evolog-trial-{job.trial}-{uuid.uuid4().hex}"
+        errand = dask_site.Errand(self._session, key, order, self._settings.limits)
+        self._trials[key] = job, parcels
+        try:
+            # The data is no argument: Dask would queue the task at a worker that holds it, beside
+            # free slots elsewhere. A worker asks for what it lacks.
+            future = self._client.submit(dask_site.run, errand, key=key)
+            try:
+                outcome: Outcome | None = await future
+            finally:
+                future.release()
+        except (EvologError, KilledWorker):
             raise
         except Exception as error:
             raise self._explain(error) from error
         finally:
-            self._busy[place] -= 1
+            del self._trials[key]
+        return outcome or await self._submit(job, order, parcels)
 
-    async def _attempt(
-        self, job: Job, order: Order, wanted: dict[str, Any], place: str | None
-    ) -> Outcome | list[str]:
-        key = f"evolog-trial-{job.trial}-{uuid.uuid4().hex}"
-        errand = dask_site.Errand(self._session, key, order, self._settings.timeout)
-        where = {"workers": [place], "allow_other_workers": True} if place else {}
-        future = self._client.submit(dask_site.run, errand, *wanted.values(), key=key, **where)
-        self._jobs[key] = job
-        try:
-            answer: Outcome | list[str] = await future
-            return answer
-        finally:
-            del self._jobs[key]
-            future.release()
+    async def _answer(self, key: str, worker: str, question: Any) -> None:
+        """Answer a trial: where a parcel is to be had, or whether its report prunes it."""
+        if key not in self._trials:
+            return
+        job, parcels = self._trials[key]
+        with suppress(OSError):
+            if isinstance(question, str):
+                answer = await self._locate(parcels[question])
+            else:
+                answer = job.report(job.trial, *question)
+            arguments = self._session, key, answer
+            await self._client.run(
+                dask_site.answer, *arguments, workers=[worker], on_error="ignore"
+            )
 
-    def _shelve(self, parcel: Parcel) -> Any:
-        """A parcel's future. As a task's result it outlives any worker, unlike scattered data."""
-        import dask.config
-
-        if parcel.key not in self._shelf:
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
-                self._shelf[parcel.key] = self._client.submit(_same, parcel, key=parcel.key)
-        return self._shelf[parcel.key]
-
-    def _on_report(self, event: tuple[float, dict[str, Any]]) -> None:
-        _, report = event
-        job = self._jobs.get(report["key"])
-        prune = job is None or job.report(job.trial, report["step"], report["value"])
-
-        async def answer() -> None:
-            arguments = self._session, report["key"], prune
-            with suppress(OSError):
-                await self._client.run(
-                    dask_site.answer, *arguments, workers=[report["worker"]], on_error="ignore"
-                )
-
-        self._in_background(answer)
+    async def _locate(self, parcel: Parcel) -> Any:
+        """Which workers hold a parcel. It is sent to one only if none does."""
+        async with self._sending:
+            while True:
+                if sent := self._shelf.get(parcel.key):
+                    holders = await self._client.scheduler.who_has(keys=[sent.key])
+                    if holders[sent.key]:
+                        return holders
+                self._shelf[parcel.key] = await self._client.scatter(parcel, hash=False)
 
     async def _count(self) -> None:
-        self._threads = await self._client.nthreads()
-        if not self._threads and self._had_workers:
+        threads = sum((await self._client.nthreads()).values())
+        if not threads and self._had_workers:
             logger.warning("The Dask cluster has no workers. The run goes on when one joins.")
-        self._had_workers = bool(self._threads)
+        self._had_workers = bool(threads)
         if self._follows:
             # Never none: a waiting trial is what makes an adaptive cluster start a worker.
-            self.slots = max(1, sum(self._threads.values()))
+            self.slots = max(1, threads)
 
     async def _keep_count(self) -> None:
         with suppress(OSError):
-            while True:
-                await asyncio.sleep(CENSUS_SECONDS)
-                if self._client.status != "running":
-                    break
+            while self._client.status == "running":
                 await self._count()
+                await asyncio.sleep(CENSUS_SECONDS)
         await self._client.close()  # which wakes every trial that still waits on the scheduler
 
-    def _in_background(self, work: Callable[[], Any]) -> None:
-        chore = asyncio.create_task(work())
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        chore = asyncio.create_task(work)
         self._chores.add(chore)
-        chore.add_done_callback(self._chores.discard)
+        chore.add_done_callback(self._finish)
+
+    def _finish(self, chore: asyncio.Task[None]) -> None:
+        self._chores.discard(chore)
+        # A closed client fails in many ways, and the trials say why it closed.
+        if not chore.cancelled() and chore.exception() and self._client.status == "running":
+            logger.error("A request to the Dask cluster failed.", exc_info=chore.exception())
 
     def _explain(self, error: Exception) -> EvaluatorError:
         if self._client.status != "running" or isinstance(error, OSError | CancelledError):
@@ -215,7 +237,3 @@ def _import_distributed() -> Any:
     # A client asks for these versions as it connects, which imports pandas and more on the loop.
     import_module("distributed.versions").get_versions()
     return import_module("distributed")
-
-
-def _same(parcel: Parcel) -> Parcel:
-    return parcel

@@ -2,24 +2,24 @@
 
 Dask can't stop a task that runs on one of its threads. So its task only waits, on the Dask worker's
 loop, for a process that can be killed. `run`, `answer` and `leave` are what the engine calls.
+A trial's questions go the other way as Dask events.
 """
 
 import asyncio
 import time
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
 from evolog.engine.outcome import Outcome
 from evolog.evaluators.isolation.channel import Order
+from evolog.evaluators.isolation.limits import Limits
 from evolog.evaluators.isolation.parcel import Parcel
-from evolog.evaluators.isolation.pool import Limits, Pool, environment
+from evolog.evaluators.isolation.pool import Pool, environment
 from evolog.evaluators.isolation.tree import require_posix
-from evolog.evaluators.isolation.worker import Crash
 
-CRASH_ATTEMPTS = 3
+CRASH_RETRIES = 2
 """On a cluster a process also dies for reasons not its own, such as the end of a batch job."""
 
 PATROL_SECONDS = 0.2
@@ -29,7 +29,7 @@ PRESENCE_SECONDS = 2.0
 """How often a site with nothing to do asks whether its engine is still there."""
 
 ANSWER_SECONDS = 60.0
-"""A trial goes on unpruned if the answer to its report takes longer than this."""
+"""With no answer by then, a trial goes on unpruned, or asks for its data again."""
 
 _sites: dict[tuple[str, str], "_Site"] = {}
 """By Dask worker and session, since several workers can share a process."""
@@ -41,24 +41,24 @@ class Errand(Struct, frozen=True):
     session: str
     key: str
     order: Order
-    timeout: float | None
+    limits: Limits
 
 
-async def run(errand: Errand, *parcels: Parcel) -> Outcome | list[str]:
-    """The trial's outcome, or else the keys of the parcels to send with it next time."""
+async def run(errand: Errand) -> Outcome | None:
+    """The trial's outcome, or None if it was called off here."""
     from distributed import get_worker
 
     worker = get_worker()
     name = worker.id, errand.session
     if name not in _sites:
-        _sites[name] = _Site(worker, errand.session, errand.timeout)
-    return await _sites[name].run(errand, parcels)
+        _sites[name] = _Site(worker, errand.session, errand.limits)
+    return await _sites[name].run(errand)
 
 
-async def answer(session: str, key: str, prune: bool, dask_worker: Any) -> None:
-    """Tell a trial that has reported whether it is pruned."""
+async def answer(session: str, key: str, answer: object, dask_worker: Any) -> None:
+    """Give a trial the answer that it waits for."""
     if site := _sites.get((dask_worker.id, session)):
-        site.answer(key, prune)
+        site.answer(key, answer)
 
 
 async def leave(session: str, dask_worker: Any) -> None:
@@ -68,56 +68,64 @@ async def leave(session: str, dask_worker: Any) -> None:
 
 
 class _Site:
-    def __init__(self, worker: Any, session: str, timeout: float | None) -> None:
+    def __init__(self, worker: Any, session: str, limits: Limits) -> None:
         require_posix("A Dask worker")
-        self._worker = worker
-        self._session = session
-        self._pool = Pool([environment(1, {})] * worker.state.nthreads, Limits(timeout))
+        self._worker, self._session = worker, session
+        self._pool = Pool([environment(1, {})] * worker.state.nthreads, limits, CRASH_RETRIES)
         self._parcels: dict[str, Parcel] = {}
+        self._fetching = asyncio.Lock()
         self._trials: dict[str, asyncio.Task[Outcome]] = {}
-        self._answers: dict[str, asyncio.Future[bool]] = {}
+        self._answers: dict[str, asyncio.Future[Any]] = {}
         self._closing = asyncio.Event()
         self._keeper = asyncio.create_task(self._keep())
 
-    async def run(self, errand: Errand, sent: tuple[Parcel, ...]) -> Outcome | list[str]:
-        if errand.order.objective.key not in self._parcels:
-            self._parcels = {}  # they belong to an earlier objective
-        self._parcels |= {parcel.key: parcel for parcel in sent}
-        if missing := [key for key in errand.order.keys if key not in self._parcels]:
-            return missing
-        trial = self._trials[errand.key] = asyncio.create_task(self._try(errand, self._parcels))
+    async def run(self, errand: Errand) -> Outcome | None:
+        trial = self._trials[errand.key] = asyncio.create_task(self._evaluate(errand))
         try:
             await asyncio.wait([trial])
-            return [] if trial.cancelled() else trial.result()
+            return None if trial.cancelled() else trial.result()
         finally:
             trial.cancel()
             del self._trials[errand.key]
 
-    def answer(self, key: str, prune: bool) -> None:
+    def answer(self, key: str, answer: object) -> None:
         if (waiting := self._answers.get(key)) and not waiting.done():
-            waiting.set_result(prune)
+            waiting.set_result(answer)
 
     async def close(self) -> None:
         self._closing.set()
         await asyncio.wait([self._keeper])
 
-    async def _try(self, errand: Errand, parcels: dict[str, Parcel]) -> Outcome:
-        for _ in range(CRASH_ATTEMPTS):
-            try:
-                return await self._pool.run(errand.order, parcels, partial(self._ask, errand.key))
-            except Crash as crash:
-                outcome = crash.outcome
-        return outcome
+    async def _evaluate(self, errand: Errand) -> Outcome:
+        async def report(step: int, value: float) -> bool:
+            return await self._ask(errand.key, (step, value)) is True
 
-    async def _ask(self, key: str, step: int, value: float) -> bool:
+        async with self._fetching:
+            if errand.order.objective.key not in self._parcels:
+                self._parcels = {}  # they belong to another objective
+            for key in errand.order.keys:
+                while key not in self._parcels:
+                    await self._fetch(await self._ask(errand.key, key))
+        return await self._pool.run(errand.order, self._parcels, report)
+
+    async def _fetch(self, holders: object) -> None:
+        """Copy a parcel from another Dask worker. The scheduler is told, so as to free it."""
+        if isinstance(holders, dict):  # and not a late answer to an earlier question
+            await self._worker.gather(holders)
+            for name in holders:
+                if parcel := self._worker.data.get(name):
+                    self._parcels[parcel.key] = parcel
+                    await self._worker.scheduler.add_keys(worker=self._worker.address, keys=[name])
+
+    async def _ask(self, key: str, question: object) -> object:
         self._answers[key] = asyncio.get_running_loop().create_future()
-        report = {"key": key, "worker": self._worker.address, "step": step, "value": value}
-        self._worker.log_event(self._session, report)
+        event = {"key": key, "worker": self._worker.address, "question": question}
+        self._worker.log_event(self._session, event)
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 return await self._answers[key]
         except TimeoutError:
-            return False
+            return None
         finally:
             del self._answers[key]
 

@@ -3,8 +3,8 @@
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeAlias
 
@@ -19,8 +19,9 @@ Launch: TypeAlias = Callable[[Callable[[], None]], None]
 class Tasks(Evaluator):
     """Run an `async def` objective as tasks on the engine's loop. The default for one."""
 
-    def open(self, concurrency: Concurrency) -> AbstractAsyncContextManager[Workers]:
-        return nullcontext(_OnLoop(slots_for(concurrency)))
+    @asynccontextmanager
+    async def open(self, concurrency: Concurrency) -> AsyncIterator[Workers]:
+        yield _OnLoop(await slots_for(concurrency))
 
 
 class Inline(Tasks):
@@ -40,8 +41,9 @@ class Threads(Evaluator):
     def __init__(self) -> None:
         self._launch: Launch = _on_new_thread
 
-    def open(self, concurrency: Concurrency) -> AbstractAsyncContextManager[Workers]:
-        return nullcontext(_OffLoop(slots_for(concurrency), self._launch))
+    @asynccontextmanager
+    async def open(self, concurrency: Concurrency) -> AsyncIterator[Workers]:
+        yield _OffLoop(await slots_for(concurrency), self._launch)
 
 
 class OnThread(Threads):

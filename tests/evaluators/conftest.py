@@ -1,24 +1,9 @@
-import subprocess
-import sys
-import textwrap
-import time
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from evolog.engine.evaluator import Job
-
-PATIENCE = 90
-"""Seconds after which something that should happen at once has not, however loaded the machine."""
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return result
 
 
 def is_running(process):
@@ -30,15 +15,15 @@ def is_running(process):
 class Roll:
     """A folder where processes sign in, by making a file named after their pid."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, until):
         folder.mkdir()
-        self.folder = folder
+        self.folder, self._until = folder, until
 
     def pids(self):
         return sorted(int(file.name) for file in self.folder.iterdir())
 
     def wait_for(self, count):
-        wait_until(lambda: len(self.pids()) >= count)
+        self._until(lambda: len(self.pids()) >= count)
         return self.pids()
 
     def running(self):
@@ -46,17 +31,12 @@ class Roll:
 
     def wait_until_gone(self):
         assert self.pids()
-        wait_until(lambda: not self.running())
+        self._until(lambda: not self.running())
 
 
 @pytest.fixture
-def roll(tmp_path):
-    return Roll(tmp_path / "roll")
-
-
-@pytest.fixture(scope="session")
-def until():
-    return wait_until
+def roll(tmp_path, until):
+    return Roll(tmp_path / "roll", until)
 
 
 @pytest.fixture
@@ -70,28 +50,15 @@ def job():
 
 
 @pytest.fixture
-def script(tmp_path):
-    """Starts Python source as a script, in a session of its own as a shell would."""
-    started = []
+def evaluate(job):
+    """The outcomes of an objective for some parameter dicts, one after another."""
 
-    def start(source, *arguments):
-        path = tmp_path / "search.py"
-        path.write_text(textwrap.dedent(source))
-        process = subprocess.Popen(
-            [sys.executable, path, *map(str, arguments)],
-            cwd=tmp_path,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        started.append(process)
-        return process
+    async def run(evaluator, objective, *points, slots=1):
+        async with evaluator.open(slots) as workers:
+            await workers.prepare(objective)
+            return [await workers.evaluate(job(objective, **p)) for p in points or [{}]]
 
-    yield start
-    for process in started:
-        with process:
-            process.kill()
+    return run
 
 
 @pytest.fixture

@@ -175,11 +175,9 @@ def test_a_run_resumes_verifies_and_opens_an_epoch_when_the_script_is_edited(ech
     assert evolog.verify(log).ok
 
 
-async def test_it_keeps_its_status_inside_a_worker_process(job):
-    command = shell("sleep 600", timeout=0.1)
-    async with Processes().open(1) as workers:
-        await workers.prepare(command)
-        assert (await workers.evaluate(job(command))).status == "timed_out"
+async def test_it_keeps_its_status_inside_a_worker_process(evaluate):
+    (outcome,) = await evaluate(Processes(), shell("sleep 600", timeout=0.1))
+    assert outcome.status == "timed_out"
 
 
 @pytest.mark.parametrize(

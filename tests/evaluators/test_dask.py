@@ -19,7 +19,8 @@ from evolog import Float
 from evolog.errors import EvaluatorError, ObjectiveError, UsageError
 from evolog.evaluators import Command, Dask
 from evolog.evaluators.dask import CENSUS_SECONDS
-from evolog.strategies import DE
+from evolog.pruners import Halving
+from evolog.strategies import DE, Random
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -29,7 +30,7 @@ LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-d
 
 
 class Cluster:
-    """A scheduler, and workers with no nanny to bring them back."""
+    """A scheduler, and workers that stay dead unless they have a nanny."""
 
     def __init__(self, folder, until, **settings):
         folder.mkdir(exist_ok=True)
@@ -44,7 +45,7 @@ class Cluster:
 
     def __exit__(self, *_):
         for process in self._processes:
-            process.kill()
+            process.kill()  # a nanny's worker follows it
             process.wait()
 
     @property
@@ -52,8 +53,8 @@ class Cluster:
         self._until(lambda: self._file.exists() and self._file.read_text().endswith("}"))
         return json.loads(self._file.read_text())["address"]
 
-    def add_worker(self, threads):
-        return self._start("worker", "--no-nanny", "--nthreads", str(threads))
+    def add_worker(self, threads, nanny="--no-nanny"):
+        return self._start("worker", nanny, "--nthreads", str(threads))
 
     def _start(self, role, *options):
         command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *LOOPBACK, *options]
@@ -100,11 +101,8 @@ async def test_auto_fills_every_slot_and_leaves_nothing_behind(cluster, roll, tm
         (tmp_path / "gate").touch()
         assert [trial.status for trial in (await search).trials] == ["done"] * 12
     assert children(cluster) == []
-    until(
-        lambda: (
-            not cluster.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
-        )
-    )
+    until(lambda: not cluster.client.who_has())
+    until(lambda: not any(cluster.client.run(lambda dask_worker: len(dask_worker.data)).values()))
 
 
 async def test_either_kind_of_client_serves_and_stays_open(cluster):
@@ -118,24 +116,33 @@ async def test_either_kind_of_client_serves_and_stays_open(cluster):
         assert search(mine) == (1, "running")  # though this blocks the client's loop
 
 
-async def test_large_data_goes_to_each_worker_once(cluster, job):
+async def test_large_data_leaves_the_engine_once_and_reaches_each_worker_once(cluster, job):
     data, table = os.urandom(12_000_000), os.urandom(1_000_000)
 
     def objective(params):
+        time.sleep(0.05)
         return len(data) + len(params["table"])
 
-    def received(dask_worker):
-        return sum(transfer["total"] for transfer in dask_worker.transfer_incoming_log)
+    def uploads(dask_scheduler):
+        return sum(event["action"] == "scatter" for _, event in dask_scheduler.get_events("all"))
 
-    before = sum(cluster.client.run(received).values())
+    def passed_on(dask_worker):
+        return sum(transfer["total"] for transfer in dask_worker.transfer_outgoing_log)
+
+    def traffic():
+        return cluster.client.run_on_scheduler(uploads), sum(cluster.client.run(passed_on).values())
+
+    before = traffic()
     async with Dask(cluster.address).open("auto") as workers:
         await workers.prepare(objective)
         for _ in range(4):
             jobs = [job(objective, table=table) for _ in range(3)]
             outcomes = await asyncio.gather(*map(workers.evaluate, jobs))
             assert {outcome.result for outcome in outcomes} == {13_000_000}
-    # The scheduler gives each parcel to one worker, and the other gets it from that one.
-    assert 13e6 <= sum(cluster.client.run(received).values()) - before < 14e6
+    after = traffic()
+    # The engine gives each of the two parcels to one worker, and the other gets it from that one.
+    assert after[0] - before[0] == 2
+    assert 13e6 <= after[1] - before[1] < 14e6
 
 
 async def test_timeouts_and_cancellation_stop_the_work(cluster, job, roll):
@@ -160,26 +167,60 @@ async def test_timeouts_and_cancellation_stop_the_work(cluster, job, roll):
         await asyncio.to_thread(roll.wait_until_gone)
 
 
-async def test_pruning_commands_and_a_change_of_objective(cluster, job, tmp_path):
-    reports = []
-
-    def report(trial, step, value):
-        reports.append((trial, step, value))
-        return step == 1
-
+def test_pruning_works_as_it_does_in_place(cluster):
     def objective(params, trial):
-        for step in range(5):
-            trial.report(step, step / 2)
+        for step in range(1, 5):
+            trial.report(step, params["x"] / step)
+        return params["x"]
 
-    command = Command(["sh", "-c", "sleep $0; echo 4", "{seconds}"], timeout=2, cwd=tmp_path)
-    async with Dask(cluster.address).open(2) as workers:
-        await workers.prepare(objective)
-        assert (await workers.evaluate(job(objective, trial=7, report=report))).status == "pruned"
-        assert reports == [(7, 0, 0.0), (7, 1, 0.5)]
-        await workers.prepare(command)
-        jobs = [job(command, seconds=0), job(command, seconds=600)]
-        quick, slow = await asyncio.gather(*map(workers.evaluate, jobs))
-        assert (quick.result, slow.status) == (4, "timed_out")
+    options = {"trials": 8, "strategy": Random(), "seed": 0, "pruner": Halving()}
+    there = evolog.minimize(objective, SPACE, evaluator=Dask(cluster.address), **options)
+    here = evolog.minimize(objective, SPACE, **options)
+    assert {trial.status for trial in there.trials} == {"done", "pruned"}
+    assert points(there) == points(here)
+    assert [trial.reports for trial in there.trials] == [trial.reports for trial in here.trials]
+
+
+async def test_a_command_takes_over_in_mid_run_and_a_late_result_keeps_its_epoch(
+    cluster, roll, log, tmp_path, until
+):
+    folder = roll.folder
+
+    def old(params):
+        (folder / str(os.getpid())).touch()
+        while not (tmp_path / "gate").exists():
+            time.sleep(0.02)
+        return -1
+
+    async with evolog.open_run(log, SPACE, strategy=DE(), tag="v1") as run:
+        options = {"trials": 8, "concurrency": 2, "evaluator": Dask(cluster.address)}
+        search = asyncio.create_task(run.optimize(old, **options))
+        await asyncio.to_thread(roll.wait_for, 2)
+        await run.change_objective(Command(["echo", "{x}"]), tag="v2")
+        (tmp_path / "gate").touch()
+        trials = list((await search).trials)
+    assert [(trial.epoch, trial.value) for trial in trials[:2]] == [(0, -1)] * 2
+    assert [(t.epoch, t.value) for t in trials[2:]] == [(1, t.params["x"]) for t in trials[2:]]
+    assert evolog.verify(log).ok
+
+
+def test_a_toml_file_names_the_cluster(cluster, start, tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import psutil\ndef loss(params): return psutil.Process().parent().ppid()"
+    )
+    (tmp_path / "search.toml").write_text(f"""
+        objective = "train.py:loss"
+        trials = 4
+        concurrency = "auto"
+        strategy = "random"
+        space.x.float = [0, 1]
+        evaluator = {{ name = "dask", address = "{cluster.address}", timeout = 600 }}
+    """)
+    engine = start("-m", "evolog", "run", "search.toml")
+    _, errors = engine.communicate()
+    assert engine.returncode == 0, errors
+    ran_under = {trial.value for trial in evolog.replay(tmp_path / "search.db").trials}
+    assert ran_under == {worker.pid for worker in cluster.workers}
 
 
 async def test_a_crash_is_retried_and_fails_in_the_end(cluster, job, tmp_path):
@@ -245,9 +286,9 @@ def test_killing_the_engine_stops_its_trials_and_the_run_resumes_exactly(
 
 
 async def test_workers_come_and_go_and_then_the_scheduler_is_killed(
-    cluster, roll, tmp_path, until, caplog
+    cluster, roll, log, tmp_path, until, caplog
 ):
-    log, folder = tmp_path / "run.db", roll.folder
+    folder = roll.folder
 
     def objective(params, trial):
         (folder / str(os.getpid())).touch()
@@ -282,6 +323,7 @@ async def test_workers_come_and_go_and_then_the_scheduler_is_killed(
             await searching
         await asyncio.to_thread(roll.wait_until_gone)
     assert statuses() == ["done"] * 3 + ["running"] * 2  # and shrunk again
+    assert not [record for record in caplog.records if record.exc_info]
 
     (tmp_path / "late").touch()
     await search(cluster.address)
@@ -289,22 +331,30 @@ async def test_workers_come_and_go_and_then_the_scheduler_is_killed(
     assert evolog.verify(log).ok
 
 
-def test_a_trial_that_kills_workers_fails_in_the_end(tmp_path, until):
+def test_a_trial_that_kills_workers_fails_in_the_end_and_its_neighbour_does_not(
+    roll, log, tmp_path, until
+):
+    folder = roll.folder
+
     def objective(params, trial):
-        if trial.id == 1:
-            (dask_worker,) = [p for p in psutil.Process().parents() if p.pid in workers]
+        dask_worker = psutil.Process().parent().parent()  # past the guardian
+        if trial.id == 0:
+            while not any(folder.iterdir()):
+                time.sleep(0.02)
             dask_worker.kill()
+            time.sleep(600)
+        if not any(folder.iterdir()):
+            (folder / str(os.getpid())).touch()
             time.sleep(600)
         return params["x"]
 
-    log = tmp_path / "run.db"
     settings = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"}
     with Cluster(tmp_path / "cluster", until, **settings) as cluster:
-        workers = [cluster.add_worker(1).pid for _ in range(2)]
-        options = {"strategy": DE(), "evaluator": Dask(cluster.address)}
-        history = evolog.minimize(objective, SPACE, trials=3, log=log, **options)
-    assert [trial.status for trial in history.trials] == ["done", "failed", "done"]
-    assert "workers kept dying" in history.trials[1].error
+        cluster.add_worker(2, "--nanny")
+        options = {"strategy": DE(), "concurrency": 2, "evaluator": Dask(cluster.address)}
+        history = evolog.minimize(objective, SPACE, trials=2, log=log, **options)
+    assert [trial.status for trial in history.trials] == ["failed", "done"]
+    assert "workers kept dying" in history.trials[0].error
     assert evolog.verify(log).ok
 
 

@@ -21,18 +21,6 @@ from evolog.evaluators.call import slots_for
 pytestmark = pytest.mark.usefixtures("no_child_left")
 
 
-@pytest.fixture
-def evaluate(job):
-    """The outcomes of an objective for some parameter dicts, one after another."""
-
-    async def run(evaluator, objective, *points, slots=1):
-        async with evaluator.open(slots) as workers:
-            await workers.prepare(objective)
-            return [await workers.evaluate(job(objective, **p)) for p in points or [{}]]
-
-    return run
-
-
 async def test_a_timeout_kills_the_whole_tree_and_no_other_trial(job, roll):
     folder = roll.folder
 
@@ -241,7 +229,7 @@ async def test_thread_pools_are_limited_to_a_share_of_the_cores(evaluate, monkey
     (shared,) = await evaluate(Processes(), objective, slots="auto")
     (alone,) = await evaluate(Processes(), objective, slots=1)
     assert (shared.result["blas"], shared.extras["mkl"]) == (1, "1")
-    assert alone.extras["mkl"] == str(slots_for("auto"))
+    assert alone.extras["mkl"] == str(await slots_for("auto"))
     assert "MKL_NUM_THREADS" not in os.environ
 
 

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import importlib.util
 import os
+import shutil
 import sys
 import threading
 
@@ -65,15 +66,14 @@ async def test_the_objective_and_each_choice_are_pickled_once_and_loaded_once_a_
         assert (lines.count(f"{name} pickled"), lines.count(f"{name} loaded")) == (1, 2)
 
 
-async def test_parameters_keep_their_types_and_order(job):
+async def test_parameters_keep_their_types_and_order(evaluate):
     params = {"z": 1, "y": 1.0, "x": True, "w": None, "v": (50,), "u": [50], "t": "1", "s": len}
 
     def objective(params):
         return {"seen": repr(params)}
 
-    async with Processes().open(1) as workers:
-        await workers.prepare(objective)
-        assert (await workers.evaluate(job(objective, **params))).extras["seen"] == repr(params)
+    (outcome,) = await evaluate(Processes(), objective, params)
+    assert outcome.extras["seen"] == repr(params)
 
 
 async def test_a_module_on_the_engines_path_is_used_as_it_was_when_the_run_began(
@@ -93,16 +93,39 @@ async def test_a_module_on_the_engines_path_is_used_as_it_was_when_the_run_began
         assert (await workers.evaluate(job(loss))).result == 2
 
 
+async def test_a_package_that_is_edited_or_deleted_in_mid_run_is_used_as_it_was(
+    job, tmp_path, monkeypatch
+):
+    package = tmp_path / "project"
+    package.mkdir()
+    (package / "__init__.py").write_text("SCALE = 10")
+    (package / "model.py").write_text("from . import SCALE\ndef loss(params): return SCALE + 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    loss = importlib.import_module("project.model").loss
+    try:
+        async with Processes(recycle_after=1).open(1) as workers:
+            await workers.prepare(loss)
+            assert (await workers.evaluate(job(loss))).result == 11
+            (package / "__init__.py").write_text("SCALE = 200")
+            (package / "model.py").write_text("def loss(params): return 2")
+            assert (await workers.evaluate(job(loss))).result == 11
+            shutil.rmtree(package)  # as on a cluster with no shared disk
+            assert (await workers.evaluate(job(loss))).result == 11
+    finally:
+        del sys.modules["project"], sys.modules["project.model"]
+
+
 @pytest.mark.parametrize("name", ["loaded_by_file", "no_such_package.train"])
-async def test_a_module_that_no_import_would_find_is_sent_whole(job, tmp_path, monkeypatch, name):
+async def test_a_module_that_no_import_would_find_is_sent_whole(
+    evaluate, tmp_path, monkeypatch, name
+):
     (tmp_path / "far.py").write_text("def helper(): return 3\ndef loss(params): return helper()")
     spec = importlib.util.spec_from_file_location(name, tmp_path / "far.py")
     far = importlib.util.module_from_spec(spec)
     monkeypatch.setitem(sys.modules, name, far)
     spec.loader.exec_module(far)
-    async with Processes().open(1) as workers:
-        await workers.prepare(far.loss)
-        assert (await workers.evaluate(job(far.loss))).result == 3
+    (outcome,) = await evaluate(Processes(), far.loss)
+    assert outcome.result == 3
 
 
 async def test_what_cannot_be_pickled_is_refused_with_advice(job):

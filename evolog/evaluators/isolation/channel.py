@@ -12,7 +12,8 @@ import asyncio
 import pickle
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -32,7 +33,7 @@ class Context(Struct, frozen=True):
     path: list[str]
     argv: list[str]
     sources: dict[str, tuple[str, bytes]]
-    """The file name and text of the user's own modules, by name."""
+    """The file name and text of each of the user's own modules, by name."""
 
 
 class Load(Struct, frozen=True):
@@ -59,8 +60,15 @@ class Order(Struct, frozen=True):
 class EngineEnd:
     """The asynchronous end. A dead worker shows as an EOFError or a ConnectionError."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+    def __init__(self) -> None:
+        self._socket, far_end = socket.socketpair()
+        self.far = far_end.detach()
+        """The descriptor for the worker to inherit."""
+        self._close: Callable[[], None] = self._socket.close
+
+    async def connect(self) -> None:
+        self._reader, self._writer = await asyncio.open_connection(sock=self._socket)
+        self._close = self._writer.transport.abort
 
     def send(self, message: object) -> None:
         self._writer.write(_framed(message))
@@ -77,7 +85,9 @@ class EngineEnd:
         return pickle.loads(await self._reader.readexactly(length))
 
     def close(self) -> None:
-        self._writer.transport.abort()
+        with suppress(OSError):  # unlike a close, this isn't held up by forks of the engine
+            self._socket.shutdown(socket.SHUT_WR)
+        self._close()
 
 
 class WorkerEnd:

@@ -19,7 +19,7 @@ def timeout(value: Any) -> float | None:
 
 def whole(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{name}={value!r} must be a whole number, {least} or more.")
+        raise UsageError(f"{name}={value!r} must be a whole number from {least}.")
     return int(value)
 
 

@@ -149,18 +149,19 @@ def _context() -> Context:
 
 
 def _own_sources() -> dict[str, tuple[str, bytes]]:
-    """The user's single-file modules, as they read now.
+    """The imported modules that are neither installed nor standard, as they read now.
 
     Otherwise a worker that starts after an edit would score trials with other code than the rest.
     """
     sources = {}
     standard_library = sysconfig.get_path("stdlib")
     for name, module in sys.modules.copy().items():
-        if "." in name or name == "__main__" or type(module) is not ModuleType:
+        if name.partition(".")[0] in ("__main__", "evolog") or type(module) is not ModuleType:
             continue
-        file = Path(vars(module).get("__file__") or "")
-        installed = file.is_relative_to(standard_library) or not INSTALLED.isdisjoint(file.parts)
-        if file.name == f"{name}.py" and not installed:
+        file = str(vars(module).get("__file__"))
+        stem = "/" + name.replace(".", "/")
+        installed = file.startswith(standard_library) or INSTALLED.intersection(file.split("/"))
+        if not installed and f"/{file}".endswith((f"{stem}.py", f"{stem}/__init__.py")):
             with suppress(OSError):  # deleted, or in a zip file
-                sources[name] = str(file.absolute()), file.read_bytes()
+                sources[name] = str(Path(file).absolute()), Path(file).read_bytes()
     return sources

@@ -3,18 +3,14 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
+from itertools import count
 
-from msgspec import Struct
-
-from evolog.engine.outcome import Outcome
+from evolog.engine.outcome import Outcome, Status
 from evolog.errors import ObjectiveError
 from evolog.evaluators.isolation.channel import Order
+from evolog.evaluators.isolation.limits import Limits
 from evolog.evaluators.isolation.parcel import Parcel
 from evolog.evaluators.isolation.worker import Crash, Report, Worker
-
-MAX_GROWTH_MB = 256
-MAX_GROWTH_SHARE = 0.5
-"""A large worker is slow to replace and its memory varies more, so it may grow by this share."""
 
 START_ATTEMPTS = 3
 """A worker that dies as it starts may just have been in the way of a kill."""
@@ -35,25 +31,16 @@ THREAD_VARIABLES = (
 )
 
 
-class Limits(Struct, frozen=True):
-    """When a trial is killed, and when a worker is replaced."""
-
-    timeout: float | None = None
-    recycle_after: int | None = None
-    max_growth_mb: float = MAX_GROWTH_MB
-
-    def worn_out(self, worker: Worker) -> bool:
-        if self.recycle_after and worker.trials >= self.recycle_after:
-            return True
-        allowance = max(self.max_growth_mb * 2**20, MAX_GROWTH_SHARE * worker.baseline)
-        return worker.trials > 1 and worker.memory() > worker.baseline + allowance
-
-
 class Pool:
-    """One slot for each environment. A slot starts its worker when it is first needed."""
+    """One slot for each environment. A slot starts its worker when it is first needed.
 
-    def __init__(self, environments: Sequence[Mapping[str, str]], limits: Limits) -> None:
-        self._limits = limits
+    A trial whose worker dies is run again `crash_retries` times, if `limits` allows fewer.
+    """
+
+    def __init__(
+        self, environments: Sequence[Mapping[str, str]], limits: Limits, crash_retries: int = 0
+    ) -> None:
+        self._limits, self._crash_retries = limits, crash_retries
         self._slots = [_Slot(env, limits) for env in environments]
         self._free: asyncio.LifoQueue[_Slot] = asyncio.LifoQueue()  # the warmest comes first
         for slot in reversed(self._slots):
@@ -77,15 +64,19 @@ class Pool:
                 self._free.put_nowait(slot)
 
     async def run(self, order: Order, parcels: Mapping[str, Parcel], report: Report) -> Outcome:
-        """Run one trial. Raises a Crash if its worker dies."""
+        """Run one trial, as often as the limits allow if it fails."""
+        needed = [parcels[key] for key in order.keys]
         slot = await self._free.get()
         try:
-            worker = await slot.ready([parcels[key] for key in order.keys])
-            try:
-                return await worker.run(order, report, self._limits.timeout)
-            except BaseException:
-                await slot.kill()
-                raise
+            for retried in count():
+                retries = self._limits.retries
+                try:
+                    outcome = await slot.run(order, needed, report)
+                except Crash as crash:
+                    outcome, retries = crash.outcome, max(retries, self._crash_retries)
+                if outcome.status != Status.failed or retried >= retries:
+                    break
+            return outcome
         finally:
             self._free.put_nowait(slot)
 
@@ -99,19 +90,19 @@ class _Slot:
         self._limits = limits
         self._worker: Worker | None = None
 
+    async def run(self, order: Order, parcels: Sequence[Parcel], report: Report) -> Outcome:
+        worker = await self.ready(parcels)
+        return await worker.run(order, report, self._limits.timeout)
+
     async def ready(self, parcels: Sequence[Parcel]) -> Worker:
         """A sound worker that holds these parcels, of which the first is the objective."""
-        worker = self._worker
-        # Another objective gets another worker, since its modules may have been reloaded.
-        if worker and (
-            worker.objective.key != parcels[0].key
-            or not worker.alive
-            or self._limits.worn_out(worker)
-        ):
-            await self.close()
         for _ in range(START_ATTEMPTS):
+            if self._worker is None or not self._serves(self._worker, parcels[0]):
+                await self.close()
+                self._worker = Worker(parcels[0], self.env)
             try:
-                return await self._load(parcels)
+                await self._worker.load(parcels)
+                return self._worker
             except Crash as crash:
                 reason = str(crash)
         raise ObjectiveError(
@@ -120,26 +111,16 @@ class _Slot:
         )
 
     async def close(self) -> None:
-        worker, self._worker = self._worker, None
-        if worker:
-            await worker.retire()
+        if self._worker:
+            await self._worker.retire()
 
-    async def kill(self) -> None:
-        worker, self._worker = self._worker, None
-        if worker:
-            await worker.kill()
-
-    async def _load(self, parcels: Sequence[Parcel]) -> Worker:
-        try:
-            if self._worker is None:
-                self._worker = Worker(parcels[0], self.env)
-                await self._worker.start()
-            for parcel in parcels[1:]:
-                await self._worker.load(parcel)
-        except BaseException:
-            await self.kill()
-            raise
-        return self._worker
+    def _serves(self, worker: Worker, objective: Parcel) -> bool:
+        # Another objective gets another worker, since its modules may have been reloaded.
+        return (
+            worker.alive
+            and worker.objective.key == objective.key
+            and not self._limits.worn_out(worker.trials, worker.baseline, worker.memory())
+        )
 
 
 def environment(threads: int, own: Mapping[str, str]) -> dict[str, str]:

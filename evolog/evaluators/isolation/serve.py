@@ -11,6 +11,7 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from io import TextIOWrapper
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -107,4 +108,17 @@ def _enter(context: Context) -> None:
     # At the end: on a cluster's machine, what is installed there should win.
     sys.path += [entry for entry in context.path if entry not in sys.path]
     sys.argv = context.argv
-    sys.meta_path.insert(0, _Snapshots(context.sources))
+    # A package on the disk is better while it is unchanged: it has its bytecode and data files.
+    first = {
+        name: (file, text)
+        for name, (file, text) in context.sources.items()
+        if Path(file).stem == name or _is_edited(Path(file), text)
+    }
+    sys.meta_path[:] = [_Snapshots(first), *sys.meta_path, _Snapshots(context.sources)]
+
+
+def _is_edited(file: Path, text: bytes) -> bool:
+    try:
+        return file.read_bytes() != text
+    except OSError:  # as on another machine
+        return False

@@ -65,6 +65,7 @@ class Tree:
 
     async def kill(self) -> None:
         """End the whole tree. That goes ahead even if the wait for it is cancelled."""
+        self.alive = False
         with suppress(OSError):  # it has ended already
             self._lifeline.shutdown(socket.SHUT_WR)
         await self.ended()
