@@ -1,12 +1,13 @@
-"""A run in a few lines, for a notebook and for the head of the dashboard."""
+"""A run in a few lines, for a terminal, a notebook and the head of the dashboard."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from html import escape
+from itertools import islice
 from typing import Any
 
 from evolog.engine.events import Closed, Forked, ObjectiveSet
-from evolog.engine.history import History, Trial
+from evolog.engine.history import History
 from evolog.engine.ledger import count
 from evolog.engine.outcome import Status
 from evolog.space import Choice, Coordinate, Parameter
@@ -24,7 +25,10 @@ def as_html(history: History) -> str:
         f'<td style="text-align:left">{escape(fact)}</td></tr>'
         for name, fact in facts(history).items()
     )
-    return f"<div><table>{rows}</table>{_leaders(history)}</div>"
+    title, table = leaders(history, TOP_TRIALS)
+    cells = "".join(_row("td" if n else "th", row) for n, row in enumerate(table))
+    top = f'<table><caption style="text-align:left">{title}</caption>{cells}</table>'
+    return f"<div><table>{rows}</table>{top if table else ''}</div>"
 
 
 def facts(history: History) -> dict[str, str]:
@@ -40,16 +44,41 @@ def facts(history: History) -> dict[str, str]:
         mean = f", mean of {best.samples}" * (best.samples > 1)
         found["Best"] = f"{brief(best.value)} (trial {best.id}{mean})"
     if history.objective:
-        found["Goal"] = _goal(history.objective)
+        found["Goal"] = goal(history.objective)
     if history.strategy:
-        found["Strategy"] = f"{history.strategy.name} (seed {history.seed})"
+        chosen = "the default, " * history.strategy.automatic
+        found["Strategy"] = f"{history.strategy.name} ({chosen}seed {history.seed})"
     if best:
-        pairs = [f"{name} = {text}" for name, text in captions(history, best.id).items()]
-        found["Best point"] = ", ".join(pairs[:MAX_COLUMNS] + ["..."] * (len(pairs) > MAX_COLUMNS))
+        found["Best point"] = pairs(captions(history, best.id))
     last = next((id for id in reversed(range(len(each))) if each[id] in FAILURES), None)
     if last is not None:
         found["Last error"] = f"trial {last}: {last_line(history.trials[last].error)}"
     return {name: printable(fact) for name, fact in found.items()}
+
+
+def leaders(history: History, top: int) -> tuple[str, list[list[str]]]:
+    """A title, and a table of the top trials or along the Pareto front. Its first row is names."""
+    title, trials = "Top trials", history.top(top)
+    if trials and has_several_goals(history):
+        front = history.pareto_front
+        trials = front[:: len(front) // (2 * top) + 1]
+        title = f"Pareto front ({len(trials)} of {len(front)})"
+    rows = [[str(cell)] for cell in ("trial", *(trial.id for trial in trials))]
+    for records in ([t.metrics for t in trials], [captions(history, t.id) for t in trials]):
+        for name in list(dict.fromkeys(n for record in records for n in record))[:MAX_COLUMNS]:
+            for row, cell in zip(rows, [name, *(r.get(name, "") for r in records)], strict=True):
+                row.append(brief(cell))
+    return title, rows if trials else []
+
+
+def has_several_goals(history: History) -> bool:
+    """Whether the run has a Pareto front to show."""
+    return bool(history.objective and len(history.objective.goals.directions) > 1)
+
+
+def is_closed(history: History) -> bool:
+    """Whether the last writer let the run go. If not, it is running or has crashed."""
+    return history.seq > 0 and isinstance(history.ledger.events[history.seq - 1], Closed | Forked)
 
 
 def statuses(history: History) -> list[Status]:
@@ -76,6 +105,20 @@ def caption(parameter: Parameter | None, coordinate: Coordinate) -> str:
     return brief(coordinate)
 
 
+def goal(objective: ObjectiveSet) -> str:
+    """What an objective asks for, and its epoch."""
+    goals = [f"{direction} {name}" for name, direction in objective.goals.directions.items()]
+    for name, (low, high) in objective.goals.constraints.items():
+        goals.append(" <= ".join(brief(x) for x in (low, name, high) if x is not None))
+    return f"{', '.join(goals)} (epoch {objective.epoch}{', noisy' * objective.noisy})"
+
+
+def pairs(values: Mapping[str, Any]) -> str:
+    """Named values on one line."""
+    shown = [f"{name} = {brief(value)}" for name, value in islice(values.items(), MAX_COLUMNS)]
+    return ", ".join(shown + ["..."] * (len(values) > MAX_COLUMNS))
+
+
 def brief(value: Any) -> str:
     """A value on one short line."""
     text = f"{value:.6g}" if isinstance(value, float) else printable(str(value))
@@ -97,33 +140,7 @@ def last_line(error: str | None) -> str:
 def _state(history: History) -> str:
     if history.stop_reason:
         return f"stopped ({history.stop_reason})"
-    closed = history.seq and isinstance(history.ledger.events[history.seq - 1], Closed | Forked)
-    return "closed" if closed else "open (running, or crashed)"
-
-
-def _goal(objective: ObjectiveSet) -> str:
-    goals = [f"{direction} {name}" for name, direction in objective.goals.directions.items()]
-    for name, (low, high) in objective.goals.constraints.items():
-        goals.append(" ≤ ".join(brief(x) for x in (low, name, high) if x is not None))
-    return f"{', '.join(goals)} (epoch {objective.epoch}{', noisy' * objective.noisy})"
-
-
-def _leaders(history: History) -> str:
-    trials: list[Trial] = history.top(TOP_TRIALS)
-    title = "Top trials"
-    if history.objective and len(history.objective.goals.directions) > 1:
-        front = history.pareto_front
-        trials = front[:: len(front) // (2 * TOP_TRIALS) + 1]
-        title = f"Pareto front ({len(trials)} of {len(front)})"
-    if not trials:
-        return ""
-    rows = [[str(cell)] for cell in ("trial", *(trial.id for trial in trials))]
-    for records in ([t.metrics for t in trials], [captions(history, t.id) for t in trials]):
-        for name in list(dict.fromkeys(n for record in records for n in record))[:MAX_COLUMNS]:
-            for row, cell in zip(rows, [name, *(r.get(name, "") for r in records)], strict=True):
-                row.append(brief(cell))
-    body = _row("th", rows[0]) + "".join(_row("td", row) for row in rows[1:])
-    return f'<table><caption style="text-align:left">{title}</caption>{body}</table>'
+    return "closed" if is_closed(history) else "open (running, or crashed)"
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:

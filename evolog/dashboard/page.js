@@ -42,7 +42,11 @@ function addChart(name) {
   const query = () => ({ name, ...(name === "landscape" && state.pair) });
   const also = () => [figure.clientWidth, needsTrace && state.traced];
   $("charts").append(card);
-  addPart(card, "chart", query, (spec) => draw(figure, spec), also);
+  const show = (spec) => {
+    if (spec.columns > 1) card.classList.add("wide");
+    return draw(figure, spec);
+  };
+  addPart(card, "chart", query, show, also);
 }
 
 function showOverview({ seq, moment, facts, charts, parameters }) {
@@ -77,8 +81,9 @@ let turns = 0;
 
 // The part that has waited longest goes first, so that none starves while the slider moves.
 function due() {
-  const stale = ([node, part]) => (report || part.view === "overview" || inSight.has(node)) && part.shown !== wish(part);
-  return [...parts].filter(stale).sort(([, a], [, b]) => a.turn - b.turn)[0];
+  const wanted = ([node, part]) => report || part.view === "overview" || inSight.has(node);
+  const stale = ([node, part]) => part.shown !== wish(part) && !node.querySelector(".playing");
+  return [...parts].filter(wanted).filter(stale).sort(([, a], [, b]) => a.turn - b.turn)[0];
 }
 
 async function work() {

@@ -19,7 +19,7 @@ from evolog.options import whole
 from evolog.plots import chart
 from evolog.plots.axes import Axis, Scores, axes, keyed, number
 from evolog.plots.chart import Chart, Spec, by_frame, layer, note, panels, plot, rows
-from evolog.plots.scene import Array, Scene
+from evolog.plots.scene import Scene
 from evolog.space import Point
 from evolog.summary import brief
 

@@ -6,6 +6,7 @@ or as JSON inside `labelled`.
 
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -25,6 +26,11 @@ MAX_CHOICE_TICKS = 16
 LOG_RATIO = 1000
 """Scores get a log axis when the largest is this many times the smallest."""
 LARGEST = 1e300
+MISREAD = re.compile(
+    r"if|constructor|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable"
+    r"|__\w+__"
+)
+"""Strings that Vega's parser takes for variables, even in quotes."""
 NUMBER_LABEL = (
     "datum.value && (abs(datum.value) >= 1e6 || abs(datum.value) < 1e-3)"
     " ? format(datum.value, '.6~e') : format(datum.value, ',.10~f')"
@@ -41,7 +47,7 @@ class Axis:
         )
         self.log = isinstance(parameter, Numeric) and parameter.log
         if isinstance(parameter, Numeric):
-            self.low, self.high = parameter.low, parameter.high
+            self.low, self.high = float(parameter.low), float(parameter.high)
         else:
             self.low, self.high = -0.5, len(self.captions) - 0.5
 
@@ -50,7 +56,7 @@ class Axis:
         if coordinate is None or isinstance(coordinate, str) != bool(self.captions):
             return None
         if not isinstance(coordinate, str):
-            return coordinate if self.low <= coordinate <= self.high else None
+            return float(coordinate) if self.low <= float(coordinate) <= self.high else None
         if not self.parameter.holds(coordinate):
             return None
         # Two choices on one chart need different nudges, or their dots would line up.
@@ -61,19 +67,19 @@ class Axis:
     def places(self, history: History, trials: Iterable[int]) -> list[float | None]:
         """Where each of these trials goes."""
         asked = history.ledger.asked
-        return [self.place(asked[id].point.get(self.name), id) for id in trials]
+        return [self.place(asked[id].point.get(self.name), int(id)) for id in trials]
 
     def share(self, places: Any) -> Array:
         """How far along the axis these places lie, from 0 to 1."""
         scaled = np.log if self.log else np.asarray
-        low, high = scaled(float(self.low)), scaled(float(self.high))
+        low, high = scaled(self.low), scaled(self.high)
         shares: Array = (scaled(np.array(places, float)) - low) / (high - low or 1)
         return shares
 
     def spread(self, n: int) -> Array:
         """`n` places at equal distances on the chart, from end to end."""
-        places = (np.geomspace if self.log else np.linspace)(float(self.low), float(self.high), n)
-        return np.clip(places, float(self.low), float(self.high))
+        places = (np.geomspace if self.log else np.linspace)(self.low, self.high, n)
+        return np.clip(places, self.low, self.high)
 
     def coordinate(self, place: float) -> Coordinate:
         """The parameter's value nearest to a place."""
@@ -83,7 +89,7 @@ class Axis:
 
     def channel(self, field: str) -> Spec:
         """The encoding for a field of places."""
-        scale = {"domain": [self.low, self.high], "nice": False, "zero": False}
+        scale = {"domain": [self.low, self.high], "nice": False}
         if self.captions:
             ticks = range(0, len(self.captions), math.ceil(len(self.captions) / MAX_CHOICE_TICKS))
             axis = {"values": list(ticks), "grid": False, **labelled(self.captions)}
@@ -111,7 +117,9 @@ class Scores:
         shown = positive if self.log else finite if len(finite) else np.zeros(1)
         self.low, self.high = float(shown.min()), float(shown.max())
         if self.log:
-            self.low = max(self.low, self.high / LARGEST, 1 / LARGEST)
+            foot = self.low if finite.min() else self.low / 10  # where a score of 0 goes
+            self.low = max(foot, self.high / LARGEST, 1 / LARGEST)
+            self.high = max(self.high, self.low)
         if self.low == self.high:
             margin = abs(self.low) / 10 or 1
             self.low, self.high = self.low - margin, self.high + margin
@@ -130,7 +138,7 @@ class Scores:
 
     def channel(self, field: str) -> Spec:
         """The encoding for a field of places."""
-        scale = {"domain": [self.low, self.high], "nice": False, "zero": False, "padding": 10}
+        scale = {"domain": [self.low, self.high], "nice": False, "padding": 10}
         scale |= {"type": "log"} if self.log else {}
         return number(field, self.title, scale=scale, axis=self._ticks(6))
 
@@ -162,7 +170,7 @@ def axes(history: History, names: Iterable[str] | str | None, limit: int) -> lis
 
 def number(field: str, title: str | None = None, **options: Any) -> Spec:
     """The encoding of a numeric field."""
-    return {"field": field, "type": "quantitative", "title": title, **options}
+    return {"field": field, "type": "quantitative", "title": title and _literal(title), **options}
 
 
 def whole(field: str, title: str, low: float, high: float) -> Spec:
@@ -181,7 +189,11 @@ def keyed(colours: dict[str, str]) -> Spec:
 
 def labelled(labels: Sequence[str]) -> Spec:
     """The options of an axis or a legend that show 0, 1, 2 and so on as these labels."""
-    return {"labelExpr": f"{json.dumps(labels)}[datum.value]"}
+    return {"labelExpr": f"{json.dumps([_literal(label) for label in labels])}[datum.value]"}
+
+
+def _literal(text: str) -> str:
+    return f"{text} " if MISREAD.fullmatch(text) else text
 
 
 def _log_axis(low: float, high: float, n: int = 6) -> Spec:

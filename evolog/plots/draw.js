@@ -29,15 +29,20 @@ function fitted({ title, ...spec }, width) {
 
 function playButton(view, last) {
   const button = element("button", { type: "button" }, "Play");
+  let presses = 0;
+  const setPlaying = (playing) => {
+    button.textContent = playing ? "Pause" : "Play";
+    return button.classList.toggle("playing", playing);
+  };
   button.onclick = async () => {
-    if (button.textContent === "Pause") return (button.textContent = "Play");
-    button.textContent = "Pause";
-    let frame = view.signal("frame") % last;
-    for (; frame <= last && button.isConnected && button.textContent === "Pause"; frame++) {
+    if (!setPlaying(!button.classList.contains("playing"))) return;
+    const press = ++presses;
+    const goesOn = () => press === presses && button.isConnected && button.classList.contains("playing");
+    for (let frame = view.signal("frame") % last; frame <= last && goesOn(); frame++) {
       await view.signal("frame", frame).runAsync();
       await new Promise((resume) => setTimeout(resume, FRAME_MILLISECONDS));
     }
-    button.textContent = "Play";
+    if (press === presses) setPlaying(false);
   };
   return button;
 }

@@ -18,7 +18,7 @@ SIEVES = 32
 """How many good results weed out the rest before the exact, slower comparison."""
 
 
-def pareto(history: History) -> Chart:
+def pareto(history: History, *, log: bool = False) -> Chart:
     """The current epoch's results over each pair of goals, with the Pareto front marked."""
     scene = Scene.of(history)
     epoch = scene.current
@@ -40,7 +40,7 @@ def pareto(history: History) -> Chart:
         for id, row in zip([*others.ids, *front.ids], values.tolist(), strict=True)
     ]
     scales = [
-        Scores(f"{name} ({direction})", column)
+        Scores(f"{name} ({direction})", column, log)
         for (name, direction), column in zip(directions.items(), values.T, strict=True)
     ]
     size = {"condition": {"test": "datum.key == 0", "value": 55}, "value": 20}

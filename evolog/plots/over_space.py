@@ -57,9 +57,10 @@ def landscape(
     shades = Scores(scores.title, shaded, log) if np.ptp(shaded) else scores
     colour = shades.colour("score", epoch.objective.goals.sign)
     ends = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
+    cell = {"type": "rect", "x2Offset": 1, "y2Offset": -1}  # abutting cells would show hairlines
     dot = {"type": "circle", "size": 42, "opacity": 1, "stroke": "white", "strokeWidth": 0.6}
     body = plot(
-        layer("rect", cells, x=x, y=y, color=colour, **ends),
+        layer(cell, cells, x=x, y=y, color=colour, **ends),
         layer(dot, dots, x=x, y=y, color=colour),
         layer(BEST_RING, _best(scene, dots), x=x, y=y),
         width=460,
@@ -160,12 +161,11 @@ def _cells(across: Axis, up: Axis, scores: Scores, dots: list[Spec]) -> list[Spe
     known = np.array([dot["score"] for dot in dots])[nearest]
     weights /= weights.sum(axis=1, keepdims=True)
     means = (weights * (np.log(known) if scores.log else known)).sum(axis=1)
-    # Each cell reaches under the later ones, as abutting edges would show as hairlines.
     return rows(
         x=edges[0][column].tolist(),
-        x2=repeat(across.high),
+        x2=edges[0][column + 1].tolist(),
         y=edges[1][row].tolist(),
-        y2=repeat(up.high),
+        y2=edges[1][row + 1].tolist(),
         score=scores.places(np.exp(means) if scores.log else means),
     )
 

@@ -251,7 +251,7 @@ def _epoch_marks(scene: Scene, x: Spec) -> list[Spec]:
         {"x": first - 0.5, "tip": f"epoch {epoch}"} for epoch, first, _ in _stretches(scene)[1:]
     ]
     labels = marks if len(marks) <= MAX_EPOCH_LABELS else []
-    text = {"type": "text", "align": "left", "dx": 4, "y": 8, "color": chart.MUTED}
+    text = {"type": "text", "y": -12, "color": chart.MUTED}
     return [
         layer({"type": "rule", "color": chart.MUTED, "strokeDash": [4, 3]}, marks, x=x),
         layer(text, labels, x=x, text={"field": "tip"}),

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from evolog.defaults import REGISTRY
-from evolog.engine.events import Closed, StrategySet, Stopped
+from evolog.engine.events import Closed, Stopped, StrategySet
 from evolog.engine.history import History
 from evolog.engine.ledger import Ledger, count
 from evolog.engine.strategy import Strategy
 from evolog.engine.verification import searchers
 from evolog.errors import UsageError
 
-SAMPLES_PER_DOUBLING = 256
-"""Early trials are sampled one by one and later ones ever more thinly, whatever the run's length."""
+DENSE_TRIALS = 256
+"""So many trials are sampled one by one, and later ones ever more thinly."""
 
 
 class Sample(NamedTuple):
@@ -46,7 +46,7 @@ class Trace:
             if time.monotonic() >= deadline:
                 return False
             self._sample(asked[self._trial].seq, settled=False)
-            self._trial += self._trial // SAMPLES_PER_DOUBLING + 1
+            self._trial += self._trial // DENSE_TRIALS + 1
         if upto and isinstance(self._ledger.events[upto - 1], Stopped | Closed):
             self._sample(upto, settled=True)
         return True
