@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from evolog.fingerprint import _in_library, fingerprint
+from evolog.fingerprint import fingerprint, in_library
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes})
 
@@ -91,7 +91,7 @@ def _function(function: FunctionType) -> Iterator[Any]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             yield cell.cell_contents
-    if _in_library(function):
+    if in_library(function):
         yield function.__module__
     else:
         names = sorted(function.__globals__.keys() & set(_names(function.__code__)))

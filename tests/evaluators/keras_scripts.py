@@ -1,0 +1,110 @@
+"""Scenarios for test_keras.py. Each runs as a script, and prints what it saw as JSON."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import evolog
+from evolog import Choice, Float
+from evolog.evaluators import Inline, Keras
+from evolog.pruners import Median
+from evolog.strategies import Grid, Random
+
+X = np.random.default_rng(0).normal(size=(60, 3))
+Y = (X[:, 0] > 0).astype(int)
+TRAIN, VALIDATION = (X[:40], Y[:40]), (X[40:], Y[40:])
+LEAKED = []
+
+
+def network(params):
+    import keras
+
+    model = keras.Sequential([keras.layers.Dense(1, kernel_initializer=params.get("start"))])
+    model.compile(keras.optimizers.SGD(params["rate"]), "mse")
+    return model
+
+
+def search():
+    """The first time, this sticks in the second epoch of its third trial."""
+
+    def callbacks(params):
+        import keras
+
+        with Path("devices").open("a") as file:
+            print(os.environ["CUDA_VISIBLE_DEVICES"], file=file)
+
+        def stick(epoch, logs):
+            if epoch == 1 and len(Path("devices").read_text().split()) == 3:
+                Path("stuck").touch()
+                time.sleep(600)
+
+        return [keras.callbacks.LambdaCallback(on_epoch_begin=stick)]
+
+    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+    settings = {"epochs": 2, "callbacks": callbacks, "models": "models", "gpus": [3]}
+    objective = Keras(network, TRAIN, VALIDATION, metric="val_loss", **settings)
+    space = {"rate": Float(0.01, 0.1), "start": Choice(["he_normal"])}
+    evolog.minimize(objective, space, trials=4, log="run.db", strategy=Random(), seed=0)
+    return {"tensorflow in the engine": "tensorflow" in sys.modules}
+
+
+def trials(params, build=network, train=TRAIN, pruner=None, **settings):
+    objective = Keras(build, train, VALIDATION, **{"metric": "val_loss", "epochs": 2, **settings})
+    space = {name: Choice(values) for name, values in {"start": ["ones"], **params}.items()}
+    options = {"strategy": Grid(), "evaluator": Inline(), "seed": 0, "pruner": pruner}
+    return evolog.minimize(objective, space, **options).trials
+
+
+def leak(params):
+    LEAKED.append(np.ones(50_000_000, np.uint8))
+    return {"value": psutil.Process().memory_info().rss / 1e6, "pid": os.getpid()}
+
+
+def in_place():
+    import keras
+    import tensorflow as tf
+
+    seen = {}
+    (trial,) = trials({"rate": [0.05], "epochs": [3], "batch_size": [16]}, models="models")
+    saved = keras.saving.load_model(trial.metrics["model"])
+    seen |= {"value": trial.value, "curve": list(trial.reports.values())}
+    seen |= {
+        "saved": saved.evaluate(*VALIDATION, verbose=0),
+        "steps": int(saved.optimizer.iterations),
+    }
+
+    whole, weights = {"rate": [0.05], "batch_size": [40]}, {0: 1.0, 1: 4.0}
+    seen["quick"] = trials(whole, class_weight=weights)[0].value
+    seen["unweighted"] = trials(whole)[0].value
+    plain = network({"rate": 0.05, "start": "ones"})
+    plain.fit(*TRAIN, batch_size=40, epochs=2, class_weight=weights, verbose=0)
+    seen["plain"] = plain.evaluate(*VALIDATION, verbose=0)
+
+    worst = keras.callbacks.EarlyStopping(mode="max", patience=9, restore_best_weights=True)
+    (trial,) = trials(
+        {"rate": [0.05]},
+        train=lambda params: tf.data.Dataset.from_tensor_slices(TRAIN).batch(20),
+        callbacks=lambda params: [worst],
+    )
+    seen["restored"] = {"value": trial.value, "curve": list(trial.reports.values())}
+
+    three = trials({"rate": [0.1, 1e-6, 1e30]}, pruner=Median(trials=1))
+    seen |= {"statuses": [trial.status for trial in three], "error": three[2].error}
+    seen["epochs of the pruned"] = len(three[1].reports)
+    seen["not compiled"] = trials({}, build=lambda params: keras.Sequential())[0].error
+    seen["wrong metric"] = trials({"rate": [0.1]}, metric="val_accuracy")[0].error
+
+    workers = Keras(network, TRAIN, VALIDATION, metric="val_loss").evaluator
+    history = evolog.minimize(
+        leak, {"x": Float(0, 1)}, trials=16, strategy=Random(), evaluator=workers
+    )
+    return seen | {"leaks": [(trial.metrics["pid"], trial.value) for trial in history.trials]}
+
+
+if __name__ == "__main__":
+    print(json.dumps({"search": search, "in_place": in_place}[sys.argv[1]]()))

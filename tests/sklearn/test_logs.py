@@ -1,0 +1,209 @@
+"""What a logged search reuses, and what it must not."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
+from threading import Barrier
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.model_selection import KFold, cross_validate
+from sklearn.tree import DecisionTreeClassifier
+
+import evolog
+from evolog import Choice, Float, Int, LogError
+from evolog.sklearn import EvologSearchCV
+from evolog.strategies import GA
+
+SPACE = {"max_depth": Int(1, 8), "min_weight_fraction_leaf": Float(0, 0.4)}
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The sizes of the training sets that trees have been fitted on in this process."""
+    sizes, fit = [], DecisionTreeClassifier.fit
+
+    @wraps(fit)
+    def counted(self, X, *arguments, **keywords):
+        sizes.append(len(X))
+        return fit(self, X, *arguments, **keywords)
+
+    monkeypatch.setattr(DecisionTreeClassifier, "fit", counted)
+    return sizes
+
+
+@pytest.fixture
+def search(log):
+    return EvologSearchCV(
+        DecisionTreeClassifier(max_features=2),  # with no seed of its own
+        SPACE,
+        trials=4,
+        strategy=GA(population=3),
+        cv=KFold(2, shuffle=True),
+        refit=False,
+        random_state=0,
+        log=log,
+    )
+
+
+def scores(search):
+    return search.cv_results_["mean_test_score"].tolist()
+
+
+def test_a_fit_goes_on_from_its_log_as_if_never_stopped(search, xy, fits, same_results, log):
+    search.fit(*xy)
+    longer = clone(search).set_params(trials=9).fit(*xy)
+    assert len(fits) == 9 * 2
+    same_results(clone(longer).fit(np.asfortranarray(xy[0]), xy[1]), longer)
+    assert len(fits) == 9 * 2
+
+    same_results(longer, clone(longer).set_params(log=None).fit(*xy))
+    assert longer.log_ == log
+    assert evolog.verify(log).ok
+
+
+def test_with_no_random_state_it_resumes_too(search, xy, fits):
+    first = scores(search.set_params(random_state=None).fit(*xy))
+    assert scores(search.fit(*xy)) == first
+    assert len(fits) == 4 * 2
+
+
+def weighing_recall(beta):
+    return make_scorer(lambda y, predicted: fbeta_score(y, predicted, beta=beta))
+
+
+CHANGES = {
+    "X": lambda search, X, y: search.fit(X + np.eye(*X.shape), y),
+    "y": lambda search, X, y: search.fit(X, y[::-1]),
+    "weights": lambda search, X, y: search.fit(X, y, sample_weight=y + 1.0),
+    "splits": lambda search, X, y: search.set_params(cv=KFold(2)).fit(X, y),
+    "scorer": lambda search, X, y: search.set_params(scoring=weighing_recall(2)).fit(X, y),
+    "estimator": lambda search, X, y: search.set_params(estimator__max_features=3).fit(X, y),
+    "seed": lambda search, X, y: search.set_params(random_state=1).fit(X, y),
+    "train scores": lambda search, X, y: search.set_params(return_train_score=True).fit(X, y),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_after_a_change_no_score_is_reused_and_none_is_lost(search, xy, fits, change, log, caplog):
+    first = scores(search.set_params(scoring=weighing_recall(1)).fit(*xy))
+    other = CHANGES[change](clone(search), *xy)
+    assert len(fits) == 2 * 4 * 2
+    assert other.log_.parent == log.parent
+    assert f"starts afresh in {other.log_.name}" in caplog.text
+
+    assert scores(clone(search).fit(*xy)) == first
+    assert scores(CHANGES[change](clone(search), *xy)) == scores(other)
+    assert len(fits) == 2 * 4 * 2
+
+
+def test_another_object_under_the_same_label_is_another_search(search, xy, fits):
+    for seed in (1, 2):
+        state = Choice({"mine": np.random.RandomState(seed)})
+        search.set_params(space={**SPACE, "random_state": state}).fit(*xy)
+    assert len(fits) == 2 * 4 * 2
+
+
+def test_another_refit_metric_ranks_the_same_trials_anew(search, xy, fits):
+    search.set_params(scoring=["precision", "recall"], refit="precision").fit(*xy)
+    search.set_params(refit="recall").fit(*xy)
+
+    assert fits.count(45) == 4 * 2
+    assert search.history_.best.value == max(search.cv_results_["mean_test_recall"])
+
+
+def test_a_narrower_space_keeps_the_trials_inside_it_and_gets_its_whole_budget(search, xy, fits):
+    before = search.fit(*xy).cv_results_["params"]
+    kept = [params for params in before if params["max_depth"] <= 4]
+    search.set_params(space={**SPACE, "max_depth": Int(1, 4)}).fit(*xy)
+
+    assert 0 < len(kept) < 4
+    assert search.cv_results_["params"][: len(kept)] == kept
+    assert len(search.cv_results_["params"]) == 4
+    assert max(search.cv_results_["param_max_depth"]) <= 4
+    assert len(fits) == (8 - len(kept)) * 2
+
+
+def test_a_change_that_the_spent_budget_leaves_unused_is_pointed_out(search, xy, caplog):
+    search.fit(*xy).fit(*xy)
+    assert "Raise `trials`" not in caplog.text
+    search.set_params(space={**SPACE, "max_depth": Int(1, 30)}).fit(*xy)
+    assert "Raise `trials`" in caplog.text
+
+
+def test_nested_cross_validation_logs_each_outer_fold_apart_and_resumes(search, xy, fits):
+    def nested():
+        outer = cross_validate(search.set_params(refit=True), *xy, cv=3, return_estimator=True)
+        return outer["test_score"].tolist(), {one.log_ for one in outer["estimator"]}
+
+    first = nested()
+    assert len(first[1]) == 3
+    assert fits.count(30) == 3 * 4 * 2
+    assert nested() == first
+    assert fits.count(30) == 3 * 4 * 2
+
+
+def test_clones_that_fit_at_the_same_time_each_get_their_own_scores(search, xy, log):
+    X, y = xy
+    search.set_params(estimator__random_state=0, cv=2)
+    sizes, barrier = [60, 70, 80, 80, 80], Barrier(5)
+
+    def fit(size):
+        barrier.wait()
+        return clone(search).fit(X[:size], y[:size])
+
+    with ThreadPoolExecutor(5) as threads:
+        together = list(threads.map(fit, sizes))
+
+    assert log in {one.log_ for one in together}
+    for size, one in zip(sizes, together, strict=True):
+        assert scores(one) == scores(clone(search).set_params(log=None).fit(X[:size], y[:size]))
+        assert [trial.value for trial in evolog.replay(one.log_).trials] == scores(one)
+
+
+def test_a_file_that_is_not_its_own_is_left_alone(search, xy, log):
+    log.write_text("my notes")
+    with pytest.raises(LogError):
+        search.fit(*xy)
+    assert log.read_text() == "my notes"
+
+    log.unlink()
+    plain = evolog.minimize(lambda params: 1.0, SPACE, trials=2, strategy=GA(), log=log)
+    assert search.fit(*xy).log_ != log
+    assert evolog.replay(log).events == plain.events
+
+
+KILLED = """
+    import os, sys
+    from sklearn.datasets import load_iris
+    from sklearn.tree import DecisionTreeClassifier
+    from evolog import Float
+    from evolog.sklearn import EvologSearchCV
+    from evolog.strategies import DE
+
+    def score(model, X, y):
+        with open("fits", "a") as file:
+            file.write(".")
+        if os.path.getsize("fits") == 11:
+            os.kill(os.getpid(), 9)
+        return model.score(X, y)
+
+    for log in ("run.db", None):
+        search = EvologSearchCV(
+            DecisionTreeClassifier(max_features=1), {"ccp_alpha": Float(0, 0.1)}, trials=10,
+            strategy=DE(population=4), cv=2, scoring=score, random_state=0, log=log,
+        ).fit(*load_iris(return_X_y=True, as_frame=True))
+        print(search.cv_results_["params"], search.cv_results_["mean_test_score"].tolist())
+"""
+
+
+def test_a_kill_costs_only_the_trial_in_flight(script, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
+    assert script(KILLED).wait() == -9
+    monkeypatch.setenv("PYTHONHASHSEED", "2")
+    output, errors = script(KILLED).communicate()
+
+    resumed, unbroken = output.splitlines()
+    assert (resumed, errors) == (unbroken, "")
+    assert len((tmp_path / "fits").read_text()) == 11 + 10 + 20
