@@ -2,30 +2,34 @@
 
 import functools
 import json
-import math
 import time
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from threadpoolctl import threadpool_limits
 
+import evolog
 from benchmarks import harness
+from evolog import Choice, Float, Int
+from evolog.space import Space
+from evolog.strategies import Bayes
+from evolog.testing import simulate
 
 TASKS = ["7593", "126029", "167152", "167185", "168329", "168868", "189354", "189873"]
 SEEDS = range(100, 105)
-TRIALS = 100
+BUDGETS = (30, 60, 100)
+TRIALS = BUDGETS[-1]
 EPOCHS = 52
 
-# In the order of the surrogate's inputs: low, high, log scale.
-RANGES = {
-    "batch_size": (16, 512, True),
-    "learning_rate": (1e-4, 0.1, True),
-    "momentum": (0.1, 0.99, False),
-    "weight_decay": (1e-5, 0.1, False),
-    "num_layers": (1, 5, False),
-    "max_units": (64, 1024, True),
-    "max_dropout": (0.0, 1.0, False),
+# In the order of the surrogate's inputs.
+SPACE = {
+    "batch_size": Int(16, 512, log=True),
+    "learning_rate": Float(1e-4, 0.1, log=True),
+    "momentum": Float(0.1, 0.99),
+    "weight_decay": Float(1e-5, 0.1),
+    "num_layers": Int(1, 5),
+    "max_units": Int(64, 1024, log=True),
+    "max_dropout": Float(0.0, 1.0),
 }
 
 
@@ -41,33 +45,61 @@ class Surrogate:
 
     def train(self, params, epoch=EPOCHS):
         """Seconds of training and validation accuracy after an epoch."""
-        inputs = np.array([[epoch, *(params[name] for name in RANGES)]], np.float32)
+        inputs = np.array([[epoch, *(params[name] for name in SPACE)]], np.float32)
         seconds, accuracy = self._model.run(None, {"x_cat": self._task, "x_cont": inputs})[0][0, :2]
         return float(seconds), float(accuracy)
 
 
-def run_optuna(sampler, objective, seed):
+def run_evolog(objective, space, seed):
+    evolog.maximize(objective, space, trials=TRIALS, seed=seed, progress=False)
+
+
+def run_in_flight(objective, space, seed):
+    simulate(Bayes(), objective, space, trials=TRIALS, goal="maximize", seed=seed, in_flight=8)
+
+
+def run_optuna(sampler, objective, space, seed):
     import optuna
-    import torch
 
-    def suggest(trial, name, low, high, log):
-        method = trial.suggest_int if isinstance(low, int) else trial.suggest_float
-        return method(name, low, high, log=log)
+    def suggest(trial):
+        params = {}
+        for name, p in space.items():
+            if not all(params.get(parent) in wanted for parent, wanted in p.when.items()):
+                continue
+            if isinstance(p, Choice):
+                params[name] = trial.suggest_categorical(name, p.values)
+            else:
+                method = trial.suggest_int if isinstance(p, Int) else trial.suggest_float
+                params[name] = method(name, p.low, p.high, log=p.log)
+        return params
 
-    torch.set_num_threads(1)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         direction="maximize", sampler=getattr(optuna.samplers, sampler)(seed=seed)
     )
-    study.optimize(
-        lambda trial: objective({name: suggest(trial, name, *RANGES[name]) for name in RANGES}),
-        n_trials=TRIALS,
-    )
+    study.optimize(lambda trial: objective(suggest(trial)), n_trials=TRIALS)
 
 
-PEERS = {
+def run_bayes_opt(objective, space, seed):
+    """It has no log scales of its own, so it searches the unit cube that the others do."""
+    from bayes_opt import BayesianOptimization
+
+    space = Space(space)
+
+    def in_units(**units):
+        return objective(space.decode(np.array([[units[name] for name in space]]))[0])
+
+    bounds = dict.fromkeys(space, (0.0, 1.0))
+    optimizer = BayesianOptimization(in_units, bounds, random_state=seed, verbose=0)
+    optimizer.maximize(n_iter=TRIALS - 5)  # after its 5 random points
+
+
+ENTRANTS = {
+    "evolog": run_evolog,
+    "evolog, 8 in flight": run_in_flight,
     "Optuna GP": functools.partial(run_optuna, "GPSampler"),
     "Optuna TPE": functools.partial(run_optuna, "TPESampler"),
+    "bayesian-optimization": run_bayes_opt,
     "Random": functools.partial(run_optuna, "RandomSampler"),
 }
 
@@ -80,17 +112,52 @@ def search(entrant, folder, task, seed):
         accuracies.append(surrogate.train(params)[1])
         return accuracies[-1]
 
-    with threadpool_limits(1):
-        start = time.process_time()
-        PEERS[entrant](objective, seed)
-        return {"accuracies": accuracies, "cpu": time.process_time() - start}
+    start = time.process_time()
+    ENTRANTS[entrant](objective, SPACE, seed)
+    return {"accuracies": accuracies, "cpu": time.process_time() - start}
+
+
+def parser(description):
+    arguments = harness.parser(description)
+    arguments.add_argument(
+        "folder", type=lambda path: str(Path(path).resolve()), help="YAHPO Gym's lcbench folder"
+    )
+    return arguments
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--entrants", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
+    arguments.add_argument("--seeds", type=int, default=len(SEEDS), help="use only so many")
+    options = arguments.parse_args()
+    names = list(dict.fromkeys(["evolog", *options.entrants]))
+    runs = [(options.folder, task, seed) for seed in SEEDS[: options.seeds] for task in TASKS]
+    results = harness.measure(search, [(name, *run) for name in names for run in runs], options)
+
+    def best(name, trials):
+        return np.array([max(results[name, *run]["accuracies"][:trials]) for run in runs])
+
+    def cpu(name):
+        return f"{np.median([results[name, *run]['cpu'] for run in runs]):.2f}"
+
+    columns = [f"After {trials}" for trials in BUDGETS]
+    harness.print_table(
+        ["Mean best accuracy, %", *columns, "CPU seconds a run"],
+        [[name, *(f"{best(name, n).mean():.2f}" for n in BUDGETS), cpu(name)] for name in names],
+    )
+    harness.print_table(
+        ["evolog's lead over", *columns],
+        [
+            [name, *(harness.mean_and_error(best("evolog", n) - best(name, n), 2) for n in BUDGETS)]
+            for name in names[1:]
+        ],
+    )
+    by_task = {name: best(name, TRIALS).reshape(-1, len(TASKS)).mean(axis=0) for name in names}
+    harness.print_table(
+        [f"After {TRIALS}, by task", *TASKS],
+        [[name, *(f"{mean:.1f}" for mean in means)] for name, means in by_task.items()],
+    )
 
 
 if __name__ == "__main__":
-    import optuna, torch, scipy.optimize, scipy.stats
-    arguments = harness.parser(__doc__)
-    arguments.add_argument("folder")
-    options = arguments.parse_args()
-    folder = str(Path(options.folder).resolve())
-    cases = [(e, folder, t, s) for s in SEEDS for t in TASKS for e in PEERS]
-    harness.measure(search, cases, options)
+    main()

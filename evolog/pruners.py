@@ -1,7 +1,7 @@
 """Rules that stop a trial early when its reports lag behind those of others."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from evolog.engine.pruning import Pruner
@@ -24,10 +24,13 @@ class Halving(Pruner):
     def __post_init__(self) -> None:
         _check(self, first=1, factor=2)
 
-    def prunes(self, curve: list[tuple[int, float]], rivals: Callable[[int], list[float]]) -> bool:
-        step, loss = curve[-1]
+    def prunes(
+        self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
+    ) -> bool:
+        step, loss = next(reports)
+        previous, _ = next(reports, (0, loss))
         rung = self.first
-        while len(curve) > 1 and rung <= curve[-2][0]:
+        while rung <= previous:
             rung *= self.factor
         if step < rung:
             return False
@@ -49,10 +52,15 @@ class Median(Pruner):
     def __post_init__(self) -> None:
         _check(self, first=0, trials=1)
 
-    def prunes(self, curve: list[tuple[int, float]], rivals: Callable[[int], list[float]]) -> bool:
-        step, _ = curve[-1]
+    def prunes(
+        self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
+    ) -> bool:
+        step, loss = next(reports)
         others = rivals(step) if step >= self.first else []
-        return len(others) >= self.trials and min(x for _, x in curve) > statistics.median(others)
+        if len(others) < self.trials:
+            return False
+        median = statistics.median(others)
+        return loss > median and all(earlier > median for _, earlier in reports)
 
 
 def _check(pruner: Pruner, **least: int) -> None:

@@ -42,12 +42,12 @@ def log_confidence_bound(mean: Floats, deviation: Floats, *, best: float, kappa:
     return np.arcsinh(gain / SOFTNESS) + math.log(SOFTNESS / 2), -by_gain, kappa * by_gain
 
 
-def log_chance(mean: Floats, deviation: Floats, *, limit: float) -> Slopes:
-    """The probability of a value below `limit`."""
+def log_chance(mean: Floats, deviation: Floats, *, limit: float, power: float = 1.0) -> Slopes:
+    """The probability of a value below `limit`, raised to a power."""
     z = np.maximum((limit - mean) / deviation, HOPELESS)
     value = log_ndtr(z)
-    by_z = np.exp(-z * z / 2 - LOG_ROOT_TAU - value)
-    return value, -by_z / deviation, -by_z * z / deviation
+    by_z = power * np.exp(-z * z / 2 - LOG_ROOT_TAU - value)
+    return power * value, -by_z / deviation, -by_z * z / deviation
 
 
 def log_deviation(mean: Floats, deviation: Floats) -> Slopes:

@@ -8,18 +8,23 @@ from evolog.space import Units
 from evolog.strategies.bayes.acquisition import Acquisition
 from evolog.strategies.bayes.cube import Cube, Embedding, Floats
 
-ANYWHERE = 256
+ANYWHERE = 1024
 """Candidates drawn from the whole space."""
 NEARBY = 256
 """Candidates drawn around the best results."""
 NEIGHBOURS = 96
 """Candidates drawn around the summits, for the steps that a gradient can't take."""
-CLIMBS = (2, 2)
+CLIMBS = (6, 3)
 """How many of the best candidates from anywhere, and from nearby, climb the gradient."""
-CLIMB_STEPS = 20
+CLIMB_STEPS = 30
 STRIDES = (0.01, 0.5)
 """The range of the deviation of a step, which is drawn on a log scale."""
 AXES_CHANGED = 3.0
+"""How many axes a step changes on average, in a large space."""
+STEP_UNIT = 0.1
+"""The size of a climb's first step, in length scales."""
+LONGEST = 2.0
+"""Longer length scales than this don't make a step any longer."""
 
 
 class Ascent:
@@ -56,9 +61,8 @@ class Ascent:
         strides = np.exp(rng.uniform(*np.log(STRIDES), size=(count, 1)))
         stepped = rows + strides * rng.standard_normal(shape)
         moved = np.where(self._cube.unordered, rng.random(shape), stepped)
-        return np.where(
-            rng.random(shape) < min(AXES_CHANGED / shape[1], 0.7 + 0.3 / shape[1]), moved, rows
-        )
+        changed = rng.random(shape) < AXES_CHANGED / (shape[1] + 1)
+        return np.where(changed, moved, rows)
 
     def _neighbours(self, centres: Units) -> Units:
         """Rows that differ from a centre on one discrete axis: by a rung, or by a redraw."""
@@ -106,10 +110,6 @@ class Ascent:
     def _filled(self, rows: Units) -> Units:
         """The rows with random values on their inactive axes, in case a step activates those."""
         return np.where(np.isnan(rows), self._rng.random(rows.shape), rows)
-
-
-STEP_UNIT = 0.1
-LONGEST = 2.0
 
 
 def _by_value(rows: Units, values: Floats) -> Units:

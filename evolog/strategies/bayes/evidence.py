@@ -1,18 +1,23 @@
 """What a search remembers of its trials: all of a short run, and a digest of a long one."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from evolog.engine.goals import Score
 from evolog.space import Units
+from evolog.strategies.bayes.cube import Floats
+from evolog.strategies.bayes.warp import LARGEST
 
 CAPACITY = 256
 """The most records that a model is fitted to. A fit's cost grows with the cube of this."""
 KEPT_BEST = 80
 KEPT_LATEST = 48
 KEPT_APART = 80
+BLOWUP = 50.0
+"""A loss has blown up if it lies this many times as far from the best as the next lower one."""
 
 
 class Record(NamedTuple):
@@ -71,6 +76,43 @@ def best_first(records: list[Record]) -> list[int]:
     no_worse = np.logical_and.reduce([column <= column[:, None] for column in losses.T])
     beaten_by = (no_worse & ~no_worse.T & (violations <= violations[:, None])).sum(axis=1)
     return np.array(list(scores))[np.lexsort((beaten_by, violations))].tolist()
+
+
+def without_blowups(records: list[Record]) -> list[Record]:
+    """The records, with a few losses that dwarf all others turned into failures.
+
+    The model of failures can tell a region that diverges from a trial that did so by chance. That
+    of the loss can't, and would take the whole objective for rugged.
+    """
+    losses = {
+        index: min(max(r.score.losses[0], -LARGEST), LARGEST)
+        for index, r in enumerate(records)
+        if r.score and r.finished and not r.score.violation and len(r.score.losses) == 1
+    }
+    ordered = sorted(losses.values())
+    worst_third = ordered[len(ordered) - len(ordered) // 3 - 1 :]
+    for sound, loss in pairwise(worst_third):
+        if loss - ordered[0] > BLOWUP * (sound - ordered[0]) > 0:
+            return [
+                Record(r.row) if losses.get(index, sound) > sound else r
+                for index, r in enumerate(records)
+            ]
+    return records
+
+
+def final_losses(records: list[Record]) -> Floats:
+    """A row of losses for each record that has a score, with stand-ins for the pruned ones.
+
+    Reports compare only with others at their step. So those that were pruned at one step keep their
+    differences, and move together until their best is level with the median of all that got further.
+    """
+    scored = [(record.score.losses, record.pruned_at) for record in records if record.score]
+    losses = np.clip([losses for losses, _ in scored], -LARGEST, LARGEST)
+    reached = np.array([math.inf if step is None else step for _, step in scored], float)
+    for step in np.unique(reached)[-2::-1]:
+        here, typical = reached == step, np.median(losses[reached > step], axis=0)
+        losses[here] = losses[here] - losses[here].min(axis=0) + typical
+    return losses
 
 
 def is_finite(score: Score) -> bool:

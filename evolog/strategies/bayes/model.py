@@ -12,7 +12,7 @@ from evolog.space import Units
 from evolog.strategies.bayes import acquisition as terms
 from evolog.strategies.bayes.acquisition import Acquisition, Term
 from evolog.strategies.bayes.cube import Cube, Embedding, Floats
-from evolog.strategies.bayes.evidence import Record
+from evolog.strategies.bayes.evidence import Record, final_losses
 from evolog.strategies.bayes.process import KERNELS, Data, Process, fit, prior
 from evolog.strategies.bayes.warp import Warp, margins
 
@@ -22,6 +22,9 @@ AUGMENTATION = 0.05
 """The weight of the sum beside the maximum in a scalarisation, as in ParEGO (Knowles, 2006)."""
 PRUNED_NOISE = 4.0
 """The noise of a pruned trial's stand-in, as a multiple of a result's."""
+CAUTION = 8.0
+"""The power of the chance of not failing. A failure says nothing of the loss, so the loss's model
+goes on promising much in a failing region, and the plain chance would not outweigh that."""
 
 _controller = cache(ThreadpoolController)
 _limiting = Lock()
@@ -41,7 +44,7 @@ class Model:
     """Gaussian processes for the loss, for each constraint, and for failing.
 
     `kernels` holds the parameters of earlier fits by the name of their process. They are used as
-    they are or, with `refit`, as the start of a new fit. At least one record must have a score.
+    they are or, with `refit`, as the start of a new fit. At least one trial must have finished.
     """
 
     def __init__(
@@ -63,19 +66,18 @@ class Model:
         self._features, self._pending = np.split(self.embed(rows), [len(records)])
         self._failed = np.array([record.score is None for record in records])
         self._scored = [record for record in records if record.score]
-        scores = [record.score for record in records if record.score]
         self._rows = rows[: len(records)][~self._failed]
         self._finished = np.array([record.finished for record in self._scored])
-        self._violations = np.array([score.violation for score in scores])
+        self._violations = np.array([r.score.violation for r in records if r.score])
         self._feasible = self._finished & (self._violations == 0)
-        self._losses = np.array([score.losses for score in scores]).T
+        self._losses = final_losses(self._scored).T
         self._noise_shares = np.array(
             [1 / record.samples if record.finished else PRUNED_NOISE for record in self._scored]
         )
 
     def first_loss(self) -> tuple[Process, Warp]:
         """The process of the first goal's warped losses, and the warp."""
-        losses = self._with_stand_ins(self._losses[0])
+        losses = self._losses[0]
         warp = Warp(losses)
         name = "loss" if len(self._losses) == 1 else "first loss"
         return self._of_losses(name, warp(losses)), warp
@@ -87,9 +89,7 @@ class Model:
 
         `promise` makes the loss's term from the best target so far. `weights` weigh the goals.
         """
-        losses = self._with_stand_ins(
-            self._losses[0] if len(weights) == 1 else self._scalarised(weights)
-        )
+        losses = self._losses[0] if len(weights) == 1 else self._scalarised(weights)
         warp = Warp(losses)
         process = self._of_losses("loss", warp(losses))
         # The model's view of the results, since the lowest of noisy ones is mostly luck.
@@ -105,17 +105,10 @@ class Model:
 
     def _scalarised(self, weights: Floats) -> Floats:
         """The augmented Chebyshev distance from the ideal point, with each goal on one scale."""
-        warped = np.array([Warp(losses[self._finished])(losses) for losses in self._losses])
+        warped = np.array([Warp(losses)(losses) for losses in self._losses])
         weighted = weights[:, None] * (warped - warped.min(axis=1, keepdims=True))
         distances: Floats = weighted.max(axis=0) + AUGMENTATION * weighted.sum(axis=0)
         return distances
-
-    def _with_stand_ins(self, losses: Floats) -> Floats:
-        """The losses, with no pruned trial's better than the median result."""
-        if self._finished.all() or not self._finished.any():
-            return losses
-        typical = np.sort(losses[self._finished])[self._finished.sum() // 2]
-        return np.where(self._finished, losses, np.maximum(losses, typical))
 
     def _explored(self, process: Process, best: float) -> Process:
         """The process with nothing left to learn at points that failed or are in flight.
@@ -142,7 +135,7 @@ class Model:
         if self._failed.any():
             signs = np.where(self._failed, 1.0, -1.0)
             process = self._process("failure", self._features, signs, np.ones(len(signs)))
-            chances.append((process, partial(terms.log_chance, limit=0.0)))
+            chances.append((process, partial(terms.log_chance, limit=0.0, power=CAUTION)))
         return chances
 
     def _of_losses(self, name: str, targets: Floats) -> Process:

@@ -15,7 +15,7 @@ Kernel: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 """From squared scaled distances to correlations, and their derivatives by those distances."""
 
 # Normal priors on the logarithms of the kernel's parameters, as (mean, deviation, low, high).
-LENGTH = (math.log(0.25), 1.0, math.log(0.005), math.log(100.0))
+LENGTH = (math.log(0.35), 0.75, math.log(0.005), math.log(100.0))
 """For one axis. It grows with the root of their number, as distances do (Hvarfner et al., 2024)."""
 SIGNAL = (0.0, 1.0, math.log(0.05), math.log(100.0))
 NOISE = (math.log(1e-3), 3.0, math.log(1e-6), math.log(2.0))

@@ -23,7 +23,7 @@ from evolog.engine.strategy import (
 )
 from evolog.space import Point, Units
 from evolog.strategies.bayes.cube import Cube, Floats
-from evolog.strategies.bayes.evidence import Evidence, Record, is_finite
+from evolog.strategies.bayes.evidence import Evidence, Record, is_finite, without_blowups
 from evolog.strategies.sampling import latin_hypercube
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check_one_of, check_whole
@@ -156,15 +156,15 @@ class BayesSearch(Search):
         if isinstance(fact, Scored) and is_finite(fact.score):
             return Record(row, fact.score, fact.excesses, fact.samples)
         if isinstance(fact, Pruned) and math.isfinite(fact.loss):
-            # Only the first goal is reported, so the trial counts as the worst in the others.
-            losses = (fact.loss, *[math.inf] * (self._problem.goals - 1))
+            # Only the first goal is reported. In the others, any constant comes out as typical.
+            losses = (fact.loss, *[0.0] * (self._problem.goals - 1))
             return Record(row, Score(0.0, losses), pruned_at=fact.step)
         return Record(row)
 
     def _can_steer(self) -> bool:
-        """Whether the results differ. If not, one point is as good a guess as another."""
+        """Whether a trial has finished and another ended otherwise, so that points differ."""
         records = self._evidence.records()
-        return len({record.score for record in records if record.finished}) > 1
+        return any(r.finished for r in records) and len({r.score for r in records}) > 1
 
     def _most_promising(self, rng: Generator) -> Proposal:
         from evolog.strategies.bayes.ascent import Ascent
@@ -181,7 +181,7 @@ class BayesSearch(Search):
     def _model(self) -> "Model":
         from evolog.strategies.bayes.model import Model
 
-        records = self._evidence.records()
+        records = without_blowups(self._evidence.records())
         # Several goals are weighed anew for each ask, which makes another function to fit.
         refit = self._new_records >= REFIT_SHARE * len(records) or self._problem.goals > 1
         pending = list(self._pending.values())[-MAX_PENDING:]

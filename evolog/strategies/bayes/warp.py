@@ -6,10 +6,14 @@ from evolog.strategies.bayes.cube import Floats
 
 LARGEST = 1e150
 """Values are clipped to this, so that their differences and ratios can't overflow."""
-KNEE = 1.0
+KNEE = 2.5
 """How far above the median, in spreads, losses start to count by their logarithm."""
-WIDEST_GAP = 2.0
+WIDEST_GAP = 3.0
 """The most spreads between one target and the next. It takes the sting out of outliers."""
+WIDEST_MARGIN = 4.0
+"""A squeezed excess is clipped to this, about 27 times the typical one."""
+LEAST_SPREAD = 0.1
+"""Keeps excesses that are all but equal from being stretched into large differences."""
 
 
 class Warp:
@@ -54,7 +58,3 @@ def margins(excesses: Floats) -> tuple[Floats, float]:
     centre, spread = squeezed.mean(), squeezed.std()
     spread = max(spread, LEAST_SPREAD)
     return (squeezed - centre) / spread, float(-centre / spread)
-
-
-WIDEST_MARGIN = 4.0
-LEAST_SPREAD = 0.1
