@@ -67,6 +67,11 @@ def check_search(objective: Objective, space: Space, options: SearchOptions) -> 
     whole("trials", options.get("trials"), 0)
     if (concurrency := options.get("concurrency", 1)) != "auto":
         whole("concurrency", "None" if concurrency is None else concurrency, 1, ', or "auto"')
+    elif options.get("ordered") is True:
+        raise UsageError(
+            'With concurrency="auto", ordered=True would make the run depend on the machine. Give '
+            "the window as a number, as in ordered=16."
+        )
     for name, kind, example in (
         ("evaluator", Evaluator, "evolog.evaluators.Processes()"),
         ("pruner", Pruner, "evolog.pruners.Halving()"),

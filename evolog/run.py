@@ -182,7 +182,10 @@ class Run:
         self._has_own_tag = self._has_own_tag or tag is not None
         digest = None if self._has_own_tag else await asyncio.to_thread(fingerprint, objective)
         async with self._shell.steady:
-            posed = core.pose(core.space, core.objective.goals, core.objective.noisy, tag)
+            old = core.objective
+            posed = core.pose(core.space, old.goals, old.noisy, tag)
+            if old.tag is None and not core.ledger.asked:  # the first tag names the first epoch
+                posed = replace(posed, epoch=old.epoch)
             core.change(core.space, core.recognise(posed, digest) if digest else posed)
             core.choose_strategy(budget)
         spent = len(core.ledger.asked)

@@ -97,6 +97,13 @@ def test_going_back_to_a_tag_brings_its_scores_back(log):
     assert first.best in population(back)
 
 
+async def test_each_call_of_optimize_may_bring_its_own_tag():
+    async with evolog.open_run(None, SPACE, strategy=Random()) as run:
+        for trials, tag in enumerate("aba", 1):
+            await run.optimize(near(0), trials=trials, tag=tag)
+    assert [trial.epoch for trial in run.history.trials] == [0, 1, 0]
+
+
 def test_a_budget_spent_under_an_earlier_objective_is_pointed_out(log, caplog):
     evolog.minimize(near(2), SPACE, trials=5, log=log, tag="v1", strategy=Random())
     assert evolog.minimize(near(-2), SPACE, trials=5, log=log, tag="v2").best is None

@@ -202,6 +202,7 @@ def test_an_evaluator_of_the_users_own():
         ({"trials": -1}, "trials=-1"),
         ({"trials": 2.5}, "trials=2.5"),
         ({"concurrency": 0}, "concurrency=0"),
+        ({"concurrency": "auto", "ordered": True}, "window as a number"),
         ({"seed": "a"}, "seed='a'"),
         ({"goal": "min"}, "goal='min'"),
         ({"strategy": DE}, "must be an instance"),

@@ -30,7 +30,7 @@ def test_it_tells_the_best_the_counts_and_the_last_error():
 def test_several_goals_show_the_front_and_the_constraints():
     html = summary.as_html(run("several_goals"))
     assert "Pareto front" in html
-    assert "minimize error, maximize speed, -2 ≤ size" in html
+    assert "minimize error, maximize speed, -2 &lt;= size" in html
 
 
 def test_it_needs_no_extra(script):

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import typer
 
 from evolog.cli import reading, searching, views
-from evolog.cli.text import printable
 from evolog.errors import EvologError
+from evolog.summary import printable
 
 app = typer.Typer(
     help="Searches that survive any crash and go on exactly.",

@@ -9,7 +9,7 @@ import typer
 from evolog import past
 from evolog.cli import text
 from evolog.cli.config import log_of, own_strategies
-from evolog.engine.events import Closed
+from evolog.summary import is_closed, printable
 
 POLL_SECONDS = 0.2
 
@@ -38,11 +38,10 @@ def replay(
     while True:
         history = follower.poll()
         history = history.at(upto or history.seq)
-        events = history.ledger.events
-        for event in events[shown : history.seq]:
+        for event in history.ledger.events[shown : history.seq]:
             print(text.event_text(event, history), flush=follow)
         shown = history.seq
-        if not follow or shown == upto or isinstance(events[-1], Closed):
+        if not follow or shown == upto or is_closed(history):
             return
         time.sleep(POLL_SECONDS)
 
@@ -50,7 +49,7 @@ def replay(
 def verify(log: Log) -> None:
     """Derive every proposal again. The exit status is 0 only if all agree."""
     report = past.verify(log_of(log), strategies=own_strategies(log))
-    print(text.printable(str(report), keep="\n"))
+    print(printable(str(report), keep="\n"))
     raise typer.Exit(0 if report.ok else 1)
 
 
@@ -59,4 +58,4 @@ def fork(
 ) -> None:
     """Copy a run, even a live one, into a new file that can go on by itself."""
     past.fork(log_of(log), new, upto)
-    print(text.printable(f"Forked to {new}."))
+    print(printable(f"Forked to {new}."))

@@ -17,6 +17,7 @@ from evolog.cli.reading import Log
 from evolog.engine.history import Trial
 from evolog.errors import UsageError
 from evolog.run import Run
+from evolog.summary import printable
 
 Toml = Annotated[Path, typer.Argument(help="The search's TOML file.")]
 Id = Annotated[int, typer.Argument(help="The trial's id.")]
@@ -38,7 +39,7 @@ def run(
         history = optimize(file.objective(), **keywords)
     except KeyboardInterrupt:
         hint = f"Interrupted. Every result so far is saved. To resume: evolog run {search}"
-        print(text.printable(hint), file=sys.stderr)
+        print(printable(hint), file=sys.stderr)
         raise typer.Exit(130) from None
     print(text.run_text(history, top=5))
 

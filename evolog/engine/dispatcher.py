@@ -171,8 +171,10 @@ class Dispatcher:
         if message is None:
             self._shell.journal.check()
         else:
-            self._failures.note(self._core.settle(*message))
+            told = self._core.settle(*message)
             self._in_flight -= 1
+            if not getattr(self.objective, "expects_failures", False):
+                self._failures.note(told)
 
     def _report(self, trial: int, step: int, value: float) -> bool:
         if not self._ledger.running.get(trial) or not self._shell.journal.is_open:

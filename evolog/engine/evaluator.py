@@ -17,6 +17,7 @@ An object that serves as one may return an Outcome, and may have any of:
 - `evaluator`: the Evaluator to use when none is named;
 - `identity`: a list of the text and functions that its default tag is made from;
 - `check_space(space)`: raises a UsageError if it can't take these parameters;
+- `expects_failures`: if true, the search goes on however many of its first trials fail;
 - `warm_up()`: called once in each worker process, before the first trial's clock starts;
 - `review(history)`: called on a thread of the engine's process with what is committed, now and
   then as results come, and once more when the search ends.

@@ -180,11 +180,15 @@ class Searcher:
         if entry:
             excesses = goals.excesses(entry.metrics) if goals.constraints else ()
             return Scored(*trial, entry.score, excesses, entry.samples, entry.replaces)
-        if stands and told.status is Status.pruned and asked.trial in self._ledger.reports:
+        if stands and told.status is Status.pruned and self._reported_the_goal(asked):
             last = self._ledger.reports[asked.trial][-1]
             loss = goals.sign * last.value
             return Pruned(*trial, last.step, loss) if loss > -math.inf else Failed(*trial)
         return Failed(*trial) if stands and told.status in _FAILURES else Dropped(*trial)
+
+    def _reported_the_goal(self, asked: Asked) -> bool:
+        metric = self._ledger.objective_of(asked).goals.first
+        return asked.trial in self._ledger.reports and metric == self.objective.goals.first
 
     def _rank(self, asked: Asked, entry: Entry | None) -> None:
         before = self.best

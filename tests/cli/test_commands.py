@@ -113,7 +113,7 @@ async def test_follow_tails_a_live_run_until_it_closes(start, log):
         follower = start("-m", "evolog", "replay", log, "--follow")
         assert "opened" in follower.stdout.readline()
         await run.add({"x": 0.5}, 0.25)
-        assert any("done value=0.25" in line for line in follower.stdout)
+        assert any("done value = 0.25" in line for line in follower.stdout)
     assert (follower.wait(), follower.stdout.read().split()[-1]) == (0, "closed")
 
 
