@@ -18,17 +18,18 @@ FIRST_INSTANCE = 101
 CHECKPOINTS = (10, 20, 30, 50, 70, 100, 150, 250, 350, 500, 700, 1000)
 """The budgets, in evaluations for each dimension, at which a run is scored."""
 
-COLUMNS = ((10, 100), (10, 1000), (5, 1000), (20, 250), (20, 1000), (40, 250))
+COLUMNS = ((10, 100), (10, 1000), (5, 250), (5, 1000), (20, 100), (20, 500), (40, 100))
 
 # For each number of dimensions: the instances of each function, and the budget for each dimension.
 # The close contest gets the most runs, and the slowest library the fewest.
-DISTANT = {5: (2, 1000), 10: (2, 1000), 20: (2, 250), 40: (2, 250)}
+CLOSE = {5: (4, 1000), 10: (5, 1000), 20: (2, 500), 40: (2, 100)}
+DISTANT = {5: (2, 1000), 10: (2, 1000), 20: (2, 100), 40: (2, 100)}
 PLAN = {
-    "evolog DE": {5: (5, 1000), 10: (10, 1000), 20: (2, 1000), 40: (2, 250)},
-    "pycma IPOP": {5: (4, 1000), 10: (5, 1000), 20: (2, 1000), 40: (2, 250)},
+    "evolog DE": CLOSE,
+    "pycma IPOP": CLOSE,
     "scipy DE": DISTANT,
     "pymoo DE": DISTANT,
-    "Nevergrad DE": {dimensions: (1, budget) for dimensions, (_, budget) in DISTANT.items()},
+    "Nevergrad DE": {5: (1, 250), 10: (1, 1000), 20: (1, 100), 40: (1, 100)},
     "evolog GA": {10: (2, 1000)},
     "pymoo GA": {10: (2, 1000)},
     "DEAP GA": {10: (2, 1000)},

@@ -4,7 +4,6 @@ The mutation, the archive and the adapted rates follow JADE (Zhang and Sanderson
 in the population's eigenbasis follows Guo and Yang (2015).
 """
 
-import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
@@ -12,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from evolog.engine.strategy import Fact, Failed, Problem, Proposal, Pruned, Scored
+from evolog.engine.strategy import Problem, Proposal, Scored
 from evolog.space import Point, Units
 from evolog.strategies.de.axes import Axes, Indices, Mask, binomial, mixed_choices
 from evolog.strategies.de.model import Model, Sample
@@ -28,19 +27,20 @@ BLOCK = 64
 """A block is half a population, and at most this."""
 PBEST = 0.1
 """The share of the members from which a child's leader is drawn."""
-CANDIDATES = 8
-"""How many variations of each child the model chooses from."""
+CANDIDATES, LATER_CANDIDATES = 8, 3
+"""How many variations of each child the model chooses from, in the first round and after it."""
 STEERED = 0.5
 """The share of the children that a sharp model moves downhill."""
 BEST_DAMPING = 0.3
+"""The step from the best member is damped this much less."""
 NUDGES = 0.3
 """How many discrete parameters of a child are nudged, on average, if all are discrete."""
+JOLTS, JOLT = 0.3, 0.05
+"""With several goals: how many parameters of a child are jolted, on average, and how far."""
 MOST_ROTATED = 60
 """With more numbers than this, a population is too small to tell their correlations."""
 SLOW_TERMS = 150
 """A model with more terms than this takes milliseconds to fit."""
-MULTI_PBEST = 1.0
-MULTI_MODE = 0
 
 
 class AdaptiveRound(Round):
@@ -63,20 +63,17 @@ class AdaptiveRound(Round):
         self._problem, self._given = problem, given
         self._archive: deque[Units] = deque(maxlen=size)
         self._successes = Successes()
-        self._sample = Sample(axes, problem.goals, problem.constraints)
+        self._sample = Sample(axes, problem)
         self._rotates = 1 < axes.numbers <= MOST_ROTATED
         self.slow = self.slow or self._sample.terms > SLOW_TERMS or axes.numbers > MOST_ROTATED
-
-    def observe(self, fact: Fact) -> None:
-        if type(fact) is Failed or type(fact) is Pruned:
-            self._sample.add(self._axes.encode(fact.point), math.inf)
-        else:
-            super().observe(fact)
 
     def rates(self) -> Mapping[str, float]:
         pairs = zip(self._given, self._successes.means(), strict=True)
         rates = (mean if given is None else rate_at(given, self._age) for given, mean in pairs)
         return dict(zip(("F", "CR"), rates, strict=True))
+
+    def _learn_failure(self, point: Point) -> None:
+        self._sample.add(self._axes.encode(point), None)
 
     def _select(self, fact: Scored, row: Units) -> None:
         self._sample.add(row, fact.score.losses + fact.excesses)
@@ -95,19 +92,21 @@ class AdaptiveRound(Round):
     def _breed(self, rng: Generator, ranked: list[Member]) -> list[Proposal]:
         axes, size = self._axes, len(ranked)
         rows = axes.filled(rng, np.array([*(member.units for member in ranked), *self._archive]))
-        model = Model.of(axes, self._sample, rows[0])
+        model = self._sample.model(rows[0])
         count = min(BLOCK, size // 2)
         parents = rng.permutation(size)[:count]
         weights, crossovers = self._drawn_rates(rng, count)
         rotated = rng.random(count) < self._rotates * self._successes.rotated_share()
 
         bases = rows[parents]
-        donors = self._donors(rng, rows, size, (CANDIDATES if model else 1, count))
+        variations = 1 if model is None else LATER_CANDIDATES if self.number else CANDIDATES
+        donors = self._donors(rng, rows, size, (variations, count))
         candidates = self._crossed(rng, rows, bases, donors, weights, crossovers, rotated)
         steered = np.zeros(count, bool)
         if model:
-            candidates = self._screened(rng, model, candidates, bases)
-            if model.is_sharp:
+            candidates = self._screened(rng, model, candidates)
+            # Under noise no model is sharp, yet it knows more than any one result.
+            if model.can_descend and (model.is_sharp or self._problem.noisy):
                 steered = self._steer(rng, model, candidates[0], rows[0])
 
         rates = np.rint(100 * np.hstack([weights, crossovers])).astype(int).tolist()
@@ -130,7 +129,7 @@ class AdaptiveRound(Round):
     def _donors(self, rng: Generator, rows: Units, size: int, shape: tuple[int, int]) -> Units:
         """For each candidate: a leader, a member drawn by rank, and any other row."""
         draws = rng.random((3, *shape))
-        draws[0] *= max(2, round((PBEST if self._problem.goals == 1 else MULTI_PBEST) * size))
+        draws[0] *= max(2, round(PBEST * size))
         draws[1] = np.floor((1 - np.sqrt(1 - draws[1])) * size)
         draws[2] = draws[1] + 1 + draws[2] * (len(rows) - 1)
         return rows.take(draws.astype(np.intp), axis=0, mode="wrap")
@@ -154,12 +153,9 @@ class AdaptiveRound(Round):
         if rotated.any():
             cloud = rows[numbers] - rows[numbers].mean(axis=0)
             _, basis = np.linalg.eigh(cloud.T @ cloud)
-            turned = (steps[numbers] @ basis * mask[numbers]) @ basis.T
-            np.copyto(crossed[numbers], turned, where=rotated[:, None])
-        # A coordinate out of bounds goes halfway from its parent to the bound.
-        candidates = bases + crossed
-        if (outside := np.abs(candidates - 0.5) > 0.5).any():
-            np.copyto(candidates, (bases + (candidates > 1)) / 2, where=outside)
+            part = np.s_[:, rotated, : axes.numbers]
+            crossed[part] = (steps[part] @ basis * mask[part]) @ basis.T
+        candidates = self._bounded(rng, bases, bases + crossed)
         if axes.options.size:
             led = mixed_choices(rng, bases[choices], leader[choices], bases[choices], weights)
             mutants = mixed_choices(rng, led, plus[choices], minus[choices], weights)
@@ -169,20 +165,34 @@ class AdaptiveRound(Round):
             axes.snap(candidates)
         return np.asarray(candidates)
 
-    def _screened(self, rng: Generator, model: Model, candidates: Units, bases: Units) -> Units:
-        """Each child's variations in the model's order: feasible first, then by their losses."""
+    def _bounded(self, rng: Generator, bases: Units, candidates: Units) -> Units:
+        """A coordinate out of bounds goes halfway from its parent to the bound.
+
+        A front ends on the bounds, so there it is clipped. And as no restart renews the population
+        that covers a front, a few coordinates are jolted.
+        """
+        if self._problem.goals > 1:
+            hit = rng.random(candidates.shape) < JOLTS / self._axes.count
+            candidates[hit] += JOLT * rng.standard_cauchy(np.count_nonzero(hit))
+            return candidates.clip(0.0, 1.0)
+        if (outside := np.abs(candidates - 0.5) > 0.5).any():
+            np.copyto(candidates, (bases + (candidates > 1)) / 2, where=outside)
+        return candidates
+
+    def _screened(self, rng: Generator, model: Model, candidates: Units) -> Units:
+        """Each child's variations in the model's order: feasible first, then by their losses.
+
+        Each child weighs several goals in its own way. On a continuum only the first is needed.
+        """
         variations, count, _ = candidates.shape
         goals = self._problem.goals
         predicted = model.predict(candidates.reshape(variations * count, -1))
         losses = predicted[:goals].reshape(goals, variations, count)
         if goals > 1:
-            if MULTI_MODE == 0:
-                losses = losses * rng.exponential(size=(goals, 1, count))
-            elif MULTI_MODE == 1:
-                losses = (losses - model.predict(bases)[:goals, None]).max(axis=0, keepdims=True)
+            losses = losses * rng.exponential(size=(goals, 1, count))
         keys = [losses.sum(axis=0)]
         if len(predicted) > goals:
-            keys.append(model.violations(predicted, goals).reshape(variations, count))
+            keys.append(np.maximum(predicted[goals:], 0.0).sum(axis=0).reshape(variations, count))
         order: Indices = np.lexsort(keys, axis=0)
         return candidates[order if self._axes.discrete else order[:1], np.arange(count)]
 

@@ -1,11 +1,12 @@
 """A quadratic model of the latest results, to screen children with and to steer some of them."""
 
 import math
+from collections import deque
 from functools import cache
-from typing import Self
 
 import numpy as np
 
+from evolog.engine.strategy import Problem
 from evolog.space import Units
 from evolog.strategies.de.axes import Axes, Indices
 
@@ -13,55 +14,61 @@ MOST_COUPLED = 24
 """With more numbers than this, products of two axes cost too much to fit, and are left out."""
 MOST_TERMS = 350
 """A space that would need more terms than this has no model."""
-RESULTS_A_TERM = 2.0
+RESULTS_A_TERM, NOISY_RESULTS_A_TERM = 2, 8
 
 LEVEL = 0.3
 """Results worse than this quantile weigh ever less, so that the fit is about relative errors."""
+FAILURE = 5.0
+"""How many times as far above the best as that quantile a failure counts."""
 RIDGE = 1e-3
 """The penalty on curvature. Slopes get its square."""
-SCARCE_RIDGE = 3e-2
-"""The penalty on products of two axes, while there are fewer results than terms."""
+SCARCE, SCARCE_FACTOR = 1.1, 30
+"""With fewer results a term than this, the penalty on interactions is so many times as large."""
+SHARP = 0.5
+"""A model is sharp if its error is under this share of the results' spread."""
+REACH = 0.67
+"""The longest step along any principal direction, in radii of the sample."""
 SMALLEST_SCALE = 1e-15
+JITTER = 1e-10
+"""Added to the correlations' diagonal, since a sample may lie in a plane."""
 
 
 class Sample:
-    """The latest results: for each, its row, and its losses followed by its excesses."""
+    """The latest results: for each, its row, and its outcomes, which are losses and excesses."""
 
-    def __init__(self, axes: Axes, goals: int, constraints: int) -> None:
-        self.terms = 1 + axes.numbers + len(_pairs(axes.numbers)[0]) + int(axes.options.sum())
-        self.goals = goals
-        self._capacity = round(RESULTS_A_TERM * self.terms) if self.terms <= MOST_TERMS else 1
-        self._fewest = axes.count + 2
-        self._rows = np.empty((self._capacity, axes.count))
-        self._outcomes = np.empty((self._capacity, goals + constraints))
-        self._count = 0
+    def __init__(self, axes: Axes, problem: Problem) -> None:
+        self._axes, self._goals = axes, problem.goals
+        terms = 1 + axes.numbers + len(_pairs(axes.numbers)[0]) + int(axes.options.sum())
+        self.terms = terms if terms <= MOST_TERMS else 0
+        depth = NOISY_RESULTS_A_TERM if problem.noisy else RESULTS_A_TERM
+        self._rows: deque[Units] = deque(maxlen=depth * self.terms)
+        self._outcomes: deque[tuple[float, ...]] = deque(maxlen=depth * self.terms)
+        self._failure = (math.inf,) * (problem.goals + problem.constraints)
 
-    def add(self, row: Units, outcome: tuple[float, ...] | float) -> None:
-        """Take in a result in place of the oldest. A failure's outcome is infinite."""
-        place = self._count % self._capacity
-        self._rows[place], self._outcomes[place] = row, outcome
-        self._count += 1
+    def add(self, row: Units, outcomes: tuple[float, ...] | None) -> None:
+        """Take in a result in place of the oldest. A failure has no outcomes."""
+        self._rows.append(row)
+        self._outcomes.append(outcomes or self._failure)
 
-    def data(self) -> tuple[Units, Units] | None:
-        """The rows and their finite outcomes, if there are enough to fit.
+    def model(self, centre: Units) -> "Model | None":
+        """The model around the best member, if there are enough results to fit one.
 
-        An infinite outcome counts as the worst finite one. A constraint that all keep is left out.
+        A constraint that all results keep is left out. Only a lone outcome may be infinite: among
+        several, that counts as the worst finite one.
         """
-        count = min(self._count, self._capacity)
-        rows, outcomes = self._rows[:count], self._outcomes[:count]
-        if count < self._fewest:
+        if len(self._rows) < self._axes.count + 2:
             return None
-        if not (finite := np.isfinite(outcomes)).all():
-            if not finite.any(axis=0).all():
-                return None
-            low = outcomes.min(axis=0, where=finite, initial=np.inf)
-            outcomes = outcomes.clip(low, outcomes.max(axis=0, where=finite, initial=-np.inf))
-        if outcomes.shape[1] > self.goals:
-            binding = outcomes.max(axis=0) > 0
-            binding[: self.goals] = True
-            outcomes = outcomes[:, binding]
-        # A quarter of the difference between two floats can be added to another with no overflow.
-        return rows, outcomes / 4
+        outcomes = np.array([*zip(*self._outcomes, strict=True)])
+        finite = np.isfinite(outcomes)
+        if not finite.any(axis=1).all():
+            return None
+        if len(outcomes) > 1:
+            low = outcomes.min(axis=1, keepdims=True, where=finite, initial=np.inf)
+            high = outcomes.max(axis=1, keepdims=True, where=finite, initial=-np.inf)
+            binding = (high[:, 0] > 0) | (np.arange(len(high)) < self._goals)
+            outcomes = outcomes.clip(low, high)[binding]
+        # Divided by 8, two differences of floats can be added with no overflow.
+        return Model(self._axes, centre, np.array(self._rows), outcomes / 8)
 
 
 class Model:
@@ -72,120 +79,110 @@ class Model:
     """
 
     def __init__(self, axes: Axes, centre: Units, rows: Units, outcomes: Units) -> None:
+        """`outcomes` has a row for each outcome, and a column for each of `rows`."""
         self._axes, self._centre = axes, centre[: axes.numbers]
-        self._pairs = _pairs(axes.numbers)
-        self._choice = (
-            np.repeat(np.arange(len(axes.options)), axes.options) if axes.options.size else None
-        )
-        self._floor = outcomes.min(axis=0)
-        self._unit, weights, targets = _weighed(outcomes - self._floor)
         if axes.conditional:
             rows = np.where(np.isnan(rows), centre, rows)
-        self._whiten((rows[:, : axes.numbers] - self._centre) * weights[:, None], weights)
-        self._fit(self._terms(rows) * weights, targets, weights)
+        lowest = outcomes.min(axis=1, keepdims=True)
+        unit, weights, targets = _weighed(outcomes - lowest)
+        self._whiten((rows[:, : axes.numbers] - self._centre).T * weights, weights @ weights)
+        terms = self._terms(rows)
+        terms *= weights
+        coefficients = self._fit(terms, targets, weights)
 
-    @classmethod
-    def of(cls, axes: Axes, sample: Sample, centre: Units) -> Self | None:
-        """The model of a sample around the best member, if the sample allows one."""
-        data = sample.data()
-        return None if data is None else cls(axes, centre, *data)
+        count, (first, second) = axes.numbers, _pairs(axes.numbers)
+        self._offsets = coefficients[:, :1]
+        if len(outcomes) > 1:
+            self._offsets = self._offsets + lowest / unit  # An excess counts from 0.
+        self._slopes = coefficients[:, 1 : 1 + count]
+        self._products = np.zeros((len(outcomes), count, count))
+        self._products[:, first, second] = coefficients[:, 1 + count : 1 + count + len(first)]
+        self._effects = coefficients[:, 1 + count + len(first) :]
+        self.can_descend = len(outcomes) == 1 and count > 0
 
     def predict(self, rows: Units) -> Units:
-        """A row for each outcome and a column for each of these rows, in the outcome's own unit."""
-        return self._coefficients.T @ self._terms(rows)
-
-    def violations(self, predicted: Units, goals: int) -> Units:
-        """How far each prediction oversteps the constraints."""
-        excesses = predicted[goals:] + (self._floor / self._unit)[goals:, None]
-        return np.asarray(np.maximum(excesses, 0.0).sum(axis=0))
+        """A row for each outcome, in a unit of its own, and a column for each of these rows."""
+        whitened = self._whitened(rows)
+        curved = np.einsum("oar,ar->or", self._products @ whitened, whitened)
+        predicted: Units = self._offsets + self._slopes @ whitened + curved
+        return predicted + self._effects @ self._chosen(rows) if self._effects.size else predicted
 
     def descend(self, numbers: Units, damping: Units) -> Units:
-        """Move each row by a damped Newton step on the only outcome, by at most the cloud's radius.
+        """Move each row by a damped Newton step on the only outcome, within the model's reach.
 
         The damping is in units of the model's error. So rows gather where the model is sure that
         it matters, as across a valley, and stay apart where it isn't, as along it.
         """
-        count = len(self._centre)
-        slopes, products = np.split(
-            self._coefficients[1 : 1 + count + len(self._pairs[0]), 0], [count]
-        )
-        hessian = np.zeros((count, count))
-        hessian[self._pairs] = products
-        hessian = hessian + hessian.T
+        hessian = self._products[0] + self._products[0].T
         curvatures, directions = np.linalg.eigh(hessian)
         curvatures = np.maximum(curvatures, 0.0)
-        gradients = ((numbers - self._centre) @ self._to_round.T @ hessian + slopes) @ directions
-        least = (np.abs(gradients) / (REACH * math.sqrt(count)) - curvatures).max(axis=1)
+        gradients = (self._whitened(numbers).T @ hessian + self._slopes) @ directions
+        reach = REACH * math.sqrt(len(hessian))
+        least = (np.abs(gradients) / reach - curvatures).max(axis=1)
         damping = np.maximum(damping * self._error + SMALLEST_SCALE, least)
         steps = gradients / (curvatures + damping[:, None])
-        return np.asarray(numbers - steps @ (self._from_round @ directions).T)
+        return np.asarray(numbers - steps @ (self._colouring @ directions).T)
 
-    def _whiten(self, offsets: Units, weights: Units) -> None:
-        covariance = offsets.T @ offsets / (weights @ weights)
+    def _whiten(self, offsets: Units, mass: float) -> None:
+        covariance = offsets @ offsets.T / mass
         variances = covariance.diagonal() + SMALLEST_SCALE**2
         if self._axes.discrete:
-            variances = variances + (self._axes.rungs(self._centre) / 4) ** 2
+            variances += (self._axes.rungs(self._centre) / 4) ** 2
         if len(variances) > MOST_COUPLED:
             covariance[:] = 0.0
-        np.fill_diagonal(covariance, variances * (1 + JITTER))
-        self._from_round = np.linalg.cholesky(covariance)
-        self._to_round = np.linalg.inv(self._from_round)
+        covariance.flat[:: len(variances) + 1] = variances * (1 + JITTER)
+        self._colouring = np.linalg.cholesky(covariance)
+        self._whitening = np.linalg.inv(self._colouring)
+
+    def _whitened(self, rows: Units) -> Units:
+        return np.asarray(self._whitening @ (rows[:, : len(self._centre)] - self._centre).T)
+
+    def _chosen(self, rows: Units) -> Units:
+        """A row for each value of each choice, with 1 in the columns of the rows that have it."""
+        options = self._axes.options
+        values = np.minimum((rows[:, len(self._centre) :] * options).astype(np.intp), options - 1)
+        chosen = np.zeros((options.sum(), len(rows)))
+        chosen[(values + options.cumsum() - options).T, np.arange(len(rows))] = 1.0
+        return chosen
 
     def _terms(self, rows: Units) -> Units:
-        """A row for each term, and a column for each of these rows."""
-        count, (first, second) = len(self._centre), self._pairs
-        terms = np.empty((1 + count + len(first), len(rows)))
-        terms[0] = 1.0
-        round_ = np.matmul(
-            self._to_round, (rows[:, :count] - self._centre).T, out=terms[1 : count + 1]
-        )
-        np.multiply(round_.take(first, axis=0), round_.take(second, axis=0), out=terms[count + 1 :])
-        if self._choice is None:
-            return terms
-        options = self._axes.options
-        taken = np.minimum((rows[:, count:] * options).astype(np.intp), options - 1)
-        taken += np.cumsum(options) - options
-        return np.vstack([terms, taken.T[self._choice] == np.arange(len(self._choice))[:, None]])
+        whitened, (first, second) = self._whitened(rows), _pairs(len(self._centre))
+        products = whitened.take(first, axis=0)
+        products *= whitened.take(second, axis=0)
+        chosen = [self._chosen(rows)] if self._axes.options.size else []
+        return np.concatenate([np.ones((1, len(rows))), whitened, products, *chosen])
 
-    def _fit(self, terms: Units, targets: Units, weights: Units) -> None:
-        """`terms` and `targets` come weighted."""
+    def _fit(self, terms: Units, targets: Units, weights: Units) -> Units:
+        """The coefficients for each outcome. `terms` and `targets` come weighted."""
         (size, results), count = terms.shape, len(self._centre)
         mass = weights @ weights
         ridge = np.full(size, RIDGE * mass / results)
         ridge[: count + 1] *= RIDGE
-        if results < 1.1 * size:
-            ridge[2 * count + 1 :] *= SCARCE_RIDGE / RIDGE
+        if results < SCARCE * size:
+            ridge[2 * count + 1 :] *= SCARCE_FACTOR
         gram = terms @ terms.T
         gram.flat[:: size + 1] += ridge
-        self._coefficients = np.linalg.solve(gram, terms @ targets)
-        target = targets[:, 0]
-        misses = self._coefficients[:, 0] @ terms - target
-        freedom = max(1 - size / results, 0.1)
-        self._error = math.sqrt(misses @ misses / mass / freedom)
-        spread = target - weights * (weights @ target / mass)
-        self.is_sharp = (
-            targets.shape[1] == 1
-            and count > 0
-            and self._error**2 < SHARP**2 * (spread @ spread) / mass
-        )
-        """Whether there is one outcome, and the model explains enough of it to `descend` on."""
+        coefficients = np.linalg.solve(gram, terms @ targets.T).T
+
+        misses = coefficients[0] @ terms - targets[0]
+        spread = targets[0] - weights * (weights @ targets[0] / mass)
+        self._error = math.sqrt(misses @ misses / mass / max(1 - size / results, 0.1))
+        self.is_sharp = self._error < SHARP * math.sqrt(spread @ spread / mass)
+        return np.asarray(coefficients)
 
 
-REACH = 0.67
-SHARP = 0.5
-JITTER = 1e-10
-
-
-def _weighed(heights: Units) -> tuple[Units, Units, Units]:
+def _weighed(heights: Units) -> tuple[Units | float, Units, Units]:
     """Each outcome's unit, each result's weight, and the weighted heights in those units."""
-    if heights.shape[1] > 1:
-        unit = heights.max(axis=0)
+    if len(heights) > 1:
+        unit = heights.max(axis=1, keepdims=True)
         unit[unit == 0] = 1.0
-        return unit, np.ones(len(heights)), heights / unit
-    ordered = np.sort(heights[:, 0])
-    level = ordered[int(LEVEL * len(ordered))] or ordered[-1] or 1.0
-    weights = level / (level + heights[:, 0])
-    return np.array([level]), weights, (1 - weights)[:, None]
+        return unit, np.ones(heights.shape[1]), heights / unit
+    ordered = np.sort(heights[0])
+    finite = ordered[: ordered.searchsorted(np.inf)]
+    level = float(finite[int(LEVEL * len(finite))] or finite[-1] or 1.0)
+    weights = level / (level + heights[0])
+    weights[heights[0] == np.inf] = 1 / (1 + FAILURE)
+    return level, weights, 1 - weights[None]
 
 
 @cache

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from evolog.engine.strategy import Fact, Problem, Proposal, Scored, Search, Started
-from evolog.space import Units
+from evolog.engine.strategy import Fact, Failed, Problem, Proposal, Pruned, Scored, Search, Started
+from evolog.space import Point, Units
 from evolog.strategies.de.axes import Axes
 from evolog.strategies.population import Member, Population
 from evolog.strategies.sampling import latin_hypercube
@@ -56,6 +56,8 @@ class Round(Search):
             self._sown += fact.memo is None and fact.replaces is None
             self._results += 1
             self._select(fact, self._axes.encode(fact.point))
+        elif type(fact) is Failed or type(fact) is Pruned:
+            self._learn_failure(fact.point)
 
     def population(self) -> Sequence[int]:
         return [member.trial for member in self.members.ranked()]
@@ -75,6 +77,9 @@ class Round(Search):
     @abstractmethod
     def _select(self, fact: Scored, row: Units) -> None:
         """Let a result compete for a place."""
+
+    def _learn_failure(self, point: Point) -> None:
+        """Note a point that gave no result. It never becomes a member."""
 
     def _seeds(self, rng: Generator, count: int) -> Units:
         """A Latin hypercube, after some rows near the leads if there are any."""
