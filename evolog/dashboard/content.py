@@ -13,6 +13,7 @@ from evolog.summary import brief, printable
 
 MAX_PARAMETER_COLUMNS = 30
 MAX_METRIC_COLUMNS = 12
+MAX_DETAILS = 100
 METRICS_FROM = 200
 """The table's metrics are those of this many first and last trials."""
 
@@ -91,7 +92,8 @@ class Table:
         cells |= {"value": trial.value, "error": summary.last_line(trial.error)}
         cells["seconds"] = trial.duration and float(f"{trial.duration:.3g}")
         point = self._scene.ledger.asked[id].point
-        lines = [f"{name} = {x}" for part in (point, trial.metrics) for name, x in part.items()]
+        pairs = [*islice(point.items(), MAX_DETAILS), *islice(trial.metrics.items(), MAX_DETAILS)]
+        lines = [f"{name} = {x if isinstance(x, float) else brief(x)}" for name, x in pairs]
         return {
             "id": id,
             "status": trial.status,

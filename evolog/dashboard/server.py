@@ -1,5 +1,6 @@
 """The live page's server. It only reads the run, and only when a page asks."""
 
+import gc
 import os
 import socket
 import threading
@@ -28,6 +29,8 @@ LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 TRACE_SECONDS = 0.1
 """How long one poll may spend on rebuilding the strategy, which other requests wait for."""
 ROWS_PER_PAGE = 25
+FRAMES = {"population": 24, "posterior": 1}
+"""Few enough to keep up with the slider, which is itself the posterior's animation."""
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -70,8 +73,8 @@ class Views:
     def chart(self, query: Query) -> dict[str, Any]:
         """One chart's specification."""
         scene, options = self._at(query.seq), dict[str, Any]()
-        if query.name == "posterior":
-            options["frames"] = 1  # the slider is its animation
+        if query.name in FRAMES:
+            options["frames"] = FRAMES[query.name]
         if query.name == "landscape" and {query.across, query.up} <= set(scene.space or ()):
             options["params"] = [query.across, query.up]
         return plots.named(query.name)(scene, **options).to_dict()
@@ -137,6 +140,7 @@ def serve(
         ) from None
     with listener:
         config = uvicorn.Config(application(log, host, strategies), log_level="warning")
+        gc.freeze()  # the run's events live as long as the server, so don't pause to scan them
         announce(f"http://{_in_url(host)}:{listener.getsockname()[1]}/")
         uvicorn.Server(config).run([listener])
 

@@ -9,13 +9,14 @@ import os
 from collections.abc import Callable
 
 from evolog.errors import UsageError
-from evolog.plots.animations import population, posterior
+from evolog.plots.belief import posterior
 from evolog.plots.chart import Chart
 from evolog.plots.effects import importance
 from evolog.plots.front import pareto
 from evolog.plots.over_space import landscape, parallel, slices
 from evolog.plots.over_time import curves, progress, schedules
 from evolog.plots.slots import timeline
+from evolog.plots.swarm import population
 
 __all__ = [
     "Chart",

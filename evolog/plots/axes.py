@@ -146,8 +146,7 @@ class Scores:
         """The same as a colour, darkest where it is best."""
         scale = {"domain": [self.low, self.high], "scheme": "viridis", "reverse": sign < 0}
         scale |= {"clamp": True, "type": "log" if self.log else "linear"}
-        legend = {**self._ticks(4), "gradientOpacity": 1}
-        return number(field, self.title, scale=scale, legend=legend)
+        return number(field, self.title, scale=scale, legend=self._ticks(4))
 
     def _ticks(self, n: int) -> Spec:
         if self.log:
@@ -183,8 +182,17 @@ def whole(field: str, title: str, low: float, high: float) -> Spec:
 def keyed(colours: dict[str, str]) -> Spec:
     """The colour for a field `key` that holds positions in this dict of colours by label."""
     scale = {"domain": list(range(len(colours))), "range": list(colours.values())}
-    legend = labelled([brief(label) for label in colours])
-    return {"field": "key", "type": "nominal", "title": None, "scale": scale, "legend": legend}
+    guide = labelled([brief(label) for label in colours])
+    return {"field": "key", "type": "nominal", "title": None, "scale": scale, "legend": guide}
+
+
+def legend(series: dict[str, list[Spec]], colours: dict[str, str]) -> Spec:
+    """The colour encoding for the series that have rows. It gives each row its `key`."""
+    present = [name for name in series if series[name]]
+    for key, name in enumerate(present):
+        for row in series[name]:
+            row["key"] = key
+    return keyed({name: colours[name] for name in present})
 
 
 def labelled(labels: Sequence[str]) -> Spec:

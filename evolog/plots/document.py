@@ -57,4 +57,4 @@ def vega() -> str:
     require("plots", "vl_convert")
     import vl_convert
 
-    return vl_convert.javascript_bundle()
+    return vl_convert.javascript_bundle()  # type: ignore[call-arg]  # its stub lacks the default

@@ -15,6 +15,8 @@ from evolog.summary import brief
 
 NO_SCORE = "No trial of this epoch has a score yet."
 MAX_DOTS = 600
+MAX_SLICE_DOTS = 3000
+"""For all panels together."""
 MAX_LINES = 250
 MAX_SLICES = 12
 MAX_RAILS = 10
@@ -25,6 +27,7 @@ NEIGHBOURS = 4
 INACTIVE = -0.08
 """Where a line passes the rail of a parameter that its trial lacks."""
 
+DARK = "#12395f"
 BEST_RING = {"type": "point", "size": 170, "strokeWidth": 2.5, "color": chart.ORANGE, "opacity": 1}
 
 
@@ -77,10 +80,10 @@ def slices(
     if epoch is None:
         return note("Slices", NO_SCORE)
     scores = Scores(epoch.objective.goals.first, epoch.values, log)
-    ids = epoch.results.ids[epoch.shown(MAX_DOTS)]
+    ids = epoch.results.ids[epoch.shown(min(MAX_DOTS, MAX_SLICE_DOTS // len(each)))]
     y, heights, tips = scores.channel("y"), scores.places(scene.values[ids]), scene.tips(ids)
     colour = number(
-        "id", "trial", scale={"range": [chart.PALE_BLUE, "#12395f"]}, legend={"format": ",d"}
+        "id", "trial", scale={"range": [chart.PALE_BLUE, DARK]}, legend={"format": ",d"}
     )
     colour["legend"] = colour["legend"] if len(ids) > 1 else None
     dot, plots = {"type": "circle", "size": 22, "opacity": 0.8}, []
@@ -105,10 +108,11 @@ def parallel(
     values = scene.values[ids]
     shares = [*(axis.share(axis.places(scene, ids)) for axis in each), scores.share(values)]
     heights = np.nan_to_num(shares, nan=INACTIVE).round(4).T.tolist()
-    trials = zip(ids.tolist(), heights, scores.places(values), scene.tips(ids), strict=True)
+    losses = epoch.objective.goals.sign * values
+    ranks = np.searchsorted(losses[::-1], losses).tolist()
     lines = [
-        {"x": rail, "y": height, "id": id, "score": score, "tip": tip}
-        for id, line, score, tip in trials
+        {"x": rail, "y": height, "id": id, "rank": rank, "tip": tip}
+        for id, line, rank, tip in zip(ids.tolist(), heights, ranks, scene.tips(ids), strict=True)
         for rail, height in enumerate(line)
     ]
     names = [*(brief(axis.name) for axis in each), scores.title]
@@ -117,8 +121,9 @@ def parallel(
     x_axis |= {"labelOverlap": False, "labelAngle": -30, "labelPadding": 6, **labelled(names)}
     x = number("x", scale={"domain": [0, len(each)], "nice": False}, axis=x_axis)
     y = number("y", scale={"domain": [INACTIVE, 1.04], "nice": False}, axis=None)
-    colour = scores.colour("score", epoch.objective.goals.sign)
-    ticks = [tick for rail, axis in enumerate([*each, scores]) for tick in _ticks(rail, axis)]
+    colour = number("rank", scale={"range": [DARK, chart.PALE_BLUE]}, legend=None)
+    ticks = [tick for rail, axis in enumerate(each) for tick in _ticks(rail, axis)]
+    ticks += _ticks(len(each), scores)
     text = {"type": "text", "align": "left", "dx": 4, "fontSize": 10, "limit": 70}
     halo = {**text, "stroke": "white", "strokeWidth": 3, "strokeJoin": "round"}
     line = {"type": "line", "strokeWidth": 1, "opacity": 0.45}

@@ -11,7 +11,7 @@ from evolog.engine.ledger import count
 from evolog.engine.outcome import Status
 from evolog.engine.strategy import Strategy
 from evolog.plots import chart
-from evolog.plots.axes import Scores, keyed, whole
+from evolog.plots.axes import Scores, legend, whole
 from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
 from evolog.plots.scene import Array, Scene, thin
 from evolog.summary import FAILURES, brief, last_line
@@ -61,7 +61,7 @@ def progress(
         UNRANKED: unranked,
         FAILED: _failures(scene),
     }
-    colour = _legend(series, COLOURS)
+    colour = legend(series, COLOURS)
     x, y = whole("x", "trial", 0, len(scene.trials) - 1), scores.channel("y")
     dot = {"type": "circle", "size": 34 if len(dots) < 300 else 14, "opacity": 0.6}
     area = {"type": "area", "opacity": 0.6, "interpolate": "step-after"}
@@ -110,7 +110,7 @@ def curves(history: History, *, log: bool | None = None) -> Chart:
         is_best = scene.best and scene.best.id == id
         series["best" if is_best else status if status in colours else "other"] += line
         ends += line[-1:]
-    colour = _legend(series, colours)
+    colour = legend(series, colours)
     steps = [report.step for curve in reports.values() for report in curve]
     x, y = whole("x", "step", min(steps), max(steps)), scores.channel("y")
     others = [row for name, part in series.items() if name != "best" for row in part]
@@ -136,7 +136,7 @@ def schedules(history: History, *, strategies: Iterable[type[Strategy]] = ()) ->
                 series.setdefault(name, []).append(row | {"tip": f"{brief(name)} {brief(rate)}"})
     if not series:
         return note("Schedules", "The strategy shows no rates.")
-    colour = _legend(series, dict(zip(series, cycle(chart.PALETTE))))
+    colour = legend(series, dict(zip(series, cycle(chart.PALETTE))))
     x = whole("x", "trial", 0, len(scene.trials) - 1)
     every = [row for line in series.values() for row in line]
     lines = layer(
@@ -165,7 +165,7 @@ def _comparison(scenes: dict[str, Scene], log: bool | None) -> Chart:
         [row for line in series.values() for row in line],
         x=whole("x", "trial", 0, max(len(scene.trials) for scene in scenes.values()) - 1),
         y=scores.channel("y"),
-        color=_legend(series, dict(zip(series, cycle(chart.PALETTE)))),
+        color=legend(series, dict(zip(series, cycle(chart.PALETTE)))),
         detail=STRETCH,
     )
     return Chart("Progress", "The best so far in each run.", plot(lines))
@@ -174,15 +174,6 @@ def _comparison(scenes: dict[str, Scene], log: bool | None) -> Chart:
 def _metric(scenes: Iterable[Scene]) -> str:
     names = (epoch.objective.goals.first for scene in scenes for epoch in scene.epochs.values())
     return ", ".join(dict.fromkeys(names))
-
-
-def _legend(series: dict[str, list[Spec]], colours: dict[str, str]) -> Spec:
-    """The colour encoding for the series that have rows. It gives each row its `key`."""
-    present = [name for name in series if series[name]]
-    for key, name in enumerate(present):
-        for row in series[name]:
-            row["key"] = key
-    return keyed({name: colours[name] for name in present})
 
 
 def _dots(scene: Scene, scores: Scores) -> tuple[list[Spec], list[Spec]]:

@@ -93,10 +93,13 @@ def _attempts(scene: Scene) -> list[Attempt]:
     attempts: list[Attempt] = []
     for asked, told, status in zip(ledger.asked, ledger.told, scene.statuses, strict=False):
         end = told if told and told.seq <= seq else ledger.events[seq - 1]
+        if asked.outside or end.seq < cuts[bisect_left(cuts, asked.seq)]:
+            attempts.append((asked.trial, asked, end, status))
+            continue
         retries = [e for e in ledger.retries.get(asked.trial, ()) if e.seq <= seq]
         for start, until in pairwise([asked, *retries, end]):
             cut = cuts[bisect_left(cuts, start.seq)]
-            if cut <= until.seq and not asked.outside and (cut < until.seq or until is not told):
+            if cut < until.seq or (cut == until.seq and until is not told):
                 attempts.append((asked.trial, start, ledger.events[cut - 1], "interrupted"))
             else:
                 attempts.append((asked.trial, start, until, status))
@@ -108,7 +111,7 @@ def _bars(attempts: list[Attempt], starts: Array, ends: Array, x: Spec) -> tuple
     present = [state for state in COLOURS if any(state == attempt[3] for attempt in attempts)]
     busy: list[tuple[int, int]] = []
     free: list[int] = []
-    bars = []
+    bars: list[Spec] = []
     for row in sorted(range(len(attempts)), key=lambda row: attempts[row][1].seq):
         trial, start, end, state = attempts[row]
         while busy and busy[0][0] < start.seq:
@@ -121,7 +124,7 @@ def _bars(attempts: list[Attempt], starts: Array, ends: Array, x: Spec) -> tuple
     y = {"field": "y", "type": "ordinal", "title": "slot"}
     bar = {"type": "bar", "stroke": "white", "strokeWidth": 0.5 if len(bars) < 400 else 0}
     cross = {"type": "point", "shape": "diamond", "filled": True, "size": 45, "opacity": 1}
-    failed = [{**b, "x": b["x2"]} for b in bars if present[int(b["key"])] in FAILURES]
+    failed = [{**b, "x": b["x2"]} for b in bars if present[b["key"]] in FAILURES]
     layers = [
         layer(bar, bars, x=x, x2={"field": "x2"}, y=y, color=colour),
         layer(cross, failed, x=x, y=y, color=colour),  # a failure can be too quick for a bar
@@ -131,7 +134,7 @@ def _bars(attempts: list[Attempt], starts: Array, ends: Array, x: Spec) -> tuple
 
 def _load(attempts: list[Attempt], starts: Array, ends: Array, x: Spec) -> tuple[list[Spec], int]:
     """The mean number in flight in each stretch of time."""
-    edges = np.linspace(*x["scale"]["domain"], BINS + 1)
+    edges = np.linspace(0, x["scale"]["domain"][1], BINS + 1)
 
     def time_since(moments: Array) -> Array:
         moments = np.sort(moments)

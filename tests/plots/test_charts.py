@@ -216,7 +216,9 @@ def test_the_posterior_steps_through_the_run():
     mean = [row for row in drawn(chart, "line", "mean") if row["frame"] == chart.frames - 1]
     model = posterior(history, [{"x": row["x"]} for row in mean])
     assert [row["y"] for row in mean] == pytest.approx(model.mean.tolist())
-    assert all(row["low"] <= row["y"] <= row["high"] for row in mean)
+    band = drawn(chart, "area", "95% band")[-len(mean) :]
+    assert [row["y"] for row in band] == pytest.approx(model.low.tolist())
+    assert [row["high"] for row in band] == pytest.approx(model.high.tolist())
     nexts = [row["x"] for row in layers(chart, "rule")[0]["data"]["values"]]
     assert nexts == [*(t.params["x"] for t in history.trials[1 - chart.frames :]), model.next["x"]]
     results = [row["frame"] for row in drawn(chart, "circle")]

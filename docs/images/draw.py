@@ -1,0 +1,76 @@
+"""Make population.gif and dashboard.png again. In a clone: python -m docs.images.draw"""
+
+import asyncio
+import math
+import random
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+import evolog
+from benchmarks.browser import chromium, dashboard
+from evolog import Choice, Float, Int, plots
+from evolog.strategies import DE, GA
+from evolog.testing import simulate
+
+HERE = Path(__file__).parent
+
+NETWORK = {
+    "lr": Float(1e-5, 0.1, log=True),
+    "dropout": Float(0, 0.8),
+    "units": Int(8, 512, log=True),
+    "activation": Choice(["relu", "tanh", "gelu"]),
+    "decay": Float(1e-6, 0.1, log=True),
+    "layers": Int(1, 6),
+}
+
+
+def himmelblau(params):
+    x, y = params["x"], params["y"]
+    return (x**2 + y - 11) ** 2 + (x + y**2 - 7) ** 2
+
+
+async def made_up_loss(params, trial):
+    luck = random.Random(trial.seed)
+    await asyncio.sleep(luck.uniform(0.01, 0.05))
+    if params["lr"] > 0.02:
+        raise FloatingPointError("the loss diverged")
+    return (
+        0.03 * (math.log10(params["lr"]) + 3) ** 2
+        + 0.4 * (params["dropout"] - 0.25) ** 2
+        + 0.01 * (math.log2(params["units"]) - 7) ** 2
+        + 0.01 * (math.log10(params["decay"]) + 4) ** 2
+        + 0.02 * abs(params["layers"] - 3)
+        + {"relu": 0.22, "tanh": 0.3, "gelu": 0.2}[params["activation"]]
+        + luck.uniform(0, 0.02)
+    )
+
+
+def animation():
+    strategy = DE(variant="rand/1/bin", F=0.7, CR=0.6, population=30)
+    history = simulate(strategy, himmelblau, dict.fromkeys("xy", Float(-6, 6)), trials=1800)
+    plots.population(history, function=himmelblau, frames=30).save(HERE / "population.gif")
+
+
+def screenshot():
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        log = Path(folder, "tuning.db")
+        options = {"strategy": GA(population=30), "seed": 0, "concurrency": 8, "ordered": True}
+        history = evolog.minimize(made_up_loss, NETWORK, trials=400, log=log, **options)
+        page, seq = browser.new_page(viewport={"width": 1200, "height": 1090}), history.seq // 3
+        with dashboard(log) as address:
+            page.goto(address)
+            page.wait_for_selector("#chart-population canvas")
+            page.wait_for_load_state("networkidle")
+            page.locator("#slider").fill(str(seq))
+            page.locator("#slider").blur()
+            for part in ("facts", "chart-progress", "chart-population"):
+                page.wait_for_selector(f'#{part}[data-seq="{seq}"]')
+            page.screenshot(path=HERE / "dashboard.png")
+    Image.open(HERE / "dashboard.png").quantize().save(HERE / "dashboard.png", optimize=True)
+
+
+if __name__ == "__main__":
+    animation()
+    screenshot()

@@ -1,0 +1,144 @@
+"""The chart of what Bayes believed, step by step."""
+
+import math
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evolog.engine.history import History
+from evolog.options import whole
+from evolog.plots import chart
+from evolog.plots.animation import FRAMES, Function, captions, evaluate, paced
+from evolog.plots.axes import Axis, Scores, axes, legend, number
+from evolog.plots.chart import Chart, Spec, by_frame, layer, note, plot, rows
+from evolog.plots.scene import Scene
+from evolog.space import Point
+
+if TYPE_CHECKING:
+    from evolog.posterior import Posterior
+
+CURVE_POINTS, TRUE_CURVE_POINTS = 200, 600
+
+MEAN, BAND, RESULTS = "mean", "95% band", "results"
+ACQUISITION, NEXT, TRUTH = "acquisition", "next point", "true function"
+COLOURS = {
+    MEAN: chart.BLUE,
+    BAND: chart.PALE_BLUE,
+    RESULTS: chart.INK,
+    ACQUISITION: chart.GREEN,
+    NEXT: chart.ORANGE,
+    TRUTH: chart.MUTED,
+}
+
+Series = dict[str, list[Spec]]
+
+
+def posterior(
+    history: History,
+    param: str | None = None,
+    *,
+    function: Function | None = None,
+    frames: int = FRAMES,
+) -> Chart:
+    """Bayes's model step by step: its mean and 95% band, the acquisition and the next point.
+
+    It runs along one parameter, with any others as in the best trial. Given the objective as
+    `function`, it draws the true curve too.
+    """
+    scene = Scene.of(history)
+    epoch, space, frames = scene.current, scene.space, whole("frames", frames, 1) or FRAMES
+    if not (scene.strategy and scene.strategy.name == "bayes"):
+        return note("Posterior", "Only the Bayes strategy has a posterior.", frames=1)
+    if epoch is None or space is None or not (ids := _inside(scene)):
+        return note("Posterior", "No trial of this epoch has a score yet.", frames=1)
+    through = scene.ledger.asked[scene.best.id if scene.best else ids[-1]].point
+    varying = sorted(through, key=lambda name: -(space[name].size or np.inf))
+    (axis,) = axes(scene, [param or varying[0]], 1)
+    places, points = _line(scene, axis, through, CURVE_POINTS)
+    steps = _steps(scene, points, frames)
+    series: Series = {name: [] for name in COLOURS}
+    texts = []
+    for frame, step in enumerate(steps):
+        known = np.array([id for id in ids if scene.ledger.result(id, step.seq)], int)
+        texts.append(f"after {len(known)} result{'s' * (len(known) != 1)}")
+        offered = space.point(step.next).get(axis.name) if step.next else None
+        shares = step.acquisition / (step.acquisition.max() or 1)
+        columns: dict[str, Spec] = {
+            MEAN: {"x": places, "y": step.mean.tolist()},
+            BAND: {"x": places, "y": step.low.tolist(), "high": step.high.tolist()},
+            RESULTS: {"x": axis.places(scene, known), "y": scene.values[known].tolist()}
+            | {"tip": scene.tips(known)},
+            ACQUISITION: {"x": places, "y": shares.round(4).tolist()},
+            NEXT: {"x": [axis.place(offered)]},
+        }
+        for name, each in columns.items():
+            series[name] += rows(**each, frame=repeat(frame))
+    if function:
+        places, points = _line(scene, axis, through, TRUE_CURVE_POINTS)
+        values = [evaluate(scene, function, params) for params in points]
+        series[TRUTH] = rows(x=places, y=[y if math.isfinite(y) else None for y in values])
+    scores = _scale(epoch.objective.goals.first, series)
+    cut = " along one parameter, through the best trial" * (len(space) > 1)
+    body = _layout(axis, scores, series, captions(texts))
+    return Chart("Posterior", f"The Gaussian process{cut}.", body, len(steps))
+
+
+def _inside(scene: Scene) -> list[int]:
+    """The current epoch's trials that lie in the current space and have a finite value."""
+    epoch, asked = scene.epochs[scene.epoch], scene.ledger.asked
+    space = scene.ledger.space(epoch.objective)
+    ids = epoch.results.ids[np.isfinite(epoch.values)].tolist()
+    return [id for id in ids if space.holds(asked[id].point)]
+
+
+def _line(scene: Scene, axis: Axis, through: Point, n: int) -> tuple[list[Any], list[Spec]]:
+    """The places and parameters of up to `n` points along an axis."""
+    space = scene.ledger.space(scene.epochs[scene.epoch].objective)
+    coordinates = dict.fromkeys(map(axis.coordinate, axis.spread(n)))
+    points = [space.params(space.nearest({**through, axis.name: x})) for x in coordinates]
+    return list(map(axis.place, coordinates)), points
+
+
+def _steps(scene: Scene, points: list[Spec], frames: int) -> list["Posterior"]:
+    """The model before trials since the last change, and then as it stands."""
+    from evolog import posterior as model
+
+    since = max(event.seq if event else 0 for event in (scene.objective, scene.strategy))
+    first, end = len(scene.at(since).trials), len(scene.trials)
+    trials = range(first, end) if end - first < frames else paced(first, end, frames)[:-1]
+    return [*model.steps(scene, points, trials), model.posterior(scene, points)]
+
+
+def _scale(metric: str, series: Series) -> Scores:
+    """One scale for all frames. It may cut off an early band, which can dwarf the results."""
+    known = [row["y"] for name in (RESULTS, TRUTH, MEAN) for row in series[name]]
+    low, high = min(known), max(known)
+    reach = (high - low) / 2 or abs(high) or 1
+    ends = [row[end] for row in series[BAND] for end in ("y", "high")]
+    return Scores(metric, np.append(np.clip(ends, low - reach, high + reach), known), log=False)
+
+
+def _layout(axis: Axis, scores: Scores, series: Series, caption: Spec) -> Spec:
+    """The model above its acquisition."""
+    colour = legend(series, COLOURS)
+
+    def marks(name: str, mark: Spec, **encoding: Spec) -> Spec:
+        made = layer({**mark, "clip": True}, series[name], color=colour, **encoding)
+        return made if name == TRUTH else by_frame(made)
+
+    x, y = axis.channel("x"), scores.channel("y")
+    bare = {**x, "title": None}
+    area, rule = {"type": "area", "opacity": 0.6}, {"type": "rule", "strokeWidth": 2}
+    upper = plot(
+        marks(BAND, area, x=bare, y=y, y2={"field": "high"}),
+        marks(TRUTH, {"type": "line", "strokeWidth": 1}, x=bare, y=y),
+        marks(MEAN, {"type": "line"}, x=bare, y=y),
+        marks(NEXT, rule, x=bare),
+        marks(RESULTS, {"type": "circle", "size": 45, "opacity": 1}, x=bare, y=y),
+        caption,
+        height=250,
+    )
+    share = number("y", ACQUISITION, scale={"domain": [0, 1]}, axis={"values": []})
+    lower = plot(marks(ACQUISITION, area, x=x, y=share), marks(NEXT, rule, x=x), height=70)
+    return {"concat": [upper, lower], "columns": 1, "spacing": 8}
