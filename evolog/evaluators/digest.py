@@ -17,6 +17,7 @@ import numpy as np
 from evolog.fingerprint import fingerprint, in_library
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes})
+MUTATORS = frozenset({"add", "append", "extend", "setdefault", "update"})
 
 
 def digest(value: object) -> str:
@@ -86,23 +87,43 @@ def _table(table: Any) -> Iterator[Any]:
 
 
 def _function(function: FunctionType) -> Iterator[Any]:
-    """Its code, and the values that it would read if it were called now."""
+    """Its code, and the outside values that it would read if it were called now."""
     yield fingerprint(function), function.__defaults__, function.__kwdefaults__
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not assigned yet
-            yield cell.cell_contents
+    code, outside = function.__code__, {}
+    operations = list(_operations(code))
     if in_library(function):
         yield function.__module__
     else:
-        names = sorted(function.__globals__.keys() & set(_names(function.__code__)))
-        yield from (function.__globals__[name] for name in names)
+        names = {op.argval for op in operations if op.opname == "LOAD_GLOBAL"}
+        outside = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            outside[name] = cell.cell_contents
+    # What it writes to is a tally or a cache, which changes with each call and is no setting.
+    yield from (outside[name] for name in sorted(outside.keys() - _written(operations)))
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
+def _operations(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _operations(constant)
+
+
+def _written(operations: list[dis.Instruction]) -> set[str]:
+    """The outside names in `name += 1`, `name[key] = 1`, `name.append(1)` and the like."""
+
+    def start(op: dis.Instruction) -> tuple[int | None, int | None] | None:
+        return op.positions and (op.positions.lineno, op.positions.col_offset)
+
+    writes = {
+        start(op)
+        for op in operations
+        if op.opname in ("STORE_GLOBAL", "STORE_SUBSCR", "STORE_ATTR", "STORE_DEREF")
+        or (op.opname in ("LOAD_ATTR", "LOAD_METHOD") and op.argval in MUTATORS)
+    }
+    loads = (op for op in operations if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF"))
+    return {op.argval for op in loads if start(op) in writes}
 
 
 def _state(value: Any) -> Iterator[Any]:

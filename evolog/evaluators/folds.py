@@ -93,7 +93,7 @@ class Folds:
         if not self.splits:
             raise UsageError(f"cv={cv!r} gave no splits. An iterator serves for one fit only.")
         self._config = get_config()
-        self._filters = [
+        self._filters: list[tuple[Any, ...]] = [
             (action, _pattern(text), category, _pattern(module), line)
             for action, text, kinds, module, line in warnings.filters
             for category in (kinds if isinstance(kinds, tuple) else [kinds])
@@ -109,8 +109,8 @@ class Folds:
     def warm_up(self) -> None:
         """In a worker, treat warnings as the process that made these folds does."""
         warnings.resetwarnings()
-        for rule in self._filters:
-            warnings.filterwarnings(*rule, append=True)
+        for rule in reversed(self._filters):  # each goes in front
+            warnings.filterwarnings(*rule)
 
     def configured(self, params: Mapping[str, Any]) -> Any:
         """A new estimator with these parameters, which shares no object with them."""
@@ -118,8 +118,9 @@ class Folds:
 
     def fit(self, params: Mapping[str, Any], index: int, seed: int, columns: Any = None) -> Fold:
         """Fit and score one fold. Raises only if `error_score` says so."""
+        train, test = self.splits[index]
         with config_context(**self._config), seeded((seed + index) % 2**32):
-            return self._fit(params, *self.splits[index], columns)
+            return self._fit(params, train, test, columns)
 
     def mean(self, folds: Sequence[Fold], name: str | None, side: str = "test") -> float:
         """The mean of a metric, by default the first, with `error_score` for each failure."""
@@ -187,7 +188,7 @@ class Folds:
         """The features of some rows, and their targets if there are any."""
         if not get_tags(model).input_tags.pairwise:
             features = _safe_indexing(X, rows)
-        elif len(shape := getattr(X, "shape", ())) == 2 and shape[0] == shape[1]:
+        elif getattr(X, "shape", None) == (_length(X),) * 2:
             features = _safe_indexing(_safe_indexing(X, rows), train, axis=1)
         else:
             raise UsageError("X should be a square kernel matrix, as an array or a sparse matrix.")

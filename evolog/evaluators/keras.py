@@ -88,10 +88,11 @@ class Keras:
         self.evaluator = Processes(timeout, recycle_after=recycle_after, env=env)
 
     @property
-    def identity(self) -> list[str]:
+    def identity(self) -> list[Any]:
         """The functions, the data and the training settings."""
         settings = self.metric, self.epochs, self.batch_size, self.class_weight
-        return [digest((self.build, self.callbacks, self.train, self.validation, settings))]
+        parts = self.build, self.callbacks, self.train, self.validation, settings
+        return [part if callable(part) else digest(part) for part in parts]
 
     def warm_up(self) -> None:
         """Load TensorFlow, which takes longer than many a trial."""

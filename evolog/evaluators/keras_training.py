@@ -100,7 +100,7 @@ def _is_ordinary(model: Any) -> bool:
 
 
 def _cast(array: Any) -> Any:
-    return array.astype(keras.config.floatx(), copy=False) if array.dtype.kind == "f" else array
+    return array.astype(keras.config.floatx(), copy=False) if array.dtype.kind in "bf" else array
 
 
 def _batches(arrays: tuple[Any, ...], size: int, seed: int | None = None) -> Any:

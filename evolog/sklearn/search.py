@@ -149,7 +149,7 @@ class EvologSearchCV(Tuner):
         points = [translation(trial.params)[0] for trial in ended]
         self.cv_results_ = cv_results(ended, points, folds, metrics)
         for name in BEST:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.refit or not self.multimetric_:
             self._choose(str(target) if self.multimetric_ else SCORE)
         if self.refit:

@@ -16,7 +16,7 @@ from evolog.pruners import Median
 from evolog.strategies import Grid, Random
 
 X = np.random.default_rng(0).normal(size=(60, 3))
-Y = (X[:, 0] > 0).astype(int)
+Y = X[:, 0] > 0
 TRAIN, VALIDATION = (X[:40], Y[:40]), (X[40:], Y[40:])
 LEAKED = []
 

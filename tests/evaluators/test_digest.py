@@ -87,6 +87,24 @@ def test_a_function_is_read_with_the_globals_that_it_uses(monkeypatch):
     assert digest(scaled) != before
 
 
+def test_what_a_function_writes_to_is_no_part_of_it():
+    def make(weights):
+        calls, seen, tally = 0, [], {"calls": 0}
+
+        def score(x):
+            nonlocal calls
+            calls += 1
+            tally["calls"] += 1
+            seen.append(weights[0])
+            return x * weights[0]
+
+        return score
+
+    used = make([2])
+    used(1)
+    assert digest(used) == digest(make([2])) != digest(make([3]))
+
+
 def test_a_value_may_hold_itself():
     one, other = [1], [2]
     one.append(one)
