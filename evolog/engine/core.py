@@ -259,12 +259,14 @@ class Core:
 
 
 def _judge(trial: int, outcome: Outcome, goals: Goals, strict: bool = False) -> Told:
-    """The event for an outcome. A result with no score fails; if strict, a malformed one raises."""
+    """The event for an outcome. A result with no score fails. If strict, a bad shape raises."""
     result = outcome.result
-    if type(result) is float and VALUE not in goals.directions and len(goals.directions) == 1:
-        result = {goals.first: result}
+    is_sound = False
+    if type(result) is float and len(goals.directions) == 1:
+        is_sound = math.isfinite(result) and not goals.constraints  # the usual case, told cheaply
+        result = result if VALUE in goals.directions else {goals.first: result}
     told = Told(trial, outcome.status, result, outcome.extras, outcome.error, outcome.duration)
-    if told.status is not Status.done or goals.score(told.metrics):
+    if is_sound or told.status is not Status.done or goals.score(told.metrics):
         return told
     if strict and (missing := goals.missing(told.metrics)):
         raise UsageError(missing)

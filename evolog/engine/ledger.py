@@ -134,20 +134,19 @@ class Ledger:
         return [report for report in self.reports.get(trial, ()) if start < report.seq <= upto]
 
     def _index(self, event: Event) -> None:
+        if type(event) is Told:
+            del self.running[event.trial]
+            self.told[event.trial] = event
+        elif isinstance(event, Proposed):
+            self._proposed(event)
+        else:
+            self._index_other(event)
+
+    def _index_other(self, event: Event) -> None:
         match event:
-            case Told():
-                del self.running[event.trial]
-                self.told[event.trial] = event
-            case Proposed():
-                self._proposed(event)
             case Reported():
                 self.values_at[self.asked[event.trial].epoch, event.step][event.trial] = event.value
                 self.reports.setdefault(event.trial, []).append(event)
-            case _:
-                self._index_rare(event)
-
-    def _index_rare(self, event: Event) -> None:
-        match event:
             case Retried():
                 for report in self.curve(event.trial, event.seq):
                     self.values_at[self.asked[event.trial].epoch, report.step].pop(event.trial, 0)
@@ -176,9 +175,9 @@ class Ledger:
     def _proposed(self, event: Proposed) -> None:
         if event.block is not None:
             self.last_block = event.block
-        if isinstance(event, RuledOut):
+        if type(event) is RuledOut:
             self.ruled_out.append(event)
-        elif isinstance(event, Asked):
+        elif type(event) is Asked:
             if event.trial != len(self.asked):
                 raise IndexError(event.trial)
             self.told.append(None)

@@ -1,9 +1,9 @@
 """Which results count, and which of them are best. The one definition of `best` is here."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from evolog.engine.events import Asked, ObjectiveSet, Origin, Told
 from evolog.engine.goals import Score
@@ -12,7 +12,7 @@ from evolog.engine.outcome import Status
 from evolog.space import Key
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, order=True, gc=False):
     """A ranked result. Entries sort best first, and the earlier trial wins a tie."""
 
     score: Score

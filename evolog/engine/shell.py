@@ -45,4 +45,4 @@ class Shell:
 
     def _enact(self, decision: Event | Wait) -> Event | Wait:
         # A stop is recorded only when the trials in flight have ended.
-        return decision if isinstance(decision, Wait | Stopped) else self.core.enact(decision)
+        return decision if isinstance(decision, (Wait, Stopped)) else self.core.enact(decision)
