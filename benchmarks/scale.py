@@ -1,13 +1,13 @@
 """How many workers one engine keeps busy, and what gives way first.
 
-python -m benchmarks.scale [tasks] [dask] [ceilings] [start]
+python -m benchmarks.scale [tasks] [dask] [ceilings]
 
 Every run has the default DE on a 10-float sphere, and a log on disk with synced commits.
 """
 
 import argparse
 import asyncio
-import statistics
+import os
 import subprocess
 import sys
 import tempfile
@@ -24,6 +24,8 @@ from evolog.strategies import DE
 
 SPACE = {f"x{axis}": evolog.Float(-5, 5) for axis in range(10)}
 DASK_WORKERS = 4
+TASK_ROUNDS = 4
+"""Trials for each async slot."""
 
 
 def sleeping(seconds):
@@ -77,7 +79,7 @@ def busy(objective, evaluator, slots, rounds):
 
 @contextmanager
 def cluster(slots):
-    """The address of a cluster that runs apart, so that this process's load is the engine's."""
+    """A cluster's address and scheduler. It runs apart, so this process's load is the engine's."""
     from distributed import Client
 
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
@@ -85,14 +87,16 @@ def cluster(slots):
         shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard"]
         shared += ["--dashboard-address", "127.0.0.1:0"]
         worker = ["worker", "--no-nanny", "--nthreads", str(slots // DASK_WORKERS)]
-        for role, *own in [["scheduler", "--port", "0"], *[worker] * DASK_WORKERS]:
+        for role, *own in [*[worker] * DASK_WORKERS, ["scheduler", "--port", "0"]]:
             command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *own, *shared]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            env = {**os.environ, "DASK_TEMPORARY_DIRECTORY": folder}
+            process = subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL)
+            stack.callback(process.wait)
             stack.callback(process.kill)
-        with Client(scheduler_file=file) as client:
+        with Client(scheduler_file=file, set_as_default=False) as client:
             client.wait_for_workers(DASK_WORKERS)
             address = client.scheduler.address
-        yield address
+        yield address, psutil.Process(process.pid)
 
 
 def print_busy(name, rows):
@@ -101,17 +105,17 @@ def print_busy(name, rows):
 
 def tasks(options):
     _, objective = sleeping(options.seconds)
-    print_busy("Async trials", [busy(objective, Tasks(), n, 5) for n in options.tasks])
+    print_busy("Async trials", [busy(objective, Tasks(), n, TASK_ROUNDS) for n in options.tasks])
 
 
 def dask(options):
     objective, _ = sleeping(options.seconds)
-    with cluster(options.slots) as address:
+    with cluster(options.slots) as (address, _):
         print_busy("Dask slots", [busy(objective, Dask(address), options.slots, options.rounds)])
 
 
 def ceilings(options):
-    """Trials a second when they take no time, and the engine's CPU time for each."""
+    """Trials a second when they take no time, and the slots that a core could feed."""
 
     def sphere(params):
         return sum(x * x for x in params.values())
@@ -119,62 +123,52 @@ def ceilings(options):
     async def awaited(params):
         return sphere(params)
 
+    def costs(cpu, trials):
+        return [
+            f"{cpu / trials * 1000:.2f} ms",
+            f"{round(options.seconds * trials / cpu, -2):,.0f}",
+        ]
+
     def row(name, objective, evaluator, slots, trials):
         cpu = time.process_time()
         history = search(objective, evaluator, slots, trials)
-        cost = (time.process_time() - cpu) / trials
+        cpu = time.process_time() - cpu
         told = [event.time for event in history.events if event.kind == "told"][trials // 4 :]
         rate = (len(told) - 1) / (told[-1] - told[0])
-        return [name, slots, f"{rate:,.0f}", f"{cost * 1000:.2f} ms"]
+        return [name, f"{rate:,.0f}", *costs(cpu, trials)]
 
     rows = [
-        row("Tasks", awaited, Tasks(), 256, 40 * options.trials),
-        row("Processes", sphere, Processes(), 16, 10 * options.trials),
-        row("Command", Command(["echo", "{x0}"]), None, 8, options.trials // 2),
+        row("Engine, with Tasks", awaited, Tasks(), 256, 40 * options.trials),
+        row("Engine, with Processes", sphere, Processes(), 16, 10 * options.trials),
+        row("Engine, with Command", Command(["echo", "{x0}"]), None, 8, options.trials // 2),
     ]
-    with cluster(16) as address:
-        rows.append(row("Dask", sphere, Dask(address), 16, options.trials))
-    print_table(["Evaluator", "Slots", "Trials a second", "Engine's CPU a trial"], rows)
-
-
-def start(options):
-    """From nothing to one result on each of two workers and back, beside a cold joblib pool."""
-    from joblib.externals.loky import ProcessPoolExecutor
-
-    def with_joblib():
-        with ProcessPoolExecutor(2) as pool:
-            list(pool.map(lambda x: x, range(2)))
-
-    def with_evolog():
-        evolog.minimize(lambda p: 0, SPACE, trials=2, concurrency=2, strategy=DE(), progress=False)
-
-    def median_ms(work):
-        times = []
-        for _ in range(7):
-            began = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - began)
-        return f"{statistics.median(times) * 1000:.0f} ms"
+    with cluster(16) as (address, scheduler):
+        cpu = sum(scheduler.cpu_times()[:2])
+        rows.append(row("Engine, with Dask", sphere, Dask(address), 16, options.trials))
+        cpu = sum(scheduler.cpu_times()[:2]) - cpu
+        rows.append(["Dask's scheduler", rows[-1][1], *costs(cpu, options.trials)])
+    fed = f"Slots fed at {options.seconds:g} s a trial"
+    print_table(["Process", "Trials a second", "CPU a trial", fed], rows)
 
     def footprint(params):
         me = psutil.Process()
         return sum(process.memory_full_info().uss for process in (me, me.parent())) / 2**20
 
-    megabytes = search(footprint, Processes(), 1, 1).best.value
-    header = ["evolog, two workers", "joblib, two workers", "A worker and its guardian"]
-    print_table(header, [[median_ms(with_evolog), median_ms(with_joblib), f"{megabytes:.0f} MB"]])
+    print(f"A worker and its guardian: {search(footprint, Processes(), 1, 1).best.value:.0f} MB")
 
 
 def main():
-    parts = {part.__name__: part for part in (tasks, dask, ceilings, start)}
+    parts = {part.__name__: part for part in (tasks, dask, ceilings)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--seconds", type=float, default=5.0, help="a sleeping trial's mean")
-    parser.add_argument("--tasks", type=int, nargs="+", default=[10_000], help="in flight")
-    parser.add_argument("--slots", type=int, default=128, help="of the Dask cluster")
-    parser.add_argument("--rounds", type=int, default=12, help="trials for each Dask slot")
-    parser.add_argument("--trials", type=int, default=1000, help="scales the ceilings' runs")
+    parser.add_argument("--tasks", type=int, nargs="+", default=[10_000, 50_000], help="in flight")
+    parser.add_argument("--slots", type=int, default=108, help="of the Dask cluster")
+    parser.add_argument("--rounds", type=int, default=10, help="trials for each Dask slot")
+    parser.add_argument("--trials", type=int, default=500, help="scales the ceilings' runs")
     options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part {unknown.pop()!r}")
     for name in options.parts or parts:
         parts[name](options)
 

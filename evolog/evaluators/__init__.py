@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from evolog.evaluators.local import Inline, Tasks, Threads
 from evolog.lazy import exports
 
 if TYPE_CHECKING:
@@ -10,10 +9,12 @@ if TYPE_CHECKING:
     from evolog.evaluators.cross_validation import CrossValidation
     from evolog.evaluators.dask import Dask
     from evolog.evaluators.keras import Keras
+    from evolog.evaluators.local import Inline, Tasks, Threads
     from evolog.evaluators.processes import Processes
 else:
     __getattr__ = exports(
         __name__,
+        **dict.fromkeys(["Inline", "Tasks", "Threads"], "local"),
         Command="command",
         CrossValidation="cross_validation",
         Dask="dask",

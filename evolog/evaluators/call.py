@@ -1,14 +1,12 @@
 """Calling an objective and turning whatever happens into an outcome, in any process."""
 
-import asyncio
 import inspect
 import operator
 from collections.abc import Callable
-from importlib import import_module
 from time import perf_counter
 from typing import Any, TypeAlias
 
-from evolog.engine.evaluator import Concurrency, Objective
+from evolog.engine.evaluator import Objective
 from evolog.engine.outcome import Outcome, Status, as_number
 from evolog.errors import EvologError, UsageError
 
@@ -50,46 +48,25 @@ class Call:
         """Evaluate on this thread. Only KeyboardInterrupt escapes."""
         started = perf_counter()
         try:
-            returned = self.objective(params, **self._keywords(trial))
+            returned = self.objective(params, **self.keywords(trial))
             if inspect.iscoroutine(returned):
+                import asyncio  # which would slow the start of every worker by a quarter
+
                 returned = asyncio.run(returned)
             outcome = Outcome.of(returned, perf_counter() - started)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             outcome = Outcome.raised(error, perf_counter() - started)
-        return _unless_pruned(outcome, trial)
+        return unless_pruned(outcome, trial)
 
-    async def run_async(self, params: dict[str, Any], trial: RunningTrial) -> Outcome:
-        """Evaluate in this task. Only KeyboardInterrupt and the task's cancellation escape."""
-        started = perf_counter()
-        try:
-            returned = self.objective(params, **self._keywords(trial))
-            if type(returned) is not float and inspect.isawaitable(returned):
-                returned = await returned
-            outcome = Outcome.of(returned, perf_counter() - started)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            task = asyncio.current_task()
-            if task and task.cancelling():
-                raise asyncio.CancelledError from error
-            outcome = Outcome.raised(error, perf_counter() - started)
-        return _unless_pruned(outcome, trial)
-
-    def _keywords(self, trial: RunningTrial) -> dict[str, RunningTrial]:
+    def keywords(self, trial: RunningTrial) -> dict[str, RunningTrial]:
         return {"trial": trial} if self._takes_trial else {}
 
 
 def is_async(objective: Objective) -> bool:
     """Whether this is an `async def`, a partial of one, or an object called through one."""
     return any(map(inspect.iscoroutinefunction, (objective, type(objective).__call__)))
-
-
-async def slots_for(concurrency: Concurrency) -> int:
-    """The number of slots on this machine: for "auto", the cores that this process may use."""
-    if concurrency != "auto":
-        return concurrency
-    joblib = await asyncio.to_thread(import_module, "joblib")
-    return int(joblib.cpu_count())  # unlike the standard library's, it heeds a container's quota
 
 
 def _takes_trial(objective: Objective) -> bool:
@@ -99,6 +76,6 @@ def _takes_trial(objective: Objective) -> bool:
         return False
 
 
-def _unless_pruned(outcome: Outcome, trial: RunningTrial) -> Outcome:
-    # The flag decides, not the exception, which the objective may have caught or wrapped.
+def unless_pruned(outcome: Outcome, trial: RunningTrial) -> Outcome:
+    """The flag decides, not the exception, which the objective may have caught or wrapped."""
     return Outcome(Status.pruned, duration=outcome.duration) if trial.pruned else outcome

@@ -2,15 +2,18 @@
 
 import asyncio
 import contextvars
+import inspect
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from importlib import import_module
+from time import perf_counter
 from typing import TypeAlias
 
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
 from evolog.engine.outcome import Outcome
-from evolog.evaluators.call import Call, RunningTrial, slots_for
+from evolog.evaluators.call import Call, RunningTrial, unless_pruned
 
 Launch: TypeAlias = Callable[[Callable[[], None]], None]
 """Has a function called on some other thread, and returns at once."""
@@ -53,6 +56,14 @@ class OnThread(Threads):
         self._launch = launch
 
 
+async def slots_for(concurrency: Concurrency) -> int:
+    """The number of slots on this machine: for "auto", the cores that this process may use."""
+    if concurrency != "auto":
+        return concurrency
+    joblib = await asyncio.to_thread(import_module, "joblib")
+    return int(joblib.cpu_count())  # unlike the standard library's, it heeds a container's quota
+
+
 class _OnLoop(Workers):
     def __init__(self, slots: int) -> None:
         self.slots = slots
@@ -62,8 +73,19 @@ class _OnLoop(Workers):
         self._calls[id(objective)] = Call(objective)
 
     async def evaluate(self, job: Job) -> Outcome:
+        call, started = self._calls[id(job.objective)], perf_counter()
         trial = RunningTrial(job.trial, job.seed, job.report)
-        return await self._calls[id(job.objective)].run_async(job.params, trial)
+        try:
+            returned = job.objective(job.params, **call.keywords(trial))
+            if type(returned) is not float and inspect.isawaitable(returned):
+                returned = await returned
+            outcome = Outcome.of(returned, perf_counter() - started)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise asyncio.CancelledError from error
+            outcome = Outcome.raised(error, perf_counter() - started)
+        return unless_pruned(outcome, trial)
 
 
 class _OffLoop(_OnLoop):

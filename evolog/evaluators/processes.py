@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
 from evolog.engine.outcome import Outcome
-from evolog.evaluators.call import slots_for
 from evolog.evaluators.isolation import checks
 from evolog.evaluators.isolation.limits import MAX_GROWTH_MB, Limits
 from evolog.evaluators.isolation.parcel import Packer
 from evolog.evaluators.isolation.pool import Pool, environment
 from evolog.evaluators.isolation.tree import require_posix
+from evolog.evaluators.local import slots_for
 
 
 class Processes(Evaluator):

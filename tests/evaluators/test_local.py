@@ -12,7 +12,7 @@ import pytest
 import evolog
 from evolog import Float
 from evolog.evaluators import Inline, Processes, Tasks, Threads
-from evolog.evaluators.call import slots_for
+from evolog.evaluators.local import slots_for
 from evolog.strategies import Random
 
 SPACE = {"x": Float(0, 1)}

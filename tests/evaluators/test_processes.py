@@ -16,7 +16,7 @@ import pytest
 
 from evolog.errors import UsageError
 from evolog.evaluators import Processes
-from evolog.evaluators.call import slots_for
+from evolog.evaluators.local import slots_for
 
 pytestmark = pytest.mark.usefixtures("no_child_left")
 
@@ -361,9 +361,9 @@ def test_it_runs_off_the_main_thread_with_no_fork_signal_or_logging_change(evalu
     assert settings() == before
 
 
-async def test_a_worker_starts_without_numpy_or_the_log(evaluate):
+async def test_a_worker_starts_without_heavy_imports(evaluate):
     def objective(params):
-        return {"heavy": [name for name in ("numpy", "aiosqlite") if name in sys.modules]}
+        return {"heavy": [name for name in ("numpy", "asyncio") if name in sys.modules]}
 
     (outcome,) = await evaluate(Processes(), objective)
     assert outcome.extras == {"heavy": []}

@@ -8,7 +8,6 @@ A message is its length and then its pickle.
     Order                     any number of (step, value), each answered by a bool; an Outcome
 """
 
-import asyncio
 import pickle
 import socket
 import struct
@@ -67,6 +66,8 @@ class EngineEnd:
         self._close: Callable[[], None] = self._socket.close
 
     async def connect(self) -> None:
+        import asyncio  # which a worker has no use for
+
         self._reader, self._writer = await asyncio.open_connection(sock=self._socket)
         self._close = self._writer.transport.abort
 
