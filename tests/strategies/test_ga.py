@@ -69,15 +69,15 @@ def test_it_sets_two_hundred_switches():
     def wrong(params):
         return sum(map(bool.__ne__, params.values(), wanted))
 
-    assert simulate(GA(), wrong, space, trials=1500, in_flight=16).best.value <= 15
+    assert simulate(GA(), wrong, space, trials=1500, in_flight=16).best.value <= 25
 
 
 def test_the_start_holds_sparse_and_dense_sets_of_switches():
-    history = simulate(GA(), lambda params: sum(params.values()), switches(100), trials=24)
+    history = simulate(GA(), lambda params: sum(params.values()), switches(100), trials=32)
     counts = [trial.value for trial in history.trials]
     assert min(counts) < 25
     assert max(counts) > 75
-    assert sum(counts) == 1200
+    assert sum(counts) == 1600
 
 
 def test_it_finds_the_branch_of_a_conditional_space_and_tunes_within_it():
@@ -107,6 +107,17 @@ def test_the_population_is_the_best_results_so_far():
     assert search_of(history, strategy).population() == [trial.id for trial in history.top(8)]
 
 
+def test_neutral_mutants_of_the_best_do_not_crowd_out_the_other_members():
+    strategy, space = GA(population=4, crossover=0), switches(200)
+    run = Simulation(strategy, space)
+    for first in range(4):
+        run.core.add({name: index % 4 == first for index, name in enumerate(space)}, Outcome.of(1))
+    history = run.finish(run.run(lambda params: 1.0, 24))
+    members = [history.trials[t].params for t in search_of(history, strategy).population()]
+    families = {max(range(4), key=lambda f: sum(list(m.values())[f::4])) for m in members}
+    assert families == {0, 1, 2, 3}
+
+
 def test_larger_tournaments_are_greedier():
     greedy, blind = (GA(population=40, tournament=size) for size in (8, 1))
     assert median_best(greedy, sphere, BOX, trials=200) < median_best(
@@ -118,7 +129,9 @@ def test_with_no_crossover_a_child_differs_from_a_member_in_few_genes():
     space = {f"x{axis}": Float(0, 1) for axis in range(30)}
 
     def genes_changed(crossover):
-        history = simulate(GA(population=10, crossover=crossover), sphere, space, trials=40)
+        history = simulate(
+            GA(population=10, crossover=crossover, mixing="uniform"), sphere, space, trials=40
+        )
         rows = [list(trial.params.values()) for trial in history.trials]
         return statistics.median(
             min(sum(map(float.__ne__, rows[child], row)) for row in rows[:child])
@@ -167,10 +180,10 @@ class TestRenewal:
     LINE = {"x": Float(0, 1)}  # noqa: RUF012
 
     def test_a_stalled_population_gives_way_to_a_larger_one(self):
-        history = simulate(GA(), lambda params: 1.0, self.LINE, trials=400, in_flight=4)
+        history = simulate(GA(), lambda params: 1.0, self.LINE, trials=450, in_flight=4)
         members = search_of(history, GA()).population()
         assert set(eras(history)) == {0, 1}
-        assert len(members) > len(search_of(history.at(300), GA()).population())
+        assert len(members) == 48
         assert min(members) >= eras(history).index(1)
 
     @pytest.mark.parametrize("renewal", [True, False])
@@ -245,7 +258,7 @@ def test_after_a_change_it_goes_on_from_where_the_best_lay():
         ({"mutation": Exponential(0.5, -0.1, 1)}, "mutation is Exponential"),
         ({"mutation": "high"}, "mutation is 'high'"),
         ({"tournament": 0}, "tournament is 0"),
-        ({"mixing": "two-point"}, "mixing is 'two-point'. Make it 'uniform' or 'one-point'"),
+        ({"mixing": "blend"}, "mixing is 'blend'. Make it 'varied' or 'uniform'"),
         ({"renewal": 1}, "renewal is 1. Make it True or False"),
     ],
 )

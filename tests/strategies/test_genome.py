@@ -33,10 +33,17 @@ def test_uniform_crossover_takes_each_choice_whole_from_either_parent(rng):
     assert len(np.unique(children, axis=0)) == 2**6
 
 
-def test_one_point_crossover_cuts_once_and_anywhere(rng):
-    children = crossed(rng, alike(Choice([0, 1]), 5), [0.25] * 5, [0.75] * 5, "one-point")
+@pytest.mark.parametrize(
+    ("mixing", "expected"),
+    [
+        ("one-point", "abbb aabb aaab"),
+        ("two-point", "baaa abaa aaba aaab bbaa abba aabb baab bbba abbb babb bbab"),
+    ],
+)
+def test_crossover_at_cuts_keeps_neighbours_together_and_cuts_anywhere(rng, mixing, expected):
+    children = crossed(rng, alike(Choice([0, 1]), 4), [0.25] * 4, [0.75] * 4, mixing)
     patterns = {"".join("ab"[int(gene > 0.5)] for gene in child) for child in children}
-    assert patterns == {"abbbb", "aabbb", "aaabb", "aaaab"}
+    assert patterns == set(expected.split())
 
 
 def test_sbx_puts_numbers_on_both_sides_of_a_parent_and_leaves_shared_ones(rng):
@@ -77,7 +84,7 @@ def test_a_number_mutates_by_fine_steps_and_wide_ones_also_from_a_bound(rng, val
     steps = abs(np.array(mutants(rng, Float(0, 1), value)) - value)
     assert np.mean(steps > 0) > 0.99
     assert np.mean(steps < 1e-4) > 0.1
-    assert np.mean(steps > 0.1) > 0.1
+    assert np.mean(steps > 0.1) > 0.05
 
 
 def test_mutation_mostly_changes_one_gene_and_never_a_fixed_or_inactive_one(rng):

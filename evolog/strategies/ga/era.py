@@ -7,12 +7,14 @@ import numpy as np
 from evolog.engine.goals import Score
 from evolog.engine.strategy import Dropped, Failed, Problem, Pruned, Scored, Started
 from evolog.space import Units
-from evolog.strategies.population import Population
+from evolog.strategies.population import Member, Population
 
 BREEDING_SHARE = 0.25
 """How full a population must be to breed. With fewer, a few early results would sire them all."""
 PATIENCE = 10
 """How many results with no progress end an era, for each member and each gene."""
+TWIN_SHARE = 0.08
+"""Two individuals are twins if they differ in at most this share of the genes."""
 COLLAPSED = 1e-9
 """A population has lost its diversity when it spans less than this of every axis."""
 
@@ -68,7 +70,12 @@ class Era:
 
     def _admit(self, fact: Scored) -> None:
         """Progress is a new best or, with several goals, any new member."""
-        left = self.members.add(fact, self._problem.space.encode(fact.point, math.nan))
+        genes = self._problem.space.encode(fact.point, math.nan)
+        if twin := self._twin(fact, genes):
+            if twin.score < fact.score:
+                return
+            self.members.remove(twin.trial)
+        left = self.members.add(fact, genes)
         if fact.replaces is not None:
             self._best = self.members.ranked()[0].score  # The last may have been mere luck.
         elif self._problem.goals > 1:
@@ -76,6 +83,21 @@ class Era:
                 self._stalled = 0
         elif self._best is None or fact.score < self._best:
             self._best, self._stalled = fact.score, 0
+
+    def _twin(self, fact: Scored, genes: Units) -> Member | None:
+        """The member that a child nearly repeats, and must match to take its place.
+
+        If it pushed out the worst, the leader's neutral mutants would soon be all there is.
+        """
+        most = int(TWIN_SHARE * len(genes))
+        is_child = fact.memo is not None and fact.replaces is None
+        if not (most and is_child) or self._problem.goals > 1:
+            return None
+        ranked = self.members.ranked()
+        if len(ranked) < self.members.size or ranked[-1].score < fact.score:
+            return None
+        differences = (np.abs(self.rows() - genes) > 0).sum(axis=1)
+        return ranked[differences.argmin()] if differences.min() <= most else None
 
 
 def spreads_of(rows: Units) -> Units:

@@ -13,21 +13,23 @@ from evolog.space import Choice, Parameter, Space, Units
 from evolog.space.numeric import Numeric
 from evolog.strategies.sampling import latin_hypercube
 
-Mixing: TypeAlias = Literal["uniform", "one-point"]
+Mixing: TypeAlias = Literal["varied", "uniform", "one-point", "two-point"]
 Mask: TypeAlias = NDArray[np.bool]
 
-GENE_INDEX = 5.0
+UNIFORM_SHARE = 0.5
+"""The share of "varied" crossovers that are uniform. The rest keep neighbouring genes together."""
+GENE_INDEX = 15.0
 """The distribution index of SBX gene by gene. A higher one keeps a child nearer to its parents."""
-LINE_INDEX = 1.0
+LINE_INDEX = 0.2
 """The same, for a child on the line through its parents."""
-LINE_SHARE = 0.5
+LINE_SHARE = 0.4
 """The share of crossed children that lie on that line."""
-WIDEST_STEP = 0.3
+WIDEST_STEP = 0.15
 """The largest mean step of a mutation, as a share of the parameter's range."""
 FINEST_STEP = 1e-12
-WIDE_SHARE = 0.3
+WIDE_SHARE = 0.25
 """The share of mutations that take that step, however closely the population has converged."""
-GENES_EXPONENT = 2.5
+GENES_EXPONENT = 2.3
 """A mutation changes k genes with a probability that falls as k to this power."""
 MANY_SWITCHES = 16
 """From this many on/off genes, the founders differ widely in how many are on."""
@@ -69,10 +71,7 @@ class Genome:
         """
         count, genes = first.shape
         first, second = _filled(first, second), _filled(second, first)
-        if mixing == "uniform":
-            swapped = rng.random((count, genes)) < 0.5
-        else:
-            swapped = np.arange(genes) >= rng.integers(1, max(genes, 2), (count, 1))
+        swapped = _swapped(rng, count, genes, mixing)
         mixed, rest = np.where(swapped, second, first), np.where(swapped, first, second)
         blended = mixed + _sbx_shifts(rng, (count, genes), GENE_INDEX) * (mixed - rest)
         on_line = first + _sbx_shifts(rng, (count, 1), LINE_INDEX) * (first - second)
@@ -94,6 +93,19 @@ class Genome:
         mutants = rows.copy()
         mutants[row, gene] = new
         return mutants
+
+
+def _swapped(rng: Generator, count: int, genes: int, mixing: Mixing) -> Mask:
+    """Which genes each child takes from its second parent."""
+    if mixing == "uniform":
+        return rng.random((count, genes)) < 0.5
+    if mixing == "varied":
+        either = (_swapped(rng, count, genes, kind) for kind in ("uniform", "two-point"))
+        return np.where(rng.random((count, 1)) < UNIFORM_SHARE, *either)
+    cuts = rng.integers(1, max(genes, 2), (count, 1))
+    if mixing == "one-point":
+        return np.arange(genes) >= cuts
+    return np.asarray((np.arange(genes) - rng.integers(genes, size=(count, 1))) % genes < cuts)
 
 
 def _picked(rng: Generator, eligible: Mask) -> Mask:
@@ -151,7 +163,8 @@ def _resampled(rng: Generator, old: Units, options: NDArray[np.intp]) -> Units:
 
 def _off_the_rung(parameter: Numeric, old: float, new: float) -> float:
     """`new`, or the next value that way if the step was too short to leave the old one."""
-    assert parameter.size is not None and parameter.step is not None
+    assert parameter.size is not None
+    assert parameter.step is not None
     was, now = parameter.from_units(np.array([old, new]))
     if now != was:
         return new

@@ -1,6 +1,7 @@
 """The genetic algorithm's settings, and its cycle of selection, breeding and renewal."""
 
 import math
+from typing import get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -22,8 +23,7 @@ from evolog.strategies.ga.genome import Genome, Mask, Mixing
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check_one_of, check_whole
 
-SIZE_FOR_ONE_GOAL = 24
-SIZE_FOR_SEVERAL_GOALS = 40
+USUAL_SIZE = 32
 GROWTH = 1.5
 LARGEST_GROWN = 200
 BLOCKS_A_POPULATION = 3
@@ -43,21 +43,21 @@ class GA(Strategy, frozen=True, kw_only=True):
 
         GA(population=20, crossover=Exponential(0.8, 0.6, 0.1), mutation=0.1)
 
-    Parents win tournaments, and each child takes the place of the worst member unless it is worse
-    still. Numbers get simulated binary crossover and polynomial mutation; choices are inherited
-    whole and resampled.
+    Parents win tournaments. A child takes the place of a member that is almost the same, or else of
+    the worst, unless it is worse still. Numbers get simulated binary crossover and polynomial
+    mutation; choices are inherited whole and resampled.
     """
 
     population: int | None = None
-    """The number of members. By default it suits the goals, and grows at each renewal."""
+    """The number of members. By default 32 at first, and more at each renewal."""
     crossover: Rate = 0.9
     """The probability that a child has two parents."""
-    mutation: Rate = 0.2
+    mutation: Rate = 0.5
     """The probability that a child is mutated. One that repeats a known point always is."""
-    tournament: int = 2
+    tournament: int = 4
     """How many members compete to be a parent. More makes the search greedier."""
-    mixing: Mixing = "uniform"
-    """Which parent gives each gene: either one, or with "one-point" the first up to a cut."""
+    mixing: Mixing = "varied"
+    """The crossover: "uniform", "one-point" or "two-point". "varied" draws the first or last."""
     renewal: bool = True
     """Whether to start a fresh population when this one has collapsed or stalled."""
 
@@ -67,7 +67,7 @@ class GA(Strategy, frozen=True, kw_only=True):
         check_rate(self, "crossover", 0, 1)
         check_rate(self, "mutation", 0, 1)
         check_whole(self, "tournament", least=1)
-        check_one_of(self, "mixing", "uniform", "one-point")
+        check_one_of(self, "mixing", *get_args(Mixing))
         check_one_of(self, "renewal", True, False)
 
     def start(self, problem: Problem) -> Search:
@@ -84,8 +84,7 @@ class _GeneticSearch(Search):
         self._settings = settings
         self._problem = problem
         self._genome = Genome(problem.space)
-        usual = SIZE_FOR_ONE_GOAL if problem.goals == 1 else SIZE_FOR_SEVERAL_GOALS
-        self._first_size = settings.population or usual
+        self._first_size = settings.population or USUAL_SIZE
         self._era = Era(0, self._first_size, problem, extra_founders=len(problem.leads))
         self._results = 0
         self.slow = len(problem.space) > SLOW_ABOVE
