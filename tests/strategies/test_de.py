@@ -273,3 +273,10 @@ def test_the_first_points_are_a_latin_hypercube(variant):
 def test_a_bad_setting_is_refused_by_name(name, value):
     with pytest.raises(UsageError, match=f"DE's {name} is"):
         DE(**{name: value})
+
+
+def test_a_rule_that_allows_only_a_thin_band_never_traps_the_search():
+    (history,) = searches(sphere, box(2), 700, 1, allow=lambda p: abs(p["x0"] - p["x1"]) < 0.09)
+    assert (len(history.trials), history.stop_reason) == (700, "budget")
+    assert max(rounds(history)) >= 2
+    assert history.best.value < 1e-8

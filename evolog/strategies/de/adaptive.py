@@ -65,7 +65,7 @@ class AdaptiveRound(Round):
         self._successes = Successes()
         self._sample = Sample(axes, problem)
         self._rotates = 1 < axes.numbers <= MOST_ROTATED
-        self.slow = self.slow or self._sample.terms > SLOW_TERMS or axes.numbers > MOST_ROTATED
+        self.slow = self.slow or self._sample.terms > SLOW_TERMS
 
     def rates(self) -> Mapping[str, float]:
         pairs = zip(self._given, self._successes.means(), strict=True)

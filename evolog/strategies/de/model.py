@@ -31,6 +31,8 @@ REACH = 0.67
 SMALLEST_SCALE = 1e-15
 JITTER = 1e-10
 """Added to the correlations' diagonal, since a sample may lie in a plane."""
+ROUNDING = 1e-14
+"""A share of the diagonal that keeps the fit regular where the ridge would be rounded away."""
 
 
 class Sample:
@@ -161,7 +163,7 @@ class Model:
         if results < SCARCE * size:
             ridge[2 * count + 1 :] *= SCARCE_FACTOR
         gram = terms @ terms.T
-        gram.flat[:: size + 1] += ridge
+        gram.flat[:: size + 1] += ridge + ROUNDING * gram.diagonal()
         coefficients = np.linalg.solve(gram, terms @ targets.T).T
 
         misses = coefficients[0] @ terms - targets[0]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evolog.engine.goals import Score
-from evolog.engine.strategy import Fact, Moved, Problem, Proposal, Scored, Search
+from evolog.engine.strategy import Fact, Moved, Problem, Proposal, Scored, Search, Started
 from evolog.strategies.de.adaptive import AdaptiveRound, Given
 from evolog.strategies.de.axes import Axes
 from evolog.strategies.de.round import Round
@@ -72,13 +72,16 @@ class RestartingSearch(Search):
             if fact.memo[0] > self._round.number:
                 self._restart(fact.memo[0])
         if type(fact) is Scored:
-            if fact.replaces is not None and self._is_foreign(fact.replaces):
+            if fact.memo is None and self._repeats_an_outsider(fact):
                 return
             self._stale += self._has_begun
             if fact.score < self._best:
                 if not _is_flat(fact.score, self._best):
                     self._stale = 0
                 self._best = fact.score
+        elif type(fact) is not Started:
+            # A point that is ruled out costs nothing, but a sweep may have no others to offer.
+            self._stale += self._has_begun and (fact.trial >= 0 or isinstance(self._round, Sweep))
         self._round.observe(fact)
 
     def population(self) -> Sequence[int]:
@@ -115,9 +118,11 @@ class RestartingSearch(Search):
             return self._round.members.ranked()[0]
         return None
 
-    def _is_foreign(self, repeated: int) -> bool:
-        """Whether a noisy run's repeat may be of a point from an earlier round."""
-        return self._round.number > 0 and self._round.members.get(repeated) is None
+    def _repeats_an_outsider(self, fact: Scored) -> bool:
+        """Whether this is a noisy run's repeat of what may be a point from an earlier round."""
+        if fact.replaces is None or self._round.number == 0:
+            return False
+        return self._round.members.get(fact.replaces) is None
 
     def _is_cornered(self, block: Sequence[Proposal]) -> bool:
         """Whether a round that could end has only taken points to offer."""

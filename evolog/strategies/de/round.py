@@ -48,7 +48,7 @@ class Round(Search):
 
     def observe(self, fact: Fact) -> None:
         if type(fact) is Started:
-            if fact.memo is not None:
+            if fact.memo is not None and fact.trial >= 0:  # One that is ruled out costs nothing.
                 is_seed = len(fact.memo) == 1
                 self._sown += is_seed
                 self._children += not is_seed
