@@ -20,7 +20,6 @@ from evolog.summary import printable
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["export", "to_dataframe"]
 
 Row = dict[str, Any]
 """A trial's cells by column. It has no entry where the trial has no value."""
@@ -129,16 +128,16 @@ def _write_jsonl(history: History, path: Path) -> None:
     names, rows = _table(history)
     with path.open("w", encoding="utf-8") as file:
         for row in rows:
-            record = {n: _strict(row.get(n)) for n in names if n in row or n in COLUMNS}
+            record = {n: strict(row.get(n)) for n in names if n in row or n in COLUMNS}
             file.write(json.dumps(record, default=str) + "\n")
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     """The value with text in place of what JSON lacks."""
     if isinstance(value, dict):
-        return {str(name): _strict(x) for name, x in value.items()}
+        return {str(name): strict(x) for name, x in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(x) for x in value]
+        return [strict(x) for x in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 

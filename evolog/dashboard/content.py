@@ -105,11 +105,13 @@ class Table:
 def _charts(ledger: Ledger) -> list[str]:
     """Judged by the whole run, so that the page keeps its shape while the slider moves."""
     strategies = {event.name for event in ledger.strategies}
+    several_parameters = any(len(event.space) > 1 for event in ledger.objectives)
     applies = {
         "posterior": "bayes" in strategies,
         "pareto": any(len(event.goals.directions) > 1 for event in ledger.objectives),
         "curves": bool(ledger.reports),
-        "landscape": any(len(event.space) > 1 for event in ledger.objectives),
+        "landscape": several_parameters,
+        "importance": several_parameters,
         "schedules": not strategies <= {"random", "grid", "tracker"},
     }
     return [name for name in plots.CHARTS if applies.get(name, True)]

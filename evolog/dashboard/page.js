@@ -118,7 +118,7 @@ function pin(seq) {
 }
 
 async function follow() {
-  for (let lost = false; ; ) {
+  for (let lost = !$("trouble").hidden; ; ) {
     const began = performance.now();
     if (!document.hidden) {
       try {
@@ -145,7 +145,7 @@ $("slider").oninput = ({ target }) => pin(target.valueAsNumber < state.last ? ta
 $("live").onclick = () => pin(state.pinned === null ? state.last : null);
 addEventListener("resize", refresh);
 if (report) state.last = report.overview.seq;
-else Object.assign(state, await ask("poll"));
+else Object.assign(state, await ask("poll").catch(complain));
 addPart($("facts"), "overview", () => ({}), showOverview, () => state.last);
 await refresh();
 addPart($("trials"), "trials", () => listing, (page) => showTrials(page, relist));

@@ -96,8 +96,8 @@ class Axis:
         elif self.log:
             scale, axis = {**scale, "type": "log"}, _log_axis(self.low, self.high)
         else:
-            axis = {"labelExpr": NUMBER_LABEL, "tickCount": 5}
-            axis |= {"tickMinStep": 1} if isinstance(self.parameter, Int) else {}
+            steps = self.high - self.low if isinstance(self.parameter, Int) else math.inf
+            axis = {"labelExpr": NUMBER_LABEL, "tickCount": min(steps or 1, 5)}
         return number(field, brief(self.name), scale=scale, axis=axis)
 
 
@@ -175,7 +175,7 @@ def number(field: str, title: str | None = None, **options: Any) -> Spec:
 def whole(field: str, title: str, low: float, high: float) -> Spec:
     """The encoding of a field that counts."""
     scale = {"domain": [low, max(high, low + 1)], "nice": False, "padding": 8}
-    axis = {"tickMinStep": 1, "format": ",d", "grid": False, "tickCount": 8}
+    axis = {"format": ",d", "grid": False, "tickCount": min(max(high - low, 1), 8)}
     return number(field, title, scale=scale, axis=axis)
 
 

@@ -76,5 +76,6 @@ def _effects(space: Space, points: list[Point], losses: Array) -> dict[str, floa
         copy[:, axis] = np.roll(probes[:, axis], 1)
     moved = forest.predict(redrawn.reshape(-1, len(space))).reshape(-1, PROBES)
     effects = ((moved - forest.predict(probes)) ** 2).mean(axis=1)
-    names, shares = list(space), (effects / (effects.sum() or 1)).tolist()
+    covered = forest.feature_importances_[candidates].sum()  # the others keep their share
+    names, shares = list(space), (covered * effects / (effects.sum() or 1)).tolist()
     return {names[candidates[i]]: shares[i] for i in np.argsort(-effects, kind="stable")}

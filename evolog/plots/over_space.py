@@ -86,7 +86,7 @@ def slices(
         "id", "trial", scale={"range": [chart.PALE_BLUE, DARK]}, legend={"format": ",d"}
     )
     colour["legend"] = colour["legend"] if len(ids) > 1 else None
-    dot, plots = {"type": "circle", "size": 22, "opacity": 0.8}, []
+    dot, plots = {"type": "circle", "size": 22 if len(ids) > 100 else 40, "opacity": 0.8}, []
     for axis in each:
         dots = rows(x=axis.places(scene, ids), y=heights, id=ids.tolist(), tip=tips)
         x = axis.channel("x")

@@ -127,15 +127,15 @@ def curves(history: History, *, log: bool | None = None) -> Chart:
 def schedules(history: History, *, strategies: Iterable[type[Strategy]] = ()) -> Chart:
     """The strategy's scheduled or adapted rates, as they stood at each trial."""
     scene = Scene.of(history, strategies)
-    samples = [sample for sample in scene.samples if sample.rates]
+    samples = [sample for sample in scene.samples if sample.rates and sample.trials]
     series: dict[str, list[Spec]] = {}
     for sample in samples[:: -math.ceil(len(samples) / MAX_SAMPLES) or 1][::-1]:
         for name, rate in sample.rates.items():
             if math.isfinite(rate):
-                row = {"x": max(sample.trials - 1, 0), "y": float(rate)}
+                row = {"x": sample.trials - 1, "y": float(rate)}
                 series.setdefault(name, []).append(row | {"tip": f"{brief(name)} {brief(rate)}"})
     if not series:
-        return note("Schedules", "The strategy shows no rates.")
+        return note("Schedules", "There are no rates to show.")
     colour = legend(series, dict(zip(series, cycle(chart.PALETTE))))
     x = whole("x", "trial", 0, len(scene.trials) - 1)
     every = [row for line in series.values() for row in line]
@@ -241,9 +241,9 @@ def _epoch_marks(scene: Scene, x: Spec) -> list[Spec]:
     marks = [
         {"x": first - 0.5, "tip": f"epoch {epoch}"} for epoch, first, _ in _stretches(scene)[1:]
     ]
-    labels = marks if len(marks) <= MAX_EPOCH_LABELS else []
+    labels, colour = (marks, chart.MUTED) if len(marks) <= MAX_EPOCH_LABELS else ([], chart.FAINT)
     text = {"type": "text", "y": -12, "color": chart.MUTED}
     return [
-        layer({"type": "rule", "color": chart.MUTED, "strokeDash": [4, 3]}, marks, x=x),
+        layer({"type": "rule", "color": colour, "strokeDash": [4, 3]}, marks, x=x),
         layer(text, labels, x=x, text={"field": "tip"}),
     ]

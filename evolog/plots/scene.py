@@ -101,14 +101,14 @@ class Epoch:
         """What could be best, in order of id. In a noisy run: each point's mean."""
         if not self.objective.noisy:
             return self.results.take(self.results.counts)
-        return Results.of([(e.trial, e.score, True) for e in self._means], self.objective)
+        return Results.of([(e.trial, e.score, True) for e in self.means], self.objective)
 
     @cached_property
     def improvements(self) -> Results:
         """The contenders that beat all before them. The last is the epoch's best."""
         ids, losses, _ = self.contenders
         if self.objective.noisy:
-            order = sorted(range(len(ids)), key=lambda row: ranking.standing(self._means[row]))
+            order = sorted(range(len(ids)), key=lambda row: ranking.standing(self.means[row]))
             return self.contenders.take(_records(np.array(order, int)))
         # Only these can be records, and there are few enough to sort at every move of a slider.
         near = self.contenders.take(losses[:, 0] == np.minimum.accumulate(losses[:, 0]))
@@ -119,7 +119,8 @@ class Epoch:
         return thin(self.results.ids, limit, keep=self.improvements.ids)
 
     @cached_property
-    def _means(self) -> list[ranking.Entry]:
+    def means(self) -> list[ranking.Entry]:
+        """In a noisy run, the feasible points, in order of their latest trials."""
         entries = ranking.entries(self._ledger, self.objective, self._upto)
         return sorted((e for e in entries if not e.score.violation), key=lambda e: e.trial)
 
@@ -156,10 +157,13 @@ class Scene(History):
 
     @cached_property
     def best(self) -> Trial | None:
-        """As in any History, but without a pass over the trials."""
+        """As in any History, but from what the charts have worked out already."""
         epoch = self.epochs.get(self.epoch)
-        if epoch is None or epoch.objective.noisy:
-            return super().best
+        if epoch is None:
+            return None
+        if epoch.objective.noisy:
+            entry = ranking.best(epoch.means)
+            return self._ranked(entry) if entry else None
         ids = epoch.improvements.ids
         return self.trials[int(ids[-1])] if len(ids) else None
 

@@ -99,7 +99,8 @@ def _moments(scene: Scene, frames: int) -> tuple[list[tuple[int, Sequence[int]]]
 
 def _standing(scene: Scene, trials: int, members: Sequence[int]) -> str:
     value = scene.values[members[-1]]
-    return f"after {trials:,} trials" + f", best {value:.4g}" * bool(np.isfinite(value))
+    best = f", best {value:.4g}" * bool(np.isfinite(value))
+    return f"after {trials:,} trial{'s' * (trials != 1)}{best}"
 
 
 def _contours(scene: Scene, across: Axis, up: Axis, function: Function) -> Spec:

@@ -1,5 +1,6 @@
 """A strategy's population and rates along a run, from one pass that can pause and go on."""
 
+import logging
 import math
 import time
 from collections import deque
@@ -13,6 +14,8 @@ from evolog.engine.ledger import Ledger, count
 from evolog.engine.strategy import Strategy
 from evolog.engine.verification import searchers
 from evolog.errors import UsageError
+
+logger = logging.getLogger("evolog")
 
 DENSE_TRIALS = 256
 """So many trials are sampled one by one, and later ones ever more thinly."""
@@ -34,7 +37,8 @@ class Trace:
     def __init__(self, ledger: Ledger, strategies: Iterable[type[Strategy]]) -> None:
         self.samples: list[Sample] = []
         self._ledger, self._own = ledger, tuple(strategies)
-        self._trial = self._seq = 0
+        self._trial = 0
+        self._seq: float = 0
         self._moments: deque[int] = deque()
         moments = iter(self._moments.popleft, None)
         self._searchers = searchers(History(ledger, 0), moments, self._rebuild)
@@ -61,11 +65,15 @@ class Trace:
             return
         self._seq = seq
         self._moments.append(seq)
-        if searcher := next(self._searchers):
-            if settled:
-                searcher.hear()
-            search, trials = searcher.search, count(self._ledger.asked, seq)
-            self.samples.append(Sample(seq, trials, [*search.population()], {**search.rates()}))
+        try:
+            if searcher := next(self._searchers):
+                if settled:
+                    searcher.hear()
+                search, trials = searcher.search, count(self._ledger.asked, seq)
+                self.samples.append(Sample(seq, trials, [*search.population()], {**search.rates()}))
+        except Exception as error:  # a run must stay readable when its strategy's code has changed
+            logger.warning("The charts lack the population and rates from event %d: %r", seq, error)
+            self._seq = math.inf
 
     def _rebuild(self, event: StrategySet) -> Any:
         try:

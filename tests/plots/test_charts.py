@@ -140,6 +140,13 @@ def test_a_strategy_whose_code_is_missing_shows_its_best_trials():
     assert {row["y"] for row in rates} == {0.25}
 
 
+def test_a_strategy_that_can_no_longer_follow_its_log_costs_only_its_own_lines(monkeypatch, caplog):
+    history = run("own")
+    monkeypatch.setattr(runs.OwnSearch, "observe", lambda *_: 1 / 0)
+    assert len(drawn(plots.progress(history, strategies=[runs.Own]), "circle")) == 30
+    assert caplog.text.count("ZeroDivisionError") == 1
+
+
 def test_runs_are_compared_by_name():
     chart = plots.progress({"de": run("plain"), "own": run("own"), "none": run("empty")})
     assert drawn(chart, "line", "de")[-1]["y"] == run("plain").best.value
