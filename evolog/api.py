@@ -1,6 +1,7 @@
 """The front door: opening a run, and a whole search in one call."""
 
 import asyncio
+import logging
 import os
 import secrets
 import time
@@ -13,7 +14,7 @@ from evolog.blocking import block_on
 from evolog.defaults import REGISTRY
 from evolog.engine.core import Core
 from evolog.engine.evaluator import Objective
-from evolog.engine.goals import Constraints, Goal, Goals
+from evolog.engine.goals import Constraints, Direction, Goal, Goals
 from evolog.engine.history import History
 from evolog.engine.journal import Journal
 from evolog.engine.ledger import Ledger
@@ -31,19 +32,21 @@ from evolog.past import as_path, load
 from evolog.run import Run
 from evolog.space import Parameter, Space
 
+logger = logging.getLogger("evolog")
+
 
 def minimize(
     objective: Objective, space: Mapping[str, Parameter], **options: Unpack[Options]
 ) -> History:
     """`optimize` with the goal "minimize"."""
-    return optimize(objective, space, goal="minimize", **options)
+    return _toward("minimize", objective, space, options)
 
 
 def maximize(
     objective: Objective, space: Mapping[str, Parameter], **options: Unpack[Options]
 ) -> History:
     """`optimize` with the goal "maximize"."""
-    return optimize(objective, space, goal="maximize", **options)
+    return _toward("maximize", objective, space, options)
 
 
 def optimize(
@@ -98,12 +101,21 @@ def open_run(
         async with evolog.open_run("run.db", space) as run:
             history = await run.optimize(loss, trials=1000, concurrency=16)
 
-    Left out, `goal`, `strategy`, `seed` and `tag` are the logged ones. Without a space, so is the
-    whole problem. Leaving the block cancels a search that is still running.
+    Left out, `goal`, `strategy` and `seed` are the logged ones. Without a space, so is the whole
+    problem. Without a `tag`, the run stays in its epoch until `optimize` brings a function, whose
+    fingerprint is then the tag. Leaving the block cancels a search that is still running.
     """
     options = cast(AskOptions, keywords.accept(options, AskOptions))
     checked = None if space is None else Space(space)
     return _opened(log, checked, goal, constraints, noisy, strategy, seed, tag, None, options)
+
+
+def _toward(
+    goal: Direction, objective: Objective, space: Mapping[str, Parameter], options: Options
+) -> History:
+    if "goal" in options:
+        raise UsageError(f"{goal} has its own goal. To give one, call evolog.optimize.")
+    return optimize(objective, space, goal=goal, **options)
 
 
 @asynccontextmanager
@@ -130,6 +142,12 @@ async def _opened(
             space = ledger.space(logged)
             constraints = logged.goals.constraints if constraints is None else constraints
             noisy = logged.noisy if noisy is None else noisy
+        if logged and logged.goals.constraints and constraints is None:
+            logger.warning(
+                "The run had the constraints %s, and goes on with none. To keep them, give them "
+                "again.",
+                logged.goals.constraints,
+            )
         if goal is None:
             goal = logged.goals.directions if logged else "minimize"
         if seed is None:

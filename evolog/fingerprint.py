@@ -13,7 +13,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -25,6 +25,12 @@ _LIBRARIES = (
     str(Path(__file__).parent / "_")[:-1],
     "<frozen",
 )
+_HOLDERS: dict[type, str] = {
+    staticmethod: "__func__",
+    classmethod: "__func__",
+    property: "fget",
+    cached_property: "func",
+}
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -38,6 +44,7 @@ class _Reader:
     def __init__(self) -> None:
         self._seen: dict[int, object] = {}
         self._modules: dict[str, ast.Module] = {}
+        self._compiled: dict[str, set[str]] = {}
 
     def read(self, thing: Any) -> Iterator[str]:
         """The texts that say what a callable does."""
@@ -61,9 +68,8 @@ class _Reader:
             yield from self._function(thing)
         elif isinstance(thing, type):
             yield thing.__name__
-            for member in (m for cls in thing.__mro__ for m in vars(cls).values()):
-                if isinstance(member, FunctionType) and not in_library(member):
-                    yield from self.read(member)
+            for cls in filter(_is_own_code, thing.__mro__):
+                yield from self._class(cls)
         elif inspect.isroutine(thing):
             yield thing.__qualname__
         else:
@@ -74,16 +80,30 @@ class _Reader:
         self._seen[id(thing)] = thing
         return is_new
 
+    def _class(self, cls: type) -> Iterator[str]:
+        """Its methods and properties, and its attributes as they are written."""
+        for member in vars(cls).values():
+            function = getattr(member, _HOLDERS.get(type(member), ""), member)
+            if not isinstance(function, type) and _is_own_code(function):
+                yield from self.read(function)
+        names = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+        module = self._module(names.get("__file__") or "", names)
+        for node in ast.walk(module):
+            if isinstance(node, ast.ClassDef) and node.name == cls.__name__:
+                for statement in node.body:
+                    if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+                        yield from self._node(statement, module, names, {})
+
     def _function(self, function: FunctionType) -> Iterator[str]:
-        module = self._module(function)
-        definition = _definition(module, function.__code__)
-        if definition is None:  # typed at a prompt, or made by exec
-            yield _bytecode(function.__code__)
+        code = function.__code__
+        module = self._module(code.co_filename, function.__globals__)
+        definition = _definition(module, code)
+        if definition is None or self._was_edited(function):
+            yield _bytecode(code)  # typed at a prompt, made by exec, or not what its file says
+        if definition is None:
             return
         enclosed = {}
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             try:
                 enclosed[name] = cell.cell_contents
             except ValueError:  # not assigned yet
@@ -94,27 +114,34 @@ class _Reader:
         self, node: ast.AST, module: ast.Module, names: dict[str, Any], enclosed: dict[str, Any]
     ) -> Iterator[str]:
         yield ast.unparse(node)
-        for name, attribute in _reads(node):
+        for name, *attributes in _reads(node):
             value = enclosed.get(name, names.get(name))
-            if isinstance(value, ModuleType):
-                value = vars(value).get(attribute)
+            for attribute in attributes:
+                value = vars(value).get(attribute) if isinstance(value, ModuleType) else value
             if _is_own_code(value):
                 yield from self.read(value)
             elif name not in enclosed:
                 for statement in filter(self._is_new, _assignments(module, name)):
                     yield from self._node(statement, module, names, {})
 
-    def _module(self, function: FunctionType) -> ast.Module:
-        file = function.__code__.co_filename
+    def _module(self, file: str, names: dict[str, Any]) -> ast.Module:
         if file not in self._modules:
             linecache.checkcache(file)
             try:
-                self._modules[file] = ast.parse(
-                    "".join(linecache.getlines(file, function.__globals__))
-                )
+                self._modules[file] = ast.parse("".join(linecache.getlines(file, names)))
             except (SyntaxError, ValueError):
                 self._modules[file] = ast.Module([], [])
         return self._modules[file]
+
+    def _was_edited(self, function: FunctionType) -> bool:
+        """Whether its file has other code for it than was loaded."""
+        code, file = function.__code__, function.__code__.co_filename
+        if function.__globals__.get("__file__") != file:
+            return False
+        if file not in self._compiled:
+            compiled = compile(self._modules[file], file, "exec", dont_inherit=True)
+            self._compiled[file] = set(map(_bytecode, _nested(compiled)))
+        return _bytecode(code) not in self._compiled[file]
 
 
 def in_library(function: FunctionType) -> bool:
@@ -166,26 +193,38 @@ def _bare(definition: _Definition) -> _Definition:
     return definition
 
 
-def _reads(node: ast.AST) -> list[tuple[str, str]]:
-    """The outside names that a node uses, each with the attribute taken from it, or with ""."""
+def _reads(node: ast.AST) -> list[tuple[str, ...]]:
+    """The outside names that a node uses, each with any attributes taken from it."""
     nodes = list(ast.walk(node))
     own = {n.arg for n in nodes if isinstance(n, ast.arg)}
     own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    reads = {(n.id, "") for n in nodes if isinstance(n, ast.Name)} | {
-        (n.value.id, n.attr)
-        for n in nodes
-        if isinstance(n, ast.Attribute) and isinstance(n.value, ast.Name)
-    }
-    return sorted(read for read in reads if read[0] not in own)
+    return sorted({path for path in map(_path, nodes) if path and path[0] not in own})
+
+
+def _path(node: ast.AST) -> tuple[str, ...]:
+    """The names in `a.b.c` or `a.b[0]`. Any other node has none."""
+    if isinstance(node, ast.Attribute) and (start := _path(node.value)):
+        return (*start, node.attr)
+    if isinstance(node, ast.Subscript):
+        return _path(node.value)
+    return (node.id,) if isinstance(node, ast.Name) else ()
 
 
 def _assignments(module: ast.Module, name: str) -> Iterator[ast.stmt]:
+    """The top-level statements that set this name, or an item or attribute of it."""
     for statement in module.body:
         if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign) and any(
-            isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Store)
+            isinstance(getattr(n, "ctx", None), ast.Store) and _path(n)[:1] == (name,)
             for n in ast.walk(statement)
         ):
             yield statement
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
 
 
 def _bytecode(code: CodeType) -> str:

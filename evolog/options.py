@@ -96,6 +96,8 @@ def plan(space: Space, options: SearchOptions, slots: int) -> Plan:
     rules = list(stop) if isinstance(stop, Iterable) else [stop]
     if not all(callable(rule) and not isinstance(rule, type) for rule in rules):
         raise UsageError(f"stop={stop!r} must be a rule such as evolog.stop.Time(60), or a list.")
+    if not isinstance(start, Iterable):
+        raise UsageError(f"start_from={start!r} must be a list of points, such as [{{'x': 0.5}}].")
     if allow is not None and not callable(allow):
         raise UsageError(f"allow={allow!r} must be a function of the parameters.")
     return Plan(

@@ -3,10 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from time import monotonic
 
 from evolog.engine.shell import Shell
 
 REFRESH_SECONDS = 0.2
+MAX_LOAD = 0.05
+"""The largest share of the time that may go into the bar."""
 
 
 @asynccontextmanager
@@ -31,18 +34,20 @@ async def showing_progress(shell: Shell, trials: int | None) -> AsyncIterator[No
         redirect_stdout=Console().is_terminal,
     )
     task = bar.add_task("", total=trials, completed=_ended(shell), best="-", rate="")
-    first, started = _ended(shell), asyncio.get_running_loop().time()
+    first, started = _ended(shell), monotonic()
 
-    def refresh() -> None:
-        best, ended = shell.history.best, _ended(shell)
-        rate = (ended - first) / max(asyncio.get_running_loop().time() - started, 1e-9)
+    async def refresh() -> None:
+        # On a thread, as the best of a noisy run takes a pass over all its trials.
+        best, ended = await asyncio.to_thread(lambda: shell.history.best), _ended(shell)
+        rate = (ended - first) / max(monotonic() - started, 1e-9)
         value = f"{best.value:.6g}" if best else "-"
         bar.update(task, completed=ended, best=value, rate=_rate(rate), refresh=True)
 
     async def keep_fresh() -> None:
         while True:
-            refresh()
-            await asyncio.sleep(REFRESH_SECONDS)
+            began = monotonic()
+            await refresh()
+            await asyncio.sleep(max(REFRESH_SECONDS, (monotonic() - began) / MAX_LOAD))
 
     with bar:
         refreshing = asyncio.create_task(keep_fresh())
@@ -51,7 +56,7 @@ async def showing_progress(shell: Shell, trials: int | None) -> AsyncIterator[No
         finally:
             refreshing.cancel()
             await shell.journal.flush()
-            refresh()
+            await refresh()
 
 
 def _ended(shell: Shell) -> int:

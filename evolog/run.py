@@ -16,7 +16,7 @@ from evolog.engine.events import Asked, Closed, Event
 from evolog.engine.goals import Constraints, Goal, Goals
 from evolog.engine.history import History, Trial
 from evolog.engine.outcome import Outcome, Status
-from evolog.engine.plan import Wait
+from evolog.engine.plan import Plan, Wait
 from evolog.engine.shell import Shell
 from evolog.errors import UsageError
 from evolog.evaluators.automatic import Automatic
@@ -43,10 +43,13 @@ class Run:
             keywords.plan(space, cast(SearchOptions, options), 1), outside=True
         )
         self._has_own_tag = has_own_tag
+        self._tagged: Objective | None = None
+        """The last function that came with a tag of its own, which it then need not repeat."""
+        self._has_asked = False
         self._search: asyncio.Task[None] | None = None
         self._dispatcher: Dispatcher | None = None
         self._starting = asyncio.Lock()
-        """Held from a call of `optimize` until its workers are ready."""
+        """Held while workers are being prepared, by `optimize` or for a change."""
 
     @property
     def history(self) -> History:
@@ -71,6 +74,9 @@ class Run:
         """A point to evaluate elsewhere. It stays open, over restarts, until told or retracted."""
         async with self._shell.steady:
             self._core.choose_strategy(len(self._core.ledger.asked) + 1)
+            if not self._has_asked:
+                self._core.reconsider(self._ask_plan)
+            self._has_asked = True
         while not isinstance(step := await self._shell.step(self._ask_plan), Asked):
             if isinstance(step, Wait):
                 raise UsageError(
@@ -139,7 +145,7 @@ class Run:
                     new_space, core.pose(new_space, goals, core.objective.noisy, version, anew)
                 )
                 if objective is not None or tag is not None:
-                    self._has_own_tag = tag is not None
+                    self._has_own_tag, self._tagged = tag is not None, None
                 if dispatcher and objective is not None:
                     dispatcher.objective = objective
         await self._shell.journal.flush()
@@ -163,24 +169,31 @@ class Run:
                     )
                     workers = await stack.enter_async_context(opening)
                     await workers.prepare(objective)
-                    await self._begin(objective, options.get("tag"), budget)
                     plan = keywords.plan(self._core.space, options, workers.slots)
+                    await self._begin(objective, options.get("tag"), budget, plan)
                     pruner = options.get("pruner")
                     dispatcher = Dispatcher(self._shell, workers, objective, budget, plan, pruner)
                     self._dispatcher = dispatcher
+                    stack.push_async_callback(self._detach)
                 if options.get("progress"):
                     await stack.enter_async_context(showing_progress(self._shell, trials))
                 async with reviewing(self._shell, lambda: dispatcher.objective):
                     await dispatcher.run()
         finally:
-            self._dispatcher = None
             await self._shell.journal.flush()
 
-    async def _begin(self, objective: Objective, tag: str | None, budget: int) -> None:
+    async def _detach(self) -> None:
+        """Before the workers go, let a change that is preparing them end."""
+        self._dispatcher = None
+        async with self._starting:
+            pass
+
+    async def _begin(self, objective: Objective, tag: str | None, budget: int, plan: Plan) -> None:
         """Settle the epoch and the strategy for a search."""
         core = self._core
-        self._has_own_tag = self._has_own_tag or tag is not None
-        digest = None if self._has_own_tag else await asyncio.to_thread(fingerprint, objective)
+        self._tagged = self._tagged if tag is None else objective
+        has_tag = self._has_own_tag or objective is self._tagged
+        digest = None if has_tag else await asyncio.to_thread(fingerprint, objective)
         async with self._shell.steady:
             old = core.objective
             posed = core.pose(core.space, old.goals, old.noisy, tag)
@@ -188,6 +201,7 @@ class Run:
                 posed = replace(posed, epoch=old.epoch)
             core.change(core.space, core.recognise(posed, digest) if digest else posed)
             core.choose_strategy(budget)
+            core.reconsider(plan)
         spent = len(core.ledger.asked)
         if 0 < budget <= spent and not core.ledger.by_epoch[core.objective.epoch]:
             logger.warning(

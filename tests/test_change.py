@@ -6,6 +6,7 @@ import pytest
 
 import evolog
 from evolog import Choice, Float, Int, UsageError
+from evolog.evaluators import Processes, Tasks
 from evolog.inspect import population
 from evolog.strategies import DE, GA, Bayes, Grid, Random, Tracker
 
@@ -101,7 +102,46 @@ async def test_each_call_of_optimize_may_bring_its_own_tag():
     async with evolog.open_run(None, SPACE, strategy=Random()) as run:
         for trials, tag in enumerate("aba", 1):
             await run.optimize(near(0), trials=trials, tag=tag)
-    assert [trial.epoch for trial in run.history.trials] == [0, 1, 0]
+        await run.optimize(lambda _: 0, trials=4)
+    assert [trial.epoch for trial in run.history.trials] == [0, 1, 0, 2]
+
+
+async def test_a_stop_rule_that_held_does_not_end_the_next_epoch():
+    stopping = asyncio.Event()
+
+    async def old(params, trial):
+        if trial.id == 0:
+            await stopping.wait()
+            await run.change_objective(near(0, 100), tag="v2")
+        return 0
+
+    def rule(progress):
+        return progress.best == 0 and not stopping.set()
+
+    async with evolog.open_run(None, SPACE, strategy=Random(), tag="v1") as run:
+        history = await run.optimize(old, trials=9, concurrency=2, stop=rule, evaluator=Tasks())
+    assert (history.stop_reason, history.best.epoch) == ("budget", 1)
+
+
+async def test_a_change_that_comes_as_the_search_ends_is_kept():
+    async with evolog.open_run(None, SPACE, strategy=Random(), tag="v1") as run:
+        search = asyncio.create_task(
+            run.optimize(lambda _: 0, trials=9, concurrency=2, evaluator=Processes())
+        )
+        async for event in run.events():
+            if event.kind == "asked" and event.trial == 8:
+                break
+        await run.change_objective(near(0), tag="v2")
+        await search
+    assert run.history.epoch == 1
+
+
+@pytest.mark.parametrize("strategy", [DE(), Grid()], ids=type)
+def test_points_that_were_ruled_out_are_tried_once_they_are_allowed(log, strategy):
+    options = {"space": {"x": Int(1, 6)}, "log": log, "strategy": strategy}
+    assert evolog.minimize(near(0), allow=lambda p: p["x"] > 4, **options).best.value == 25
+    assert evolog.minimize(near(0), **options).best.value == 1
+    assert evolog.verify(log).ok
 
 
 def test_a_budget_spent_under_an_earlier_objective_is_pointed_out(log, caplog):
@@ -110,7 +150,8 @@ def test_a_budget_spent_under_an_earlier_objective_is_pointed_out(log, caplog):
     assert "spent under an earlier objective" in caplog.text
 
 
-async def test_unfinished_trials_of_an_earlier_epoch_are_abandoned(log):
+@pytest.mark.parametrize("tag", ["v1", "v2"])
+async def test_unfinished_trials_of_an_earlier_epoch_are_abandoned(log, tag):
     began = asyncio.Event()
 
     async def endless(params):
@@ -120,8 +161,9 @@ async def test_unfinished_trials_of_an_earlier_epoch_are_abandoned(log):
     async with evolog.open_run(log, SPACE, tag="v1", strategy=Random()) as run:
         search = asyncio.create_task(run.optimize(endless, trials=9))
         await began.wait()
+        await run.change_objective()  # a new epoch under the same tag
     assert search.cancelled()
-    history = evolog.minimize(near(0), SPACE, trials=3, log=log, tag="v2")
+    history = evolog.minimize(near(0), SPACE, trials=3, log=log, tag=tag)
     assert [trial.status for trial in history.trials] == ["abandoned", "done", "done"]
 
 

@@ -1,6 +1,8 @@
+import importlib.util
 import itertools
-import runpy
+import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -12,9 +14,22 @@ import functools, math
 SCALE = 2.0
 UNUSED = 1
 
+SETTINGS = {}
+SETTINGS["shift"] = 0.25
+
 class Model:
+    bias = 7
+
     def predict(self, x):
         return x + 1
+
+    @staticmethod
+    def clip(x):
+        return min(x, 8)
+
+    @property
+    def size(self):
+        return SETTINGS["shift"] * 9
 
 @functools.cache
 def penalty(x):
@@ -30,15 +45,23 @@ def loss(params):
 
 
 @pytest.fixture
-def digest(tmp_path):
+def load(tmp_path, monkeypatch):
     numbers = itertools.count()
 
-    def of(source, name="loss"):
+    def imported(source):
         path = tmp_path / f"module{next(numbers)}.py"
         path.write_text(source)
-        return fingerprint(runpy.run_path(str(path), run_name="__main__")[name])
+        spec = importlib.util.spec_from_file_location("train", path)
+        monkeypatch.setitem(sys.modules, "train", module := importlib.util.module_from_spec(spec))
+        spec.loader.exec_module(module)
+        return module
 
-    return of
+    return imported
+
+
+@pytest.fixture
+def digest(load):
+    return lambda source: fingerprint(load(source).loss)
 
 
 @pytest.mark.parametrize(
@@ -58,10 +81,20 @@ def test_it_is_blind_to_what_cannot_change_a_score(digest, edit):
 
 
 @pytest.mark.parametrize(
-    "edit", [("math.sin", "math.cos"), ("2.0", "3.0"), ("abs(x)", "x * x"), ("x + 1", "x + 2")]
+    "edit",
+    [
+        *[("math.sin", "math.cos"), ("2.0", "3.0"), ("abs(x)", "x * x"), ("x + 1", "x + 2")],
+        *[("bias = 7", "bias = 6"), ("min(x", "max(x"), ("* 9", "* 5"), ("0.25", "0.5")],
+    ],
 )
 def test_it_sees_the_function_and_what_that_uses(digest, edit):
     assert digest(SOURCE.replace(*edit)) != digest(SOURCE)
+
+
+def test_code_that_was_edited_but_not_loaded_again_does_not_pass_for_the_new(load, digest):
+    edited, module = SOURCE.replace("SCALE *", "SCALE + "), load(SOURCE)
+    Path(module.__file__).write_text(edited)
+    assert fingerprint(module.loss) != digest(edited)
 
 
 def test_lambdas_on_one_line_differ():

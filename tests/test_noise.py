@@ -73,6 +73,17 @@ def test_watch_notices_a_change_and_opens_an_epoch(log, strategy, caplog):
     assert evolog.minimize(drifting(at=0), SPACE, trials=650, watch=20, log=log).epoch == 1
 
 
+async def test_watch_is_not_fooled_by_a_retraction_or_a_rounded_result():
+    async with evolog.open_run(None, SPACE, strategy=DE(), seed=0, watch=10, tag="v1") as run:
+        await run.add({"x": 2.0001, "y": 0}, 0.0)
+        await run.optimize(drifting(at=999), trials=60)
+        await run.retract(0)
+        await run.retract([e.repeats for e in run.history.ledger.asked if e.repeats][-1])
+        history = await run.optimize(drifting(at=999), trials=90)
+    assert history.epoch == 0
+    assert "watch" in [trial.origin for trial in history.trials[60:]]
+
+
 def test_watch_is_not_fooled_by_an_objective_that_uses_its_seed():
     def objective(params, trial):
         return params["x"] + random.Random(trial.seed).random()

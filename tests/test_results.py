@@ -52,11 +52,27 @@ def test_the_worst_infinity_is_kept_and_the_best_one_fails(tmp_path, goal, worst
 
 
 @pytest.mark.parametrize(
-    "result", [np.float32(1.5), np.array(1.5), np.array([1.5]), Tensor(), Decimal("1.5")], ids=repr
+    "result",
+    [np.float32(1.5), np.array(1.5), np.array([1.5]), np.longdouble(1.5), Tensor(), Decimal("1.5")],
+    ids=type,
 )
 def test_a_number_in_any_wrapping_is_taken(log, result):
     value = returning(result, log).value
     assert (value, type(value)) == (1.5, float)
+
+
+@pytest.mark.parametrize("result", [np.ma.masked, np.array("1.5"), np.complex64(1)], ids=type)
+def test_what_only_looks_like_a_number_fails(log, result):
+    assert returning(result, log).status == "failed"
+
+
+def test_a_typo_in_the_goal_stops_a_resumed_run_early(log):
+    options = {"log": log, "strategy": Random(), "tag": "v1"}
+    evolog.optimize(lambda _: {"f1": 1}, SPACE, goal={"f1": "maximize"}, trials=5, **options)
+    with pytest.raises(ObjectiveError, match="no number for 'F1'"):
+        evolog.optimize(lambda _: {"f1": 1}, SPACE, goal={"F1": "maximize"}, trials=99, **options)
+    with pytest.raises(UsageError, match=r"call evolog\.optimize"):
+        evolog.maximize(lambda _: {"f1": 1}, SPACE, goal={"f1": "maximize"})
 
 
 def test_all_metrics_are_kept_with_the_users_sign(log):

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import signal
 import threading
-from contextlib import asynccontextmanager
+import weakref
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import pytest
 
@@ -141,6 +143,47 @@ async def test_a_cancelled_search_resumes_exactly(log, steps):
     ]
 
 
+@pytest.mark.parametrize("divisor", [0, 1], ids=["raises", "returns"])
+async def test_an_objective_that_catches_its_cancellation_gives_no_result(divisor):
+    began = asyncio.Event()
+
+    async def stubborn(params):
+        began.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        return 1 / divisor
+
+    async with evolog.open_run(None, SPACE, strategy=Random()) as run:
+        search = asyncio.create_task(run.optimize(stubborn))
+        await began.wait()
+    assert search.cancelled()
+    assert [trial.status for trial in run.history.trials] == ["running"]
+
+
+def test_a_task_group_that_fails_is_one_failed_trial():
+    async def part(id):
+        return 1 / (id % 2)
+
+    async def objective(params, trial):
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(part(trial.id))
+        return task.result()
+
+    history = evolog.minimize(objective, SPACE, trials=4, strategy=Random())
+    assert [trial.status for trial in history.trials] == ["failed", "done"] * 2
+
+
+async def test_a_replaced_objective_is_let_go():
+    objectives = [partial(square) for _ in range(4)]
+    first = weakref.ref(objectives[0])
+    async with evolog.open_run(None, SPACE, strategy=Random(), tag="v1") as run:
+        search = asyncio.create_task(run.optimize(square))
+        while objectives:
+            await run.change_objective(objectives.pop(0))
+            await anext(run.events(after=run.history.seq + 6))
+        assert (first(), search.done()) == (None, False)
+
+
 async def test_it_leaves_its_host_as_it_was(log):
     def host():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
@@ -203,6 +246,7 @@ def test_an_evaluator_of_the_users_own():
         ({"trials": 2.5}, "trials=2.5"),
         ({"concurrency": 0}, "concurrency=0"),
         ({"concurrency": "auto", "ordered": True}, "window as a number"),
+        ({"start_from": 5}, "must be a list"),
         ({"seed": "a"}, "seed='a'"),
         ({"goal": "min"}, "goal='min'"),
         ({"strategy": DE}, "must be an instance"),

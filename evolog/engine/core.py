@@ -23,7 +23,7 @@ from evolog.engine.events import (
     Told,
 )
 from evolog.engine.goals import VALUE, Goals
-from evolog.engine.ledger import Ledger, latest
+from evolog.engine.ledger import Ledger, count, latest
 from evolog.engine.outcome import Outcome, Status, storable
 from evolog.engine.plan import Plan, Wait, decide
 from evolog.engine.randomness import trial_seed
@@ -115,8 +115,9 @@ class Core:
         epoch = epochs.get(fingerprint, len(self.ledger.by_epoch))
         if epoch != objective.epoch and self.ledger.by_epoch.get(objective.epoch):
             logger.warning(
-                "The objective's code has changed, so the run is now in epoch %d and the scores of "
-                "epoch %d are set aside. If they still hold, keep them with tag=%r.",
+                "The objective's code has changed, or its tag was left out. So the run is now in "
+                "epoch %d, and the scores of epoch %d are set aside. If they still hold, keep them "
+                "with tag=%r.",
                 *(epoch, objective.epoch, objective.tag),
             )
         return replace(objective, epoch=epoch, tag=fingerprint, noticed=False)
@@ -139,6 +140,14 @@ class Core:
                 self._set_strategy(default, automatic=True)
         if self._strategy is None and logged:
             self._set_strategy(self._registry.rebuild(logged), logged.automatic)
+
+    def reconsider(self, plan: Plan) -> None:
+        """Start the search anew if the plan allows a point that was ruled out for this one."""
+        ledger, space = self.ledger, self.space
+        since = max(self.objective.seq, ledger.strategies[-1].seq)
+        refused = ledger.ruled_out[count(ledger.ruled_out, since) :]
+        if any(plan.allows(space, event.point) for event in refused):
+            self.record(ledger.strategies[-1])
 
     @property
     def decides_quickly(self) -> bool:
@@ -247,8 +256,7 @@ class Core:
             self.record(new)
         self.ledger.spaces[self.objective.seq] = space
         for asked in self.interrupted():
-            same_code = asked.epoch == new.epoch or self.ledger.objective_of(asked).tag == new.tag
-            if not (same_code and space.holds(asked.point)):
+            if asked.epoch != new.epoch or not space.holds(asked.point):
                 self.record(Told(asked.trial, Status.abandoned, error="The objective changed."))
 
     def _set_strategy(self, strategy: Strategy, automatic: bool) -> None:

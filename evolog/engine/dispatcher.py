@@ -18,6 +18,7 @@ from evolog.engine.outcome import Outcome
 from evolog.engine.plan import Plan, Wait
 from evolog.engine.pruning import Pruner, should_prune
 from evolog.engine.shell import Shell
+from evolog.errors import EvaluatorError
 
 CRASHES_BEFORE_ALONE = 3
 """A trial that was in flight at this many crashes is suspected of causing them."""
@@ -48,8 +49,9 @@ class Dispatcher:
         self._tasks: list[asyncio.Task[None]] = []
         self._in_flight = 0
         self._interrupted = deque(shell.core.interrupted())
-        self._alone = False
-        self._stop: str | None = None
+        self._alone = self._winding_up = False
+        self._stops: dict[int, str] = {}
+        """The reason of a stop rule that held, by the number of problems that the run had had."""
         self._idle_at = 0
         """The event at which the strategy last had nothing to offer."""
         self._failures = Failures(shell.ledger, budget)
@@ -88,20 +90,22 @@ class Dispatcher:
         return None if self._interrupted else self._reason()
 
     def _reason(self) -> str | None:
+        if self._stops and (reason := self._stops.get(len(self._ledger.objectives))):
+            return reason
         if len(self._ledger.asked) >= self._budget:
-            return self._stop or "budget"
-        return self._stop or ("failing" if self._failures.too_many else None)
+            return "budget"
+        return "failing" if self._failures.too_many else None
 
     async def _ask(self) -> bool:
         """Take one step. Returns whether to try for another before the next result."""
         seconds, position = monotonic() - self._started, len(self._ledger.events)
-        step = self._shell.step_now(self._plan, seconds)
+        problems, step = len(self._ledger.objectives), self._shell.step_now(self._plan, seconds)
         if isinstance(step, Asked):
             self._issue(step)
             return True
         step = step or await self._think(seconds)
         if isinstance(step, Stopped):
-            self._stop = step.reason
+            self._stops[problems] = step.reason
         elif step is Wait.idle:
             self._idle_at = position
         return step is not Wait.for_results or position != len(self._ledger.events)
@@ -161,9 +165,15 @@ class Dispatcher:
         try:
             while True:
                 job = await self._asks.get()
-                self._tells.put_nowait((job.trial, await self.workers.evaluate(job)))
+                outcome = await self.workers.evaluate(job)
+                if self._winding_up:
+                    return  # the objective caught its cancellation, so this is no true result
+                self._tells.put_nowait((job.trial, outcome))
         except Exception as error:
             self._tells.put_nowait(error)
+        except asyncio.CancelledError:
+            self._tells.put_nowait(EvaluatorError("A trial's task was cancelled. Run it again."))
+            raise
 
     def _take(self, message: tuple[int, Outcome] | Exception | None) -> None:
         if isinstance(message, Exception):
@@ -189,6 +199,7 @@ class Dispatcher:
             self._tells.put_nowait(None)
 
     async def _wind_up(self, reason: str) -> None:
+        self._winding_up = True
         for task in self._tasks:
             task.cancel()
         if self._shell.journal.is_open:

@@ -2,7 +2,8 @@
 
 import logging
 
-from evolog.engine.events import Told
+from evolog.engine import ranking
+from evolog.engine.events import ObjectiveSet, Told
 from evolog.engine.ledger import Ledger
 from evolog.engine.outcome import Status
 from evolog.errors import ObjectiveError
@@ -14,28 +15,28 @@ FAILURES_BEFORE_STOP = (5, 10)
 
 
 class Failures:
-    """Counts failures for as long as nothing has worked in the current epoch."""
+    """Counts failures for as long as no result counts for the current problem."""
 
     def __init__(self, ledger: Ledger, budget: int) -> None:
         self._ledger = ledger
         fewest, most = FAILURES_BEFORE_STOP
         self._limit = min(max(budget // 2, fewest), most)
-        self._epoch, self._count, self._has_worked = -1, 0, False
+        self._objective: ObjectiveSet | None = None
+        self._count, self._has_worked = 0, False
         self.last: Told | None = None
 
     @property
     def too_many(self) -> bool:
         """Whether to stop asking."""
-        return self._count >= self._limit and self._epoch == self._ledger.objectives[-1].epoch
+        return self._count >= self._limit and self._objective is self._ledger.objectives[-1]
 
     def note(self, told: Told) -> None:
         """Take in a result."""
-        epoch = self._ledger.objectives[-1].epoch
-        if epoch != self._epoch:
-            results = (self._ledger.told[asked.trial] for asked in self._ledger.by_epoch[epoch])
-            self._has_worked = any(result and result.status is Status.done for result in results)
-            self._epoch, self._count, self.last = epoch, 0, None
-        if self._has_worked or self._ledger.asked[told.trial].epoch != epoch:
+        ledger, objective = self._ledger, self._ledger.objectives[-1]
+        if objective is not self._objective:
+            self._has_worked = any(ranking.entries(ledger, objective, len(ledger.events)))
+            self._objective, self._count, self.last = objective, 0, None
+        if self._has_worked or ledger.asked[told.trial].epoch != objective.epoch:
             return
         if told.status in (Status.failed, Status.timed_out):
             self._count, self.last = self._count + 1, told

@@ -107,7 +107,7 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         """Say which needed metric is absent, if one is."""
         for name in (*self.directions, *self.constraints):
             if self.metric(metrics, name, None) is None:
-                remedy = "Name one in the goal, as in {'loss': 'minimize'}, or return a number."
+                remedy = "Return a number, or name one: optimize(..., goal={'loss': 'minimize'})."
                 return (
                     f"The result has no number for {name!r}; its numbers are {list(metrics)}. "
                     + (remedy if name == VALUE else "Return a dict that holds it.")

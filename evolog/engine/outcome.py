@@ -70,11 +70,11 @@ def as_number(value: Any) -> float | None:
     """The float in a number, a numpy scalar or a one-element array or tensor, else None."""
     if type(value) is float:
         return value
-    if not hasattr(value, "__float__") or isinstance(value, str | bytes):
-        return None
     try:
-        return as_number(value.item()) if hasattr(value, "item") else float(value)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
+        if hasattr(value, "item"):  # `item` would show what is under a mask
+            value = value.item() if getattr(value, "ndim", 1) else value.tolist()
+        return float(value) if hasattr(value, "__float__") else None
+    except (TypeError, ValueError, RuntimeError, OverflowError, AttributeError):
         return None
 
 

@@ -11,7 +11,7 @@ from evolog.engine.events import Asked, Event, Origin, RuledOut, Stopped
 from evolog.engine.ledger import Ledger
 from evolog.engine.searcher import Searcher
 from evolog.errors import UsageError
-from evolog.space import Point
+from evolog.space import Point, Space
 
 
 class Progress:
@@ -70,6 +70,14 @@ class Plan(Struct, frozen=True, kw_only=True):
     allow: Callable[[dict[str, Any]], bool] | None = None
     outside: bool = False
 
+    def allows(self, space: Space, point: Point) -> bool:
+        """Whether the user's check, if there is one, lets this point be evaluated."""
+        params = space.params(point)
+        try:
+            return self.allow is None or self.allow(params)
+        except Exception as error:
+            raise UsageError(f"allow raised {error!r} for {params}. Mend it and resume.") from error
+
 
 def decide(ledger: Ledger, searcher: Searcher, plan: Plan, seconds: float) -> Event | Wait:
     """The event that should come next. It reads the ledger only as far as the searcher has."""
@@ -125,11 +133,7 @@ def _next(ledger: Ledger, searcher: Searcher, plan: Plan) -> Event | Wait:
     fields = _choose(ledger, searcher, plan)
     if fields is None:
         return Wait.idle
-    if (
-        plan.allow
-        and "repeats" not in fields
-        and not _allows(plan.allow, searcher, fields["point"])
-    ):
+    if plan.allow and "repeats" not in fields and not plan.allows(searcher.space, fields["point"]):
         return RuledOut(**fields, heard=searcher.inbox.heard)
     return Asked(
         **fields,
@@ -142,10 +146,8 @@ def _next(ledger: Ledger, searcher: Searcher, plan: Plan) -> Event | Wait:
 
 
 def _choose(ledger: Ledger, searcher: Searcher, plan: Plan) -> dict[str, Any] | None:
-    space = searcher.space
-    for point in plan.start_from:
-        if space.key(point) not in searcher.taken and space.holds(point):
-            return {"point": point, "origin": Origin.start}
+    if plan.start_from and (point := searcher.free_start(plan.start_from)):
+        return {"point": point, "origin": Origin.start}
     if plan.watch and searcher.watch.due(searcher.next_trial, plan.watch) is not None:
         return derive(ledger, searcher, Origin.watch)
     if searcher.leads and (lead := derive(ledger, searcher, Origin.lead)):
@@ -153,11 +155,3 @@ def _choose(ledger: Ledger, searcher: Searcher, plan: Plan) -> dict[str, Any] | 
     if searcher.objective.noisy and (repeat := derive(ledger, searcher, Origin.repeat)):
         return repeat
     return derive(ledger, searcher, Origin.strategy)
-
-
-def _allows(allow: Callable[[dict[str, Any]], bool], searcher: Searcher, point: Point) -> bool:
-    params = searcher.space.params(point)
-    try:
-        return allow(params)
-    except Exception as error:
-        raise UsageError(f"allow raised {error!r} for {params}. Mend it and resume.") from error

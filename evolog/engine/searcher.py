@@ -7,6 +7,7 @@ problem, a new strategy, a retraction) to the next, and is then built anew.
 
 import heapq
 import math
+from collections.abc import Sequence
 from typing import Self
 
 from evolog.engine import ranking
@@ -54,6 +55,9 @@ class Searcher:
     """A search that has followed the log up to `position`."""
 
     best: Entry | None
+    _latest: Entry | None
+    _passed: tuple[Sequence[Point], int]
+    """The user's start points, and how many of those are known to be taken."""
     stale: int
     """How many results have been heard since the best last changed."""
 
@@ -112,6 +116,15 @@ class Searcher:
         """The strategy's next proposal and its block's number, if it has one."""
         return self.blocks.peek(self.chosen, self._randomness)
 
+    def free_start(self, points: Sequence[Point]) -> Point | None:
+        """The first of the user's points that is in the space and has not been asked."""
+        first = self._passed[1] if self._passed[0] is points else 0
+        for index in range(first, len(points)):
+            if self.space.key(points[index]) not in self.taken and self.space.holds(points[index]):
+                return points[index]
+            self._passed = points, index + 1
+        return None
+
     def free_lead(self) -> Point | None:
         """The next lead that has not been asked."""
         return next((p for p in self.leads if self.space.key(p) not in self.taken), None)
@@ -153,7 +166,7 @@ class Searcher:
     def _start(self, asked: Asked, memo: object) -> None:
         self._in_flight[asked.trial] = memo
         if asked.origin is Origin.watch:
-            self.watch.started(asked.trial, self.best, self.contenders.squared_errors)
+            self.watch.started(asked, self._checkable(), self.contenders.squared_errors)
             return
         self.taken.add(self.space.key(asked.point))
         if self.objective.noisy:
@@ -165,7 +178,7 @@ class Searcher:
         stands = not self._ledger.retraction(asked.trial, self._horizon)
         if asked.origin is Origin.watch:
             done = stands and told.status is Status.done
-            self.watch.ended(self.objective.goals.score(told.metrics) if done else None)
+            self.watch.ended(asked, self.objective.goals.score(told.metrics) if done else None)
             return
         entry = self._scorer.add(asked, told) if stands else None
         self._rank(asked, entry)
@@ -201,13 +214,21 @@ class Searcher:
             before and self.best and self.best.replaces == before.trial
         )
         self.stale = 0 if improved else self.stale + 1
-        if self.best and not self.watch.has_reference:
-            self.watch.offer(self.best, self.contenders.squared_errors)
+        if entry and asked.origin is not Origin.added:
+            self._latest = entry
+        if not self.watch.has_reference and (known := self._checkable()):
+            self.watch.offer(known, self.contenders.squared_errors)
+
+    def _checkable(self) -> Entry | None:
+        """The best result, unless it was added: one from elsewhere may be rounded."""
+        is_added = self.best and self._ledger.asked[self.best.trial].origin is Origin.added
+        return self._latest if is_added else self.best
 
     def _release(self, asked: Asked) -> None:
         """Free the point of a trial that said nothing about it, unless a check or repeat."""
         if asked.repeats is None and self._scorer.covers(asked):
             self.taken.discard(self.space.key(asked.point))
+            self._passed = (), 0
 
     def _move(self, objective: ObjectiveSet) -> None:
         self.hear()
@@ -227,9 +248,10 @@ class Searcher:
         self.inbox = Inbox()
         self.contenders = Contenders(self._ledger, self.space)
         self.watch = Watch(self.next_trial, objective.noisy)
-        self.best, self.stale = None, 0
+        self.best, self._latest, self.stale = None, None, 0
         self._scorer = Scorer(self._ledger, objective)
         self._in_flight: dict[int, object] = {}
+        self._passed = (), 0
         for asked, told in known:
             self._start(asked, None)
             if told:

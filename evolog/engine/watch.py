@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Collection
 from typing import NamedTuple
 
+from evolog.engine.events import Asked
 from evolog.engine.goals import Score
 from evolog.engine.ranking import Entry
 
@@ -35,7 +36,7 @@ class Watch:
         self._last = first_trial
         self._reference: _Reference | None = None
         self._successor: _Reference | None = None
-        self._checking = False
+        self._checking: int | None = None
         self._surprises = 0
 
     @property
@@ -50,22 +51,26 @@ class Watch:
 
     def due(self, trial: int, every: int) -> int | None:
         """The earlier trial whose point `trial` should check, if it is time."""
-        if self._reference is None or self._checking:
+        if self._reference is None or self._checking is not None:
             return None
         return (
             self._reference.entry.trial if self._surprises or trial - self._last >= every else None
         )
 
-    def started(self, trial: int, best: Entry | None, squared_errors: Collection[float]) -> None:
-        """Note that a check is in flight."""
-        self._last, self._checking = trial, True
-        if best and not self._surprises:
-            self._successor = _Reference(best, tuple(squared_errors))
+    def started(self, check: Asked, best: Entry | None, squared_errors: Collection[float]) -> None:
+        """Note that a check is in flight. After a retraction it may be of another point."""
+        self._last = check.trial
+        if self._reference and check.repeats == self._reference.entry.trial:
+            self._checking = check.trial
+            if best and not self._surprises:
+                self._successor = _Reference(best, tuple(squared_errors))
 
-    def ended(self, score: Score | None) -> None:
+    def ended(self, check: Asked, score: Score | None) -> None:
         """Judge a check. One with no score proves nothing."""
-        checking, self._checking = self._checking, False
-        if not checking or score is None or self._reference is None:
+        if check.trial != self._checking:
+            return
+        self._checking = None
+        if score is None or self._reference is None:
             self._surprises = 0
         elif self._surprises_us(score, self._reference):
             self._surprises += 1

@@ -35,19 +35,19 @@ class _Chosen(Workers):
         self, automatic: Automatic, concurrency: Concurrency, stack: AsyncExitStack
     ) -> None:
         self._automatic, self._concurrency, self._stack = automatic, concurrency, stack
-        # By id. Holding each object keeps its id from being used again.
-        self._opened: dict[int, tuple[Evaluator, Workers]] = {}
-        self._prepared: dict[int, tuple[Objective, Workers]] = {}
+        self._opened: dict[Evaluator, Workers] = {}
+        self._last: tuple[Objective, Workers] | None = None
 
     async def prepare(self, objective: Objective) -> None:
         evaluator = self._automatic.choose(objective, self._concurrency)
-        if id(evaluator) not in self._opened:
+        if evaluator not in self._opened:
             opening = evaluator.open(self._concurrency)
-            self._opened[id(evaluator)] = evaluator, await self._stack.enter_async_context(opening)
-        _, workers = self._opened[id(evaluator)]
-        await workers.prepare(objective)
-        self._prepared[id(objective)], self.slots = (objective, workers), workers.slots
+            self._opened[evaluator] = await self._stack.enter_async_context(opening)
+        await self._opened[evaluator].prepare(objective)
+        self.slots = self._opened[evaluator].slots
 
     async def evaluate(self, job: Job) -> Outcome:
-        _, workers = self._prepared[id(job.objective)]
-        return await workers.evaluate(job)
+        if self._last is None or self._last[0] is not job.objective:
+            evaluator = self._automatic.choose(job.objective, self._concurrency)
+            self._last = job.objective, self._opened[evaluator]
+        return await self._last[1].evaluate(job)

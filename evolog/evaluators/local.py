@@ -67,25 +67,30 @@ async def slots_for(concurrency: Concurrency) -> int:
 class _OnLoop(Workers):
     def __init__(self, slots: int) -> None:
         self.slots = slots
-        self._calls: dict[int, Call] = {}
-
-    async def prepare(self, objective: Objective) -> None:
-        self._calls[id(objective)] = Call(objective)
+        self._last: Call | None = None
 
     async def evaluate(self, job: Job) -> Outcome:
-        call, started = self._calls[id(job.objective)], perf_counter()
+        call, started = self._call(job.objective), perf_counter()
         trial = RunningTrial(job.trial, job.seed, job.report)
+        # Counted, since a TaskGroup whose child failed leaves its task marked as cancelling.
+        task = asyncio.current_task()
+        cancellations = task.cancelling() if task else 0
         try:
             returned = job.objective(job.params, **call.keywords(trial))
             if type(returned) is not float and inspect.isawaitable(returned):
                 returned = await returned
             outcome = Outcome.of(returned, perf_counter() - started)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            task = asyncio.current_task()
-            if task and task.cancelling():
-                raise asyncio.CancelledError from error
+            is_cancel = isinstance(error, asyncio.CancelledError)
+            if is_cancel and task and task.cancelling() > cancellations:
+                raise
             outcome = Outcome.raised(error, perf_counter() - started)
         return unless_pruned(outcome, trial)
+
+    def _call(self, objective: Objective) -> Call:
+        if self._last is None or self._last.objective is not objective:
+            self._last = Call(objective)
+        return self._last
 
 
 class _OffLoop(_OnLoop):
@@ -95,7 +100,7 @@ class _OffLoop(_OnLoop):
 
     async def evaluate(self, job: Job) -> Outcome:
         answer: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self._launch(partial(_evaluate, self._calls[id(job.objective)], job, answer))
+        self._launch(partial(_evaluate, self._call(job.objective), job, answer))
         return await answer
 
 

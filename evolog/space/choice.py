@@ -44,6 +44,12 @@ class Choice(Parameter):
         """What to call each value in front of people."""
         self.size = len(self.labels)
         self._index = {label: index for index, label in enumerate(self.labels)}
+        self._mutable = {
+            label
+            for label, value in zip(self.labels, self.values, strict=True)
+            if type(value) in (list, dict) and is_plain(value)
+        }
+        """Each trial gets its own copy of these, in case it changes them."""
         if not self.size:
             raise UsageError("Choice has no values. Give it at least one.")
         if len(self._index) < self.size:
@@ -56,7 +62,9 @@ class Choice(Parameter):
     def value(self, label: str) -> Any:
         """The value behind a label, or the label's own meaning if that value has been removed."""
         index = self._index.get(label)
-        return read_label(label) if index is None else self.values[index]
+        if index is None or label in self._mutable:
+            return read_label(label)
+        return self.values[index]
 
     def from_units(self, units: Units) -> list[Any]:
         indices = np.minimum((units * self.size).astype(np.intp), self.size - 1)
@@ -99,6 +107,11 @@ def read_label(label: str) -> Any:
             return ast.literal_eval(label)
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         return label
+
+
+def is_plain(value: Any) -> bool:
+    """Whether this is data that is its own label."""
+    return _literal(value) is not None
 
 
 def _label(value: Any, name: Any) -> str:

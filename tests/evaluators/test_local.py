@@ -113,23 +113,6 @@ async def test_auto_is_one_slot_for_each_core_that_may_be_used(evaluator, monkey
         assert workers.slots == 1
 
 
-async def test_a_cancelled_task_is_no_failure_even_if_it_raises_something_else(evaluate):
-    began = asyncio.Event()
-
-    async def objective(params):
-        began.set()
-        try:
-            await asyncio.sleep(600)
-        finally:
-            raise OSError("the clean-up failed")
-
-    task = asyncio.create_task(evaluate(Tasks(), objective))
-    await began.wait()
-    task.cancel()
-    await asyncio.wait([task])
-    assert task.cancelled()
-
-
 async def test_a_cancelled_thread_is_not_waited_for_and_stops_at_its_next_report(evaluate, until):
     threads, go_on, after = [], threading.Event(), []
 

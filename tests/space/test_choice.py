@@ -53,6 +53,17 @@ def test_objects_are_matched_by_label_after_a_restart(log):
     assert evolog.replay(log).best.params == {"model": "strong", "f": "sqrt"}
 
 
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_each_trial_gets_its_own_copy_of_a_list(concurrency):
+    def objective(params):
+        params["sizes"].append(10)
+        return len(params["sizes"])
+
+    space = {"sizes": Choice([[64]]), "n": evolog.Int(1, 4)}
+    history = evolog.minimize(objective, space, strategy=Random(), concurrency=concurrency)
+    assert [(trial.value, trial.params["sizes"]) for trial in history.trials] == [(2, [64])] * 4
+
+
 def test_numpy_values_become_plain():
     assert [type(value) for value in Choice(np.array([1, 2])).values] == [int, int]
 

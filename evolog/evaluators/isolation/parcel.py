@@ -18,6 +18,7 @@ from msgspec import Struct
 from evolog.engine.evaluator import Job, Objective
 from evolog.errors import ObjectiveError
 from evolog.evaluators.isolation.channel import Context, Order, Ref
+from evolog.space.choice import is_plain
 
 CHUNK_BYTES = 1 << 20
 """Large data is copied in pieces of this size, between which the loop gets the GIL."""
@@ -68,7 +69,7 @@ class Packer:
         objective = await self._parcel(job.objective, None)
         parcels, params = {objective.key: objective}, job.params.copy()
         for name, value in job.params.items():
-            if type(value) not in SCALARS:
+            if type(value) not in SCALARS and not is_plain(value):
                 parcel = await self._parcel(value, name)
                 parcels[parcel.key], params[name] = parcel, Ref(parcel.key)
         return Order(Ref(objective.key), params, job.trial, job.seed), parcels
