@@ -6,7 +6,6 @@ from benchmarks import harness, lcbench
 from evolog import Choice, Float
 
 ENTRANTS = ["evolog", "Optuna TPE", "Random"]
-SEEDS = range(100, 102)
 OWN = ["learning_rate", "momentum", "max_dropout"]
 """The parameters that each family of `families` has to itself."""
 
@@ -24,7 +23,7 @@ def shapes(folder, task, rng):
 
 
 def families(folder, task, rng):
-    """Three tasks as three kinds of model, each with three parameters of its own and four shared."""
+    """Three tasks as three kinds of model, each with three parameters of its own."""
     tasks = [task, *rng.choice([t for t in lcbench.TASKS if t != task], 2, replace=False).tolist()]
     surrogates = {task: lcbench.Surrogate(folder, task) for task in tasks}
     space = {"family": Choice(tasks)} | {n: p for n, p in lcbench.SPACE.items() if n not in OWN}
@@ -73,7 +72,7 @@ def search(entrant, problem, folder, task, seed):
 
 def main():
     options = lcbench.parser(__doc__).parse_args()
-    runs = [(options.folder, task, seed) for seed in SEEDS for task in lcbench.TASKS]
+    runs = lcbench.runs_of(options)
     cases = [(name, problem, *run) for name in ENTRANTS for problem in PROBLEMS for run in runs]
     results = harness.measure(search, cases, options)
     rows = []

@@ -16,7 +16,8 @@ from evolog.strategies import Bayes
 from evolog.testing import simulate
 
 TASKS = ["7593", "126029", "167152", "167185", "168329", "168868", "189354", "189873"]
-SEEDS = range(100, 105)
+"""Bayes was tuned on the other 26 tasks."""
+FIRST_SEED, SEEDS = 100, 5
 BUDGETS = (30, 60, 100)
 TRIALS = BUDGETS[-1]
 EPOCHS = 52
@@ -122,16 +123,22 @@ def parser(description):
     arguments.add_argument(
         "folder", type=lambda path: str(Path(path).resolve()), help="YAHPO Gym's lcbench folder"
     )
+    arguments.add_argument("--seeds", type=int, default=SEEDS, help="for each task")
     return arguments
+
+
+def runs_of(options):
+    """The folder, the task and the seed of each run."""
+    seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
+    return [(options.folder, task, seed) for seed in seeds for task in TASKS]
 
 
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--entrants", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
-    arguments.add_argument("--seeds", type=int, default=len(SEEDS), help="use only so many")
     options = arguments.parse_args()
     names = list(dict.fromkeys(["evolog", *options.entrants]))
-    runs = [(options.folder, task, seed) for seed in SEEDS[: options.seeds] for task in TASKS]
+    runs = runs_of(options)
     results = harness.measure(search, [(name, *run) for name in names for run in runs], options)
 
     def best(name, trials):

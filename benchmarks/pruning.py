@@ -9,7 +9,7 @@ from evolog.strategies import Bayes, Random
 
 STRATEGIES = {"Bayes": Bayes(), "Random": Random()}
 PRUNERS = {"Halving": Halving(first=4), "Median": Median(first=4)}
-SHARES = (1 / 6, 1 / 3, 1 / 2)
+SHARES = (1 / 6, 1 / 3)
 """The moments of comparison, as shares of the time that the unpruned run takes."""
 
 
@@ -53,7 +53,7 @@ def best_by(runs, pruner, share):
 
 def main():
     options = lcbench.parser(__doc__).parse_args()
-    runs = [(options.folder, task, seed) for seed in lcbench.SEEDS for task in lcbench.TASKS]
+    runs = lcbench.runs_of(options)
     results = harness.measure(search, [(s, *run) for s in STRATEGIES for run in runs], options)
     rows = []
     for strategy in STRATEGIES:

@@ -7,7 +7,8 @@ from evolog.engine.strategy import Strategy
 
 BAYES_TRIALS = 300
 """Up to this budget, a model of the objective earns its cost."""
-BAYES_PARAMETERS = 30
+BAYES_PARAMETERS = 100
+"""With more, a model of a few hundred results has more length scales than it can learn."""
 BAYES_GOALS = 3
 """With more goals, one scalarisation an ask covers too little of the front."""
 HANDOVER_TRIALS = 600

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from numbers import Integral
 
 from evolog.engine.pruning import Pruner
 from evolog.errors import UsageError
@@ -65,8 +66,6 @@ class Median(Pruner):
 
 def _check(pruner: Pruner, **least: int) -> None:
     for name, low in least.items():
-        value = getattr(pruner, name)
-        if type(value) is not int or value < low:
-            raise UsageError(
-                f"{type(pruner).__name__}'s {name} must be a whole number from {low}, not {value!r}."
-            )
+        owner, value = type(pruner).__name__, getattr(pruner, name)
+        if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < low:
+            raise UsageError(f"{owner}'s {name} must be a whole number from {low}, not {value!r}.")

@@ -20,7 +20,7 @@ LOG_ROOT_TAU = math.log(math.tau) / 2
 HOPELESS, CERTAIN = -1e5, 25.0
 """The standard scores between which erfcx neither overflows nor cancels to nothing."""
 SOFTNESS = 0.01
-"""The gain below which a confidence bound is bent, so that it stays positive and has a logarithm."""
+"""The gain below which a confidence bound is bent, to stay positive and have a logarithm."""
 
 
 def log_improvement(mean: Floats, deviation: Floats, *, best: float) -> Slopes:

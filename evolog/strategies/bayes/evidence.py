@@ -104,7 +104,7 @@ def final_losses(records: list[Record]) -> Floats:
     """A row of losses for each record that has a score, with stand-ins for the pruned ones.
 
     Reports compare only with others at their step. So those that were pruned at one step keep their
-    differences, and move together until their best is level with the median of all that got further.
+    differences, and move together until their best is at the median of all that got further.
     """
     scored = [(record.score.losses, record.pruned_at) for record in records if record.score]
     losses = np.clip([losses for losses, _ in scored], -LARGEST, LARGEST)
