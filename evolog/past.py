@@ -64,7 +64,10 @@ class Follower:
 def load(path: Path, ledger: Ledger | None = None) -> Ledger:
     """Fold a file's events into a ledger, beyond those that it has."""
     ledger = ledger or Ledger()
-    events = logfile.read(path, after=len(ledger.events))
+    last = ledger.events[-1:]
+    events = logfile.read(path, after=len(ledger.events) - len(last))
+    if last and (not events or events.pop(0).time != last[0].time):
+        raise LogError(f"{path} now holds another run. Open it again.")
     try:
         for event in events:
             ledger.apply(event)

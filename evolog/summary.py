@@ -6,7 +6,7 @@ from html import escape
 from itertools import islice
 from typing import Any
 
-from evolog.engine.events import Closed, Forked, ObjectiveSet
+from evolog.engine.events import Closed, Forked, ObjectiveSet, Opened
 from evolog.engine.history import History
 from evolog.engine.ledger import count
 from evolog.engine.outcome import Status
@@ -140,7 +140,12 @@ def last_line(error: str | None) -> str:
 def _state(history: History) -> str:
     if history.stop_reason:
         return f"stopped ({history.stop_reason})"
-    return "closed" if is_closed(history) else "open (running, or crashed)"
+    if is_closed(history):
+        return "closed"
+    following = history.ledger.events[history.seq : history.seq + 1]
+    if not following:
+        return "open (running, or crashed)"
+    return "crashed" if history.seq and isinstance(following[0], Opened) else "running"
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:

@@ -57,15 +57,17 @@ def main():
     parser.add_argument("--trials", type=int, default=110)
     parser.add_argument("--log", default="iris.db")
     parser.add_argument("--compare", action="store_true", help="run a random search too")
+    parser.add_argument("--charts", metavar="FOLDER")
     options = parser.parse_args()
 
     def search(strategy, log):
         return evolog.maximize(
             accuracy, SPACE, trials=options.trials, log=log, seed=0,
             strategy=strategy, concurrency=2, ordered=True,
-        ).best  # fmt: skip
+        )  # fmt: skip
 
-    best = search(GA(population=10), options.log)
+    history = search(GA(population=10), options.log)
+    best = history.best
     print(f"Best: trial {best.id}, {best.params}, held-out accuracy {best.value:.3f}")
 
     models = {
@@ -73,9 +75,12 @@ def main():
         "untuned": fitted(MLPClassifier(random_state=0), X_fit, y_fit),
     }
     if options.compare:
-        models["random search"] = network(search(Random(), f"{options.log}.random.db").params)
+        baseline = search(Random(), f"{options.log}.random.db")
+        models["random search"] = network(baseline.best.params)
     for name, model in models.items():
         print(f"Accuracy on flowers that no search saw, {name}: {model.score(X_test, y_test):.3f}")
+    if options.charts:
+        evolog.plots.slices(history).save(f"{options.charts}/iris.png")
 
 
 if __name__ == "__main__":

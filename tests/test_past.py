@@ -11,6 +11,7 @@ import pytest
 import evolog
 from evolog import Choice, Float, UsageError
 from evolog.inspect import population
+from evolog.past import Follower
 from evolog.strategies import DE, GA, Random
 
 SPACE = {"x": Float(-5, 5), "c": Choice(["a", "b"])}
@@ -47,6 +48,16 @@ def test_the_population_can_be_had_at_any_point(whole):
     then = whole.at(whole.ledger.told[19].seq)
     assert [t.id for t in population(then)] == [t.id for t in population(early)]
     assert [t.id for t in population(then)] != [t.id for t in population(whole)]
+
+
+def test_a_follower_reads_on_and_notices_when_the_file_is_replaced(log, whole):
+    follower = Follower(log)
+    assert follower.poll().events == whole.events
+    assert evolog.minimize(square, SPACE, trials=45, log=log).events == follower.poll().events
+    log.unlink()
+    evolog.minimize(square, SPACE, trials=99, log=log, strategy=Random())
+    with pytest.raises(evolog.LogError, match="another run"):
+        follower.poll()
 
 
 def test_a_history_pickles(whole):

@@ -1,7 +1,6 @@
 """Runs and events as text for a terminal, and as JSON."""
 
 import json
-import math
 from collections import Counter
 from datetime import datetime
 from typing import Any
@@ -12,11 +11,12 @@ from evolog import summary
 from evolog.engine import events
 from evolog.engine.history import History
 from evolog.summary import brief, last_line, pairs, printable
+from evolog.tables import strict
 
 
 def as_json(data: Any) -> str:
     """One line of strict JSON. What JSON lacks, such as infinity, goes as text."""
-    return json.dumps(_finite(data), default=repr)
+    return json.dumps(strict(data), default=repr)
 
 
 def run_data(history: History, top: int) -> dict[str, Any]:
@@ -93,11 +93,3 @@ def _details(event: events.Event, history: History) -> str:
         case events.Forked():
             return f"from {event.source}"
     return ""
-
-
-def _finite(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {str(name): _finite(value) for name, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [_finite(value) for value in data]
-    return str(data) if isinstance(data, float) and not math.isfinite(data) else data
