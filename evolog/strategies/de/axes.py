@@ -57,7 +57,7 @@ class Axes:
 
     def rungs(self, numbers: Units) -> Units:
         """About how far one step is from these positions: 0 on a continuum."""
-        return self._first_rungs * np.exp(-self._spans * numbers)
+        return np.asarray(self._first_rungs * np.exp(-self._spans * numbers))
 
     def nudge(self, rng: Generator, rows: Units, chance: float) -> None:
         """Now and then move a stepped number by one step, or draw a choice afresh.

@@ -87,7 +87,7 @@ class Model:
             rows = np.where(np.isnan(rows), centre, rows)
         lowest = outcomes.min(axis=1, keepdims=True)
         unit, weights, targets = _weighed(outcomes - lowest)
-        self._whiten((rows[:, : axes.numbers] - self._centre).T * weights, weights @ weights)
+        self._whiten((rows[:, : axes.numbers] - self._centre).T * weights, weights)
         terms = self._terms(rows)
         terms *= weights
         coefficients = self._fit(terms, targets, weights)
@@ -125,8 +125,9 @@ class Model:
         steps = gradients / (curvatures + damping[:, None])
         return np.asarray(numbers - steps @ (self._colouring @ directions).T)
 
-    def _whiten(self, offsets: Units, mass: float) -> None:
-        covariance = offsets @ offsets.T / mass
+    def _whiten(self, offsets: Units, weights: Units) -> None:
+        """`offsets` come weighted."""
+        covariance = offsets @ offsets.T / (weights @ weights)
         variances = covariance.diagonal() + SMALLEST_SCALE**2
         if self._axes.discrete:
             variances += (self._axes.rungs(self._centre) / 4) ** 2

@@ -17,8 +17,8 @@ class DE(Strategy, frozen=True, kw_only=True):
         evolog.minimize(loss, space, trials=5000, strategy=DE())
         DE(variant="rand/1/bin", F=0.7, CR=0.6, population=15)
 
-    The default adapts its rates, screens children with a quadratic model, and restarts with a
-    larger population when it has converged. A classic variant does none of that.
+    The default adapts its rates, screens children with a quadratic model, and restarts when
+    it has converged. A classic variant does none of that.
     """
 
     variant: str = "adaptive"

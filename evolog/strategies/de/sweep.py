@@ -17,7 +17,8 @@ DECADES = (-2.0, -0.3)
 class Sweep(Round):
     """Leaves a local optimum where parameters barely interact, which a converged population can't.
 
-    It has no first points, and never counts as full: its members' spread means nothing.
+    It has no first points, and never counts as full: its members' spread means nothing. A
+    child's memo names the axis that was changed.
     """
 
     def __init__(self, problem: Problem, axes: Axes, number: int, start: Member) -> None:
