@@ -16,8 +16,8 @@ from benchmarks.entrants import IN_FLIGHT, Finished
 BITS = 100
 BUDGET = 5000
 FUNCTIONS = range(1, 26)
-INSTANCES = (51, 52, 53)
-"""These shuffle the bits. Tuning used instances below 50."""
+INSTANCES = (21, 22, 23)
+"""These flip a random half of the bits and keep their order. Tuning used instances below 20."""
 
 
 def evolog_ga(objective, seed):

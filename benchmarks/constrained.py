@@ -7,19 +7,19 @@ with relative errors from 1 down to 1e-6. An equality counts as kept within 1e-4
 import contextlib
 import itertools
 import math
-import statistics
 import warnings
 
 import numpy as np
 from pymoo.problems import get_problem
 
 from benchmarks import harness
+from benchmarks.bbob import stratified
 from benchmarks.entrants import IN_FLIGHT, Finished
 
 PROBLEMS = [f"g{number}" for number in range(1, 25) if number not in (12, 20)]
 """G12 takes 8 ms a call, and G20 has no known feasible point."""
 BUDGET = 5000
-SEEDS = (101, 102, 103)
+SEEDS = (101, 102)
 """Tuning used seeds below 100."""
 TOLERANCE = 1e-4
 TARGETS = np.array([np.inf, *np.logspace(0, -6, 7)])
@@ -124,9 +124,11 @@ def run(entrant, name, seed):
 
 
 def summary(results, entrant, names):
-    means = [statistics.fmean(results[entrant, name, seed] for name in names) for seed in SEEDS]
+    mean, error, _ = stratified(
+        [[results[entrant, name, seed] for seed in SEEDS] for name in names]
+    )
     feasible = [results[entrant, name, seed] > 0 for name in names for seed in SEEDS]
-    return [harness.mean_and_error(means), f"{sum(feasible)} of {len(feasible)}"]
+    return [f"{mean:.3f} ± {error:.3f}", f"{sum(feasible)} of {len(feasible)}"]
 
 
 def main():

@@ -5,6 +5,7 @@ box, the reference point is 1.1 in each goal, and the score is a share of the tr
 """
 
 import statistics
+import time
 
 import numpy as np
 from pymoo.indicators.hv import HV
@@ -19,6 +20,7 @@ BUDGET = CHECKPOINTS[-1]
 SEEDS = (101, 102, 103)
 """Tuning used seeds below 100."""
 REFERENCE = 1.1
+LONG_RUN, STRETCH = 20_000, 2000
 
 
 def evolog_entrant(name):
@@ -101,9 +103,51 @@ def run(entrant, name, seed):
     return [volume((np.array(losses[:at]) - low) / span) / whole for at in CHECKPOINTS]
 
 
+def cost(entrant):
+    """CPU microseconds a trial in the second stretch of a long run, and in the last."""
+    from evolog import Float, strategies
+    from evolog.testing.simulation import Simulation
+
+    def objective(params):
+        return {f"f{goal}": sum((x - goal) ** 2 for x in params.values()) for goal in (0, 1)}
+
+    search = Simulation(
+        getattr(strategies, entrant.split()[1])(),
+        {f"x{axis}": Float(-5, 5) for axis in range(10)},
+        goal={"f0": "minimize", "f1": "minimize"},
+    )
+    costs = []
+    for trials in range(STRETCH, LONG_RUN + 1, STRETCH):
+        start = time.process_time()
+        search.run(objective, trials, IN_FLIGHT)
+        costs.append(round((time.process_time() - start) / STRETCH * 1e6))
+    return costs[1], costs[-1]
+
+
+def draw(results, entrants, path):
+    import altair as alt
+
+    rows = [
+        {"entrant": entrant, "problem": name.upper(), "volume": volumes[-1]}
+        for (entrant, name, _), volumes in results.items()
+    ]
+    base = alt.Chart(alt.Data(values=rows)).encode(
+        alt.X("problem:N", sort=None, title=None, axis=alt.Axis(labelAngle=0)),
+        xOffset=alt.XOffset("entrant:N", sort=entrants),
+    )
+    bars = base.mark_bar().encode(
+        alt.Y("mean(volume):Q", title="Share of the true front's hypervolume"),
+        alt.Color("entrant:N", sort=entrants, title=None),
+    )
+    runs = base.mark_circle(color="black", size=12).encode(y="volume:Q")
+    title = alt.Title(f"After {BUDGET:,} evaluations", subtitle="Each dot is one run")
+    (bars + runs).properties(width=520, height=260, title=title).save(path)
+
+
 def main():
     arguments = harness.parser(__doc__)
     arguments.add_argument("--entrants", nargs="+", default=list(ENTRANTS), choices=list(ENTRANTS))
+    arguments.add_argument("--chart", metavar="PNG", help="draw the final hypervolumes here")
     options = arguments.parse_args()
     cases = [(e, name, seed) for e in options.entrants for name in PROBLEMS for seed in SEEDS]
     results = harness.measure(run, cases, options)
@@ -114,6 +158,13 @@ def main():
             means = [statistics.fmean(seed) for seed in zip(*scores, strict=True)]
             rows.append([entrant, *map(harness.mean_and_error, [*scores, means])])
         harness.print_table([f"{at:,} evaluations", *map(str.upper, PROBLEMS), "Mean"], rows)
+    costs = harness.measure(cost, [(e,) for e in options.entrants if "evolog" in e], options)
+    harness.print_table(
+        ["CPU µs a trial", f"At {2 * STRETCH:,} trials", f"At {LONG_RUN:,} trials"],
+        [[*case, *figures] for case, figures in costs.items()],
+    )
+    if options.chart:
+        draw(results, options.entrants, options.chart)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ Repository): a header, then seven ingredients in kg/m³, the age in days and the
 
 import argparse
 import hashlib
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import GradientBoostingRegressor
@@ -16,10 +18,11 @@ from sklearn.model_selection import GroupShuffleSplit
 
 import evolog
 from evolog import Float
-from evolog.strategies import GA
+from evolog.strategies import GA, Random
 
 INGREDIENTS = ["cement", "slag", "ash", "water", "plasticizer", "gravel", "sand"]
 AGE = 28
+ROWS_SHOWN = 12
 
 
 def fit(data):
@@ -29,12 +32,13 @@ def fit(data):
     train, test = next(GroupShuffleSplit(random_state=0).split(data, groups=mixes))
     model = GradientBoostingRegressor(n_estimators=300, random_state=0)
     model.fit(features[train], strength[train])
-    print(f"R² on mixes that the model never saw: {model.score(features[test], strength[test]):.2f}")
+    score = model.score(features[test], strength[test])
+    print(f"R² on mixes that the model never saw: {score:.2f}")
     return model.fit(features, strength)
 
 
-def search(data, goal, constraints, trials, log):
-    model, mixes = fit(data), data[:, : len(INGREDIENTS)]
+def search(data, model, **options):
+    mixes = data[:, : len(INGREDIENTS)]
     space = {
         name: Float(column.min(), column.max())
         for name, column in zip(INGREDIENTS, mixes.T, strict=True)
@@ -48,21 +52,29 @@ def search(data, goal, constraints, trials, log):
     return evolog.optimize(
         predict,
         space,
-        goal=goal,
-        constraints=constraints,
         # The model answers for any mix, also for one that could not fill a cubic metre.
         allow=lambda mix: lightest <= sum(mix.values()) <= heaviest,
-        strategy=GA(),
-        trials=trials,
-        log=log,
         seed=0,
         tag=hashlib.sha256(data.tobytes()).hexdigest()[:12],  # Other data is another objective.
+        **options,
     )
 
 
 def describe(trial):
+    if trial is None:
+        return "no mix kept to the limit on cement"
     amounts = ", ".join(f"{name} {amount:.0f}" for name, amount in trial.params.items())
     return f"{trial.metrics['strength']:.1f} MPa predicted for {amounts}"
+
+
+def save_charts(runs, folder, tradeoff):
+    from evolog import plots
+
+    if tradeoff:
+        plots.save(plots.pareto(runs["GA"]), folder / "concrete-pareto.png")
+    else:
+        plots.save(plots.progress(runs), folder / "concrete-progress.png")
+        plots.save(plots.slices(runs["GA"]), folder / "concrete-slices.png")
 
 
 def main(argv=None):
@@ -72,19 +84,30 @@ def main(argv=None):
     parser.add_argument("--tradeoff", action="store_true", help="make cement a second goal")
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--log", help="default: concrete.db, or concrete-tradeoff.db")
+    parser.add_argument("--charts", type=Path, metavar="FOLDER", help="save charts here")
     options = parser.parse_args(argv)
     data = np.loadtxt(options.data, delimiter=",", skiprows=1)
+    run = partial(search, data, fit(data), trials=options.trials)
 
     if options.tradeoff:
         goal = {"strength": "maximize", "cement": "minimize"}
-        history = search(data, goal, None, options.trials, options.log or "concrete-tradeoff.db")
-        for trial in sorted(history.pareto_front, key=lambda trial: trial.value):
+        runs = {"GA": run(goal=goal, strategy=GA(), log=options.log or "concrete-tradeoff.db")}
+        front = runs["GA"].pareto_front
+        for trial in front[:: len(front) // ROWS_SHOWN + 1]:
             print(describe(trial))
     else:
-        goal, limit = {"strength": "maximize"}, {"cement": (None, options.cement)}
-        history = search(data, goal, limit, options.trials, options.log or "concrete.db")
-        print(describe(history.best) if history.best else "No mix kept to the limit on cement.")
-    return history
+        limit = {"cement": (None, options.cement)}
+        run = partial(run, goal={"strength": "maximize"}, constraints=limit)
+        log = options.log or "concrete.db"
+        runs = {
+            "GA": run(strategy=GA(), log=log),
+            "Random search": run(strategy=Random(), log=f"{log}.random.db"),
+        }
+        for name, history in runs.items():
+            print(f"{name}: {describe(history.best)}")
+    if options.charts:
+        save_charts(runs, options.charts, options.tradeoff)
+    return runs["GA"]
 
 
 if __name__ == "__main__":
