@@ -12,4 +12,4 @@ def latin_hypercube(rng: Generator, count: int, dimensions: int) -> Units:
     The rows are spread only as a whole, so propose them as one block.
     """
     slices = rng.permuted(np.broadcast_to(np.arange(count), (dimensions, count)), axis=1).T
-    return (slices + rng.random((count, dimensions))) / count
+    return np.asarray((slices + rng.random((count, dimensions))) / count)

@@ -265,3 +265,31 @@ def test_after_a_change_it_goes_on_from_where_the_best_lay():
 def test_bad_settings_are_refused_by_name(settings, message):
     with pytest.raises(evolog.UsageError, match=f"GA's {message}"):
         GA(**settings)
+
+
+def test_a_choice_that_is_added_later_is_tried(tmp_path):
+    def run(kinds, trials):
+        return evolog.minimize(
+            lambda params: params["x"] + (params["kind"] != "c"),
+            {"x": Float(0, 1), "kind": Choice(kinds)},
+            trials=trials,
+            log=tmp_path / "run.db",
+            strategy=GA(),
+            seed=0,
+        )
+
+    run(["a", "b"], 80)
+    assert run(["c", "a", "b"], 130).best.params["kind"] == "c"
+
+
+@pytest.mark.filterwarnings("error")
+def test_extreme_ranges_and_single_values_breed_distinct_points():
+    space = {
+        "huge": Int(0, 10**30),
+        "wide": Float(1e-300, 1e300, log=True),
+        "only": Choice(["one"]),
+        "fixed": Float(2, 2),
+    }
+    history = simulate(GA(population=4), lambda p: p["huge"] / 1e30, space, trials=80)
+    assert len({str(trial.params) for trial in history.trials}) == 80
+    assert all(history.space.holds(asked.point) for asked in history.ledger.asked)

@@ -152,7 +152,7 @@ def _polynomial(rng: Generator, old: Units, finest: Units) -> Units:
     mean = WIDEST_STEP * np.minimum(finest / WIDEST_STEP, 1.0) ** fineness
     steps = 1 - size ** (mean / (1 - mean))
     upward = (old <= 0) | ((side < 0.5) & (old < 1))
-    return np.where(upward, old + steps, old - steps).clip(0.0, 1.0)
+    return np.asarray(np.where(upward, old + steps, old - steps).clip(0.0, 1.0))
 
 
 def _resampled(rng: Generator, old: Units, options: NDArray[np.intp]) -> Units:
