@@ -58,7 +58,8 @@ class Ascent:
         """Rows that differ from a centre on a few axes: numbers by a step, choices by a redraw."""
         rng, shape = self._rng, (count, self._cube.dimensions)
         rows = self._filled(centres[rng.integers(len(centres), size=count)])
-        strides = np.exp(rng.uniform(*np.log(STRIDES), size=(count, 1)))
+        shortest, longest = np.log(STRIDES)
+        strides = np.exp(rng.uniform(shortest, longest, size=(count, 1)))
         stepped = rows + strides * rng.standard_normal(shape)
         moved = np.where(self._cube.unordered, rng.random(shape), stepped)
         changed = rng.random(shape) < AXES_CHANGED / (shape[1] + 1)

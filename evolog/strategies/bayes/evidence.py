@@ -75,7 +75,8 @@ def best_first(records: list[Record]) -> list[int]:
     losses = np.array([score.losses for score in scores.values()])
     no_worse = np.logical_and.reduce([column <= column[:, None] for column in losses.T])
     beaten_by = (no_worse & ~no_worse.T & (violations <= violations[:, None])).sum(axis=1)
-    return np.array(list(scores))[np.lexsort((beaten_by, violations))].tolist()
+    indices = list(scores)
+    return [indices[rank] for rank in np.lexsort((beaten_by, violations))]
 
 
 def without_blowups(records: list[Record]) -> list[Record]:
@@ -120,4 +121,4 @@ def is_finite(score: Score) -> bool:
 
 
 def _squared_distances(rows: Units, index: int) -> Units:
-    return np.square(rows - rows[index]).sum(axis=1)
+    return np.asarray(np.square(rows - rows[index]).sum(axis=1))

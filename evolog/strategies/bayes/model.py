@@ -96,6 +96,7 @@ class Model:
         means = process.predict(self._features[~self._failed]).mean
         order = np.lexsort((means, self._violations, ~self._finished))
         chances = self._chances()
+        term: Term
         if warp.flat or not self._feasible.any():
             process, term = self._explored(process, -np.inf), terms.log_deviation
         else:

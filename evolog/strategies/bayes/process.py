@@ -103,7 +103,8 @@ class Process:
             pulls = by_mean[:, None] * self._weights - by_variance * (whitened @ self._whiten)
             pulls *= slopes
             gradient: Floats = pulls.sum(axis=1)[:, None] * scaled - pulls @ self._scaled
-            return gradient * (2.0 * self._signal / self.lengths)
+            gradient *= 2.0 * self._signal / self.lengths
+            return gradient
 
         mean = self._level + self._signal * (correlations @ self._weights)
         return Prediction(mean, deviation, pull_back)
@@ -153,7 +154,7 @@ def fit(kernel: Kernel, start: Floats, data: Data) -> Floats:
 
     def cost(standard: Floats) -> tuple[float, Floats]:
         value, gradient = Process(kernel, means + deviations * standard, data).misfit()
-        return value + standard @ standard / 2, gradient * deviations + standard
+        return float(value + standard @ standard / 2), gradient * deviations + standard
 
     start, lows, highs = ((logs - means) / deviations for logs in (start, lows, highs))
     found = minimize(

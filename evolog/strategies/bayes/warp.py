@@ -36,7 +36,7 @@ class Warp:
         self._heights = (heights - targets.mean()) / (1.0 if self.flat else targets.std())
 
     def __call__(self, losses: Floats) -> Floats:
-        return np.interp(losses, self._knots, self._heights)
+        return np.asarray(np.interp(losses, self._knots, self._heights))
 
     def undo(self, targets: Floats) -> Floats:
         """The losses at these targets. Beyond those seen, the map goes on at its mean slope."""
@@ -45,7 +45,8 @@ class Warp:
         below = (knots[middle + 1] - knots[0]) / (heights[middle + 1] - heights[0])
         above = (knots[-1] - knots[middle]) / (heights[-1] - heights[middle])
         beyond = targets - np.clip(targets, heights[0], heights[-1])
-        return np.interp(targets, heights, knots) + beyond * np.where(beyond < 0, below, above)
+        slopes = np.where(beyond < 0, below, above)
+        return np.asarray(np.interp(targets, heights, knots) + beyond * slopes)
 
 
 def margins(excesses: Floats) -> tuple[Floats, float]:
