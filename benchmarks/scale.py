@@ -163,7 +163,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--seconds", type=float, default=5.0, help="a sleeping trial's mean")
     parser.add_argument("--tasks", type=int, nargs="+", default=[10_000, 50_000], help="in flight")
-    parser.add_argument("--slots", type=int, default=108, help="of the Dask cluster")
+    parser.add_argument("--slots", type=int, default=128, help="of the Dask cluster")
     parser.add_argument("--rounds", type=int, default=10, help="trials for each Dask slot")
     parser.add_argument("--trials", type=int, default=500, help="scales the ceilings' runs")
     options = parser.parse_args()
