@@ -83,8 +83,10 @@ def draw(results, entrants, path):
             rows.append({"entrant": entrant, "evaluations": 10 * at, "score": mean, **band})
     ranking = sorted(entrants, key=lambda entrant: -summary(results, entrant, 10, 1000)[0])
     base = alt.Chart(alt.Data(values=rows)).encode(
-        alt.X("evaluations:Q", scale=alt.Scale(type="log"), title="Evaluations"),
-        color=alt.Color("entrant:N", scale=alt.Scale(domain=ranking), title=None),
+        alt.X("evaluations:Q", title="Evaluations")
+        .scale(type="log")
+        .axis(values=[100, 300, 1000, 3000, 10_000]),
+        color=alt.Color("entrant:N", title=None).scale(domain=ranking).legend(symbolOpacity=1),
     )
     bands = base.mark_area(opacity=0.2).encode(y="low:Q", y2="high:Q")
     lines = base.mark_line().encode(alt.Y("score:Q", title="Share of targets reached"))
