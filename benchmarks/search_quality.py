@@ -147,9 +147,11 @@ ENTRANTS = {
 def best_score(entrant, pair, seed):
     """The scorer sees every fit, so the same count and the same mean apply to every search."""
     model, load, space = PAIRS[pair]
-    scores = []
+    data, scores = load(), []
 
     def score(fitted, X, y):
+        if len(y) > len(data[1]) / 2:  # GASearchCV always scores the training rows too
+            return 0.0
         if len(scores) == TRIALS * FOLDS:
             raise Spent
         scores.append(fitted.score(X, y))
@@ -157,7 +159,7 @@ def best_score(entrant, pair, seed):
 
     cv = KFold(FOLDS, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"), suppress(Spent):
-        ENTRANTS[entrant](model, space, seed, cv=cv, scoring=score, refit=False).fit(*load())
+        ENTRANTS[entrant](model, space, seed, cv=cv, scoring=score, refit=False).fit(*data)
     assert len(scores) == TRIALS * FOLDS, (entrant, pair, len(scores))
     return np.reshape(scores, (TRIALS, FOLDS)).mean(axis=1).max()
 

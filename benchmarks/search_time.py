@@ -23,8 +23,8 @@ from benchmarks import harness
 
 SHAPE = {"max_depth": stats.randint(2, 30), "min_impurity_decrease": stats.loguniform(1e-5, 1e-2)}
 WORKLOADS = {
-    "forests": (RandomForestClassifier(random_state=0), 20),
-    "trees": (DecisionTreeClassifier(random_state=0), 150),
+    "forests": (RandomForestClassifier(random_state=0), 12),
+    "trees": (DecisionTreeClassifier(random_state=0), 120),
 }
 ENTRANTS = ["RandomizedSearchCV", "evolog"]
 
