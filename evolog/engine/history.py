@@ -114,7 +114,7 @@ class History:
         In a noisy run it is the point with the best mean, among those sampled more than once.
         """
         entry = self._best_entry()
-        return entry and self._ranked(entry)
+        return self._ranked(entry) if entry else None
 
     @cached_property
     def best_by_epoch(self) -> dict[int, Trial | None]:
@@ -123,7 +123,7 @@ class History:
             epoch: ranking.best(ranking.entries(self.ledger, objective, self.seq))
             for epoch, objective in self._objectives.items()
         }
-        return {epoch: entry and self._ranked(entry) for epoch, entry in bests.items()}
+        return {epoch: self._ranked(entry) if entry else None for epoch, entry in bests.items()}
 
     @cached_property
     def pareto_front(self) -> list[Trial]:
@@ -178,7 +178,7 @@ class History:
         if trial is not None and (told := ledger.told[trial]):
             known = ranking.Scorer(ledger, objective).add(ledger.asked[trial], told)
             best = ranking.best(filter(None, (known, best)))
-        ledger.known_best = self.seq, best and best.trial
+        ledger.known_best = self.seq, best.trial if best else None
         return best
 
     def _ranked(self, entry: Entry) -> Trial:

@@ -123,7 +123,7 @@ def test_a_terminal_gets_a_progress_bar(project, start):
     search = start("-m", "evolog", "run", "search.toml", stderr=terminal, env=environment)
     os.close(terminal)
     shown = b""
-    with suppress(OSError), open(screen, "rb", buffering=0) as reader:
+    with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as reader:
         while chunk := reader.read(4096):
             shown += chunk
     assert search.wait() == 0

@@ -69,7 +69,7 @@ class Packer:
         objective = await self._parcel(job.objective, None)
         parcels, params = {objective.key: objective}, job.params.copy()
         for name, value in job.params.items():
-            if type(value) not in SCALARS and not is_plain(value):
+            if not _goes_inline(value):
                 parcel = await self._parcel(value, name)
                 parcels[parcel.key], params[name] = parcel, Ref(parcel.key)
         return Order(Ref(objective.key), params, job.trial, job.seed), parcels
@@ -81,6 +81,11 @@ class Packer:
                     parcel = await asyncio.to_thread(_pack, value, parameter)
                     self._packed[id(value)] = value, parcel
         return self._packed[id(value)][1]
+
+
+def _goes_inline(value: object) -> bool:
+    """Plain lists and dicts do: each trial has a copy of its own, so parcels would pile up."""
+    return type(value) in SCALARS or (type(value) in (list, dict) and is_plain(value))
 
 
 class _Chunks(list[bytes]):
