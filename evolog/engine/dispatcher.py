@@ -18,12 +18,11 @@ from evolog.engine.outcome import Outcome
 from evolog.engine.plan import Plan, Wait
 from evolog.engine.pruning import Pruner, should_prune
 from evolog.engine.shell import Shell
+from evolog.engine.turn import Turn
 from evolog.errors import EvaluatorError
 
 CRASHES_BEFORE_ALONE = 3
 """A trial that was in flight at this many crashes is suspected of causing them."""
-TURN_SECONDS = 0.002
-"""How long to keep the loop before letting other tasks run."""
 TICK_SECONDS = 0.25
 """How often to look for new slots when no result comes."""
 
@@ -55,7 +54,8 @@ class Dispatcher:
         self._idle_at = 0
         """The event at which the strategy last had nothing to offer."""
         self._failures = Failures(shell.ledger, budget)
-        self._started = self._turn_started = monotonic()
+        self._turn = Turn(shell.journal)
+        self._started = monotonic()
 
     async def run(self) -> None:
         """Search, and record why it ended, whatever ends it."""
@@ -63,7 +63,7 @@ class Dispatcher:
         reason = "error"
         try:
             while (ended := await self._refill()) is None or self._in_flight:
-                self._take(await self._tells.get())
+                await self._take_next()
             reason = ended
         except asyncio.CancelledError:
             reason = "interrupted"
@@ -75,9 +75,6 @@ class Dispatcher:
     async def _refill(self) -> str | None:
         """Fill the free slots. Returns the reason to stop, if no more is to be asked."""
         while self._in_flight < self.workers.slots and not (self._alone and self._in_flight):
-            if monotonic() - self._turn_started > TURN_SECONDS:
-                await asyncio.sleep(0)
-                self._turn_started = monotonic()
             if self._interrupted:
                 if not self._retry():
                     return None
@@ -87,6 +84,8 @@ class Dispatcher:
                 return "exhausted"
             elif not await self._ask():
                 return None
+            if self._turn.is_over():
+                await self._turn.rest()
         return None if self._interrupted else self._reason()
 
     def _reason(self) -> str | None:
@@ -116,7 +115,7 @@ class Dispatcher:
         thinking.add_done_callback(lambda _: self._tells.put_nowait(None))
         try:
             while not thinking.done():
-                self._take(await self._tells.get())
+                await self._take_next()
             return thinking.result()
         finally:
             thinking.cancel()
@@ -175,6 +174,12 @@ class Dispatcher:
             self._tells.put_nowait(EvaluatorError("A trial's task was cancelled. Run it again."))
             raise
 
+    async def _take_next(self) -> None:
+        has_to_wait = self._tells.empty()
+        self._take(await self._tells.get())
+        if has_to_wait:
+            self._turn.begin()
+
     def _take(self, message: tuple[int, Outcome] | Exception | None) -> None:
         if isinstance(message, Exception):
             raise message
@@ -183,6 +188,7 @@ class Dispatcher:
         else:
             told = self._core.settle(*message)
             self._in_flight -= 1
+            self._turn.trial_seconds = told.duration or 0.0
             if not getattr(self.objective, "expects_failures", False):
                 self._failures.note(told)
 

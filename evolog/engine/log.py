@@ -1,6 +1,8 @@
 """The one writer of a run's file."""
 
+import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import chain
@@ -15,6 +17,9 @@ from evolog.errors import LogError
 
 ROWS_PER_INSERT = 1000
 """Well within SQLite's limit on bound variables, and few enough to encode without a hiccup."""
+CROWDED_ROWS, HEAD_START_SECONDS = 8, 0.00005
+"""During a commit of more rows the loop is likely to be busy, and would keep the GIL from SQLite's
+thread. A pause this long lets that thread reach the disk first, and the two then work at once."""
 
 _SYNCED = """
 PRAGMA journal_mode = WAL;
@@ -66,6 +71,8 @@ class Log:
     async def _insert(self, events: Sequence[Event]) -> None:
         values = ",".join(["(?,?,?,?,?)"] * len(events))
         row_values = list(chain.from_iterable(map(codec.encode, events)))
+        if len(events) > CROWDED_ROWS:
+            asyncio.get_running_loop().call_soon(time.sleep, HEAD_START_SECONDS)
         await self._db.execute_fetchall(f"INSERT INTO events VALUES {values}", row_values)
 
 
