@@ -95,8 +95,7 @@ def draw(results, entrants, path):
 
 
 def main():
-    arguments = harness.parser(__doc__)
-    arguments.add_argument("--entrants", nargs="+", default=list(PLAN), choices=list(PLAN))
+    arguments = harness.parser(__doc__, PLAN)
     arguments.add_argument("--chart", metavar="PNG", help="draw the 10-dimensional runs here")
     options = arguments.parse_args()
     cases = [

@@ -132,9 +132,7 @@ def summary(results, entrant, names):
 
 
 def main():
-    arguments = harness.parser(__doc__)
-    arguments.add_argument("--entrants", nargs="+", default=list(ENTRANTS), choices=list(ENTRANTS))
-    options = arguments.parse_args()
+    options = harness.parser(__doc__, ENTRANTS).parse_args()
     cases = [(e, name, seed) for e in options.entrants for name in PROBLEMS for seed in SEEDS]
     results = harness.measure(run, cases, options)
     equalities = [name for name in PROBLEMS if get_problem(name).n_eq_constr]

@@ -1,7 +1,6 @@
 """What the engine itself costs: a 10-float sphere under the default DE, with default durability.
 
-It measures wall time, so run it on a quiet machine. Files go in the current folder, as a temporary
-one may be in memory, where a sync is free. Entrants take turns, and each figure is a median.
+It measures wall time, so run it on a quiet machine. Entrants take turns; each figure is a median.
 """
 
 import argparse
@@ -10,12 +9,9 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import tracemalloc
-from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from time import perf_counter
 
 import optuna
@@ -24,6 +20,7 @@ from scipy.optimize import differential_evolution
 
 import evolog
 from benchmarks import harness
+from benchmarks.harness import scratch
 from evolog.strategies import DE
 
 NAMES = [f"x{i}" for i in range(10)]
@@ -63,12 +60,6 @@ PEERS = {
     "Optuna, SQLite": partial(peer, optuna, "sqlite:///{}".format),
 }
 RIVAL = "Rustuna, journal"
-
-
-@contextmanager
-def scratch():
-    with tempfile.TemporaryDirectory(dir=".", prefix=".benchmark") as folder:
-        yield Path(folder, "run.db").absolute()
 
 
 def timed(function, *arguments):

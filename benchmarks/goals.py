@@ -145,8 +145,7 @@ def draw(results, entrants, path):
 
 
 def main():
-    arguments = harness.parser(__doc__)
-    arguments.add_argument("--entrants", nargs="+", default=list(ENTRANTS), choices=list(ENTRANTS))
+    arguments = harness.parser(__doc__, ENTRANTS)
     arguments.add_argument("--chart", metavar="PNG", help="draw the final hypervolumes here")
     options = arguments.parse_args()
     cases = [(e, name, seed) for e in options.entrants for name in PROBLEMS for seed in SEEDS]

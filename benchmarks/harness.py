@@ -5,6 +5,8 @@ import hashlib
 import json
 import math
 import statistics
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from joblib import Parallel, delayed
@@ -12,9 +14,11 @@ from joblib import Parallel, delayed
 RESULTS = Path(__file__).parent / ".results"
 
 
-def parser(description):
-    """An argument parser with the options that `measure` needs."""
+def parser(description, entrants=()):
+    """An argument parser with the options that `measure` needs, and one to pick among entrants."""
     arguments = argparse.ArgumentParser(description=description)
+    if entrants:
+        arguments.add_argument("--entrants", nargs="+", default=[*entrants], choices=[*entrants])
     arguments.add_argument("--jobs", type=int, default=1, help="processes to run cases in")
     arguments.add_argument(
         "--resume",
@@ -36,6 +40,13 @@ def measure(function, cases, options):
     keep = [options.resume and case[0] not in options.again for case in cases]
     results = Parallel(options.jobs)(map(run, [function] * len(cases), cases, keep))
     return dict(zip(cases, results, strict=True))
+
+
+@contextmanager
+def scratch():
+    """A path for a log under the current folder, since a temporary one may be in memory."""
+    with tempfile.TemporaryDirectory(dir=".", prefix=".benchmark") as folder:
+        yield Path(folder, "run.db").absolute()
 
 
 def mean_and_error(values, digits=3):

@@ -118,8 +118,8 @@ def search(entrant, folder, task, seed):
     return {"accuracies": accuracies, "cpu": time.process_time() - start}
 
 
-def parser(description):
-    arguments = harness.parser(description)
+def parser(description, entrants=()):
+    arguments = harness.parser(description, entrants)
     arguments.add_argument(
         "folder", type=lambda path: str(Path(path).resolve()), help="YAHPO Gym's lcbench folder"
     )
@@ -134,9 +134,7 @@ def runs_of(options):
 
 
 def main():
-    arguments = parser(__doc__)
-    arguments.add_argument("--entrants", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
-    options = arguments.parse_args()
+    options = parser(__doc__, ENTRANTS).parse_args()
     names = list(dict.fromkeys(["evolog", *options.entrants]))
     runs = runs_of(options)
     results = harness.measure(search, [(name, *run) for name in names for run in runs], options)

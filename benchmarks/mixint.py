@@ -39,9 +39,7 @@ def run(entrant, budget, function, instance):
 
 
 def main():
-    arguments = harness.parser(__doc__)
-    arguments.add_argument("--entrants", nargs="+", default=list(BUDGETS), choices=list(BUDGETS))
-    options = arguments.parse_args()
+    options = harness.parser(__doc__, BUDGETS).parse_args()
     cases = [
         (entrant, BUDGETS[entrant], function, instance)
         for entrant in options.entrants

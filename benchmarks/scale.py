@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 import evolog
-from benchmarks.harness import print_table
+from benchmarks.harness import print_table, scratch
 from evolog.evaluators import Command, Dask, Processes, Tasks
 from evolog.strategies import DE
 
@@ -52,8 +52,7 @@ def sleeping(seconds):
 
 def search(objective, evaluator, slots, trials, goal="minimize"):
     options = {"strategy": DE(), "seed": 0, "evaluator": evaluator, "progress": False}
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "run.db")
+    with scratch() as log:
         return evolog.optimize(
             objective, SPACE, goal=goal, trials=trials, concurrency=slots, log=log, **options
         )

@@ -165,9 +165,8 @@ def best_score(entrant, pair, seed):
 
 
 def main():
-    parser = harness.parser(__doc__)
+    parser = harness.parser(__doc__, ENTRANTS)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    parser.add_argument("--entrants", nargs="+", default=list(ENTRANTS), choices=ENTRANTS)
     options = parser.parse_args()
     entrants, seeds = options.entrants, options.seeds
     cases = [(entrant, pair, seed) for entrant in entrants for pair in PAIRS for seed in seeds]

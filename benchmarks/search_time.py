@@ -10,7 +10,6 @@ import json
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 
 from scipy import stats
@@ -34,11 +33,10 @@ def timed_fit(entrant, workload):
     X, y = load_digits(return_X_y=True)
     points = list(ParameterSampler(SHAPE, count, random_state=0))
     shared = {"cv": 3, "n_jobs": 2, "random_state": 0}
-    with tempfile.TemporaryDirectory(dir=".") as folder:  # on a real disk, where a sync takes time
+    with harness.scratch() as log:
         if entrant == "evolog":
             from evolog.sklearn import EvologSearchCV
 
-            log = f"{folder}/search.db"
             search = EvologSearchCV(
                 model, SHAPE, trials=count, start_from=points, log=log, **shared
             )

@@ -8,11 +8,9 @@ import contextlib
 import itertools
 import random
 import statistics
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import ioh
 from scipy.optimize import differential_evolution
@@ -58,14 +56,14 @@ class SlowFunction:
 
 
 def evolog_de(function, seed):
-    with tempfile.TemporaryDirectory() as folder:
+    with harness.scratch() as log:
         evolog.minimize(
             lambda params: function(list(params.values())),
             {f"x{axis}": evolog.Float(-5, 5) for axis in range(DIMENSIONS)},
             strategy=DE(),
             stop=[lambda _: function.reached is not None],
             trials=MOST_EVALUATIONS,
-            log=Path(folder) / "run.db",
+            log=log,
             seed=seed,
             concurrency=IN_FLIGHT,
             evaluator=Threads(),
