@@ -108,10 +108,11 @@ class Chart:
             raise UsageError(
                 f"{self.title} is not an animation; population and posterior are. Save it as .png."
             )
-        first, *rest = (
-            Image.open(io.BytesIO(self._png(frame, 1))).convert("RGB")
-            for frame in range(self.frames)
-        )
+        stills = [Image.open(io.BytesIO(self._png(frame, 1))) for frame in range(self.frames)]
+        size = max(still.width for still in stills), max(still.height for still in stills)
+        first, *rest = canvases = [Image.new("RGB", size, "white") for _ in stills]
+        for canvas, still in zip(canvases, stills, strict=True):
+            canvas.paste(still)
         durations = [FRAME_MILLISECONDS] * len(rest) + [LAST_FRAME_MILLISECONDS]
         first.save(path, save_all=True, append_images=rest, duration=durations, loop=0)
 

@@ -24,6 +24,8 @@ MAX_MEMBERS = 200
 STAND_INS = 20
 """How many of the best trials are drawn for a strategy that has no population."""
 SQUARE = 380
+ROOM_FOR_A_DOT = {"type": "square", "x": "width", "y": 0, "size": 200, "opacity": 0}
+"""Unseen, at a panel's edge. Without it the layout would shift whenever a member got there."""
 CONTOUR_GRID, CONTOUR_PIXELS, CONTOUR_LEVELS = 101, 760, 14
 CONTOUR_COLOURS = (86, 142, 196), (250, 252, 254)
 
@@ -65,6 +67,7 @@ def population(
         (across, xs), (up, ys) = directions[first], directions[(first + 1) % len(directions)]
         x, y = across("x"), up("y")
         layers = [by_frame(layer(dot, rows(x=xs, y=ys, **columns), x=x, y=y, color=colour))]
+        layers.append(layer(ROOM_FOR_A_DOT, [{}]))
         if function:
             layers.insert(0, _contours(scene, each[0], each[1], function))
         if not plots:
@@ -86,7 +89,8 @@ def _moments(scene: Scene, frames: int) -> tuple[list[tuple[int, Sequence[int]]]
         for epoch in scene.epochs.values():
             eligible = epoch.results.take(epoch.results.counts)
             losses[eligible.ids] = eligible.losses[:, 0]
-        moments = [(s.trials, sorted(s.members, key=losses.__getitem__)) for s in chosen]
+        # Of equals the earliest is the best, as in a History.
+        moments = [(s.trials, sorted(sorted(s.members), key=losses.__getitem__)) for s in chosen]
         subtitle = "The members that the strategy breeds from."
     else:
         moments, subtitle = [], f"The best {STAND_INS} trials so far."

@@ -131,6 +131,12 @@ def test_the_band_and_the_animation_end_at_the_strategys_population():
     assert last[::-1] == [(member.params["x"], member.params["y"]) for member in members]
 
 
+def test_on_a_plateau_the_earliest_member_is_marked_as_the_best():
+    history = runs.simulate(GA(population=8), lambda _: 1.0, runs.PLANE, trials=8)
+    *_, marked = drawn(plots.population(history, frames=1), "circle")
+    assert marked["x"] == history.best.params["x"]
+
+
 def test_a_strategy_whose_code_is_missing_shows_its_best_trials():
     history = run("own")
     dots = drawn(plots.population(history, frames=1), "circle")

@@ -2,9 +2,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
-from evolog import UsageError, plots
+from evolog import Float, UsageError, plots
+from evolog.strategies import DE
+from evolog.testing import simulate
 from tests.plots import runs
 from tests.plots.runs import run
 
@@ -46,6 +48,17 @@ def test_a_gif_has_a_frame_for_each_step_over_the_contours(tmp_path):
         red = np.asarray(gif.convert("RGB"))[..., 0]
     (top, bottom), (left, right) = ((n // 4, 3 * n // 4) for n in red.shape)
     assert red[top, right] < min(red[top, left], red[bottom, right]) < 255  # darkest at the best
+
+
+def test_a_gif_holds_still_when_members_reach_the_bounds(tmp_path):
+    space, classic = dict.fromkeys("abcd", Float(0, 1)), DE(variant="rand/1/bin", population=10)
+    history = simulate(classic, lambda params: -sum(params.values()), space, trials=300)
+    plots.population(history, frames=3).save(tmp_path / "moving.gif")
+    with Image.open(tmp_path / "moving.gif") as gif:
+        first, *_, last = (np.asarray(f.convert("L")) < 128 for f in ImageSequence.Iterator(gif))
+    titles = np.s_[-55:]
+    assert first[titles].any()
+    assert np.array_equal(first[titles], last[titles])
 
 
 def test_a_file_that_cant_be_made_is_explained(tmp_path):
