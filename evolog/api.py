@@ -77,7 +77,7 @@ def optimize(
         if isinstance(evaluator, Inline) and not is_async(objective):
             evaluator = OnThread(on_caller)
         search["evaluator"] = evaluator
-        async with _opened(**given) as run:
+        async with _opened(**given, is_alone=search.get("concurrency", 1) == 1) as run:
             await run.optimize(objective, **search)
         return run.history
 
@@ -130,6 +130,7 @@ async def _opened(
     tag: str | None = None,
     digest: str | None = None,
     options: AskOptions | None = None,
+    is_alone: bool = False,
 ) -> AsyncIterator[Run]:
     seed = keywords.whole("seed", seed, 0)
     path = None if log is None else as_path(log).absolute()
@@ -154,7 +155,7 @@ async def _opened(
             seed = ledger.openings[-1].seed if ledger.openings else secrets.randbits(32)
         core = Core(ledger, REGISTRY, time.time)
         posed = core.pose(space, Goals.of(goal, constraints), bool(noisy), tag)
-        shell = Shell(core, Journal(ledger, path))
+        shell = Shell(core, Journal(ledger, path, is_alone))
         run = Run(shell, space, options or {}, has_own_tag=bool(digest) or tag is not None)
         here = await asyncio.to_thread(environment)
         core.open(seed, here, space, core.recognise(posed, digest) if digest else posed, strategy)

@@ -20,10 +20,11 @@ class Journal:
     A private task owns the connection, so that no cancelled caller can leave a commit half seen.
     """
 
-    def __init__(self, ledger: Ledger, path: Path | None) -> None:
+    def __init__(self, ledger: Ledger, path: Path | None, is_alone: bool) -> None:
+        """`is_alone` says that the loop has nothing else to do while an ask waits for a commit."""
         self.committed = len(ledger.events)
         """The last event on the disk. Nothing beyond it may be shown or acted on."""
-        self._ledger, self._path = ledger, path
+        self._ledger, self._path, self._is_alone = ledger, path, is_alone
         self._wake = asyncio.Event()
         self._news = asyncio.Event()
         self._callbacks: list[Callable[[], None]] = []
@@ -104,7 +105,7 @@ class Journal:
         self._wake.clear()
         batch, ready = self._ledger.events[self.committed :], len(self._callbacks)
         if log and batch:
-            await log.append(batch)
+            await log.append(batch, may_block=self._is_alone and ready > 0)
         self.committed += len(batch)
         callbacks, self._callbacks = self._callbacks[:ready], self._callbacks[ready:]
         self._announce(callbacks)

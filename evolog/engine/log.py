@@ -50,13 +50,15 @@ def locked(path: Path) -> Iterator[None]:
 class Log:
     """Appends events. When `append` returns, they are on the disk."""
 
-    def __init__(self, db: aiosqlite.Connection) -> None:
-        self._db = db
+    def __init__(self, db: aiosqlite.Connection, direct: sqlite3.Connection) -> None:
+        self._db, self._direct = db, direct
         self._checkpointed = False
 
-    async def append(self, events: Sequence[Event]) -> None:
-        """Commit these events, all or none."""
-        if len(events) <= ROWS_PER_INSERT:
+    async def append(self, events: Sequence[Event], may_block: bool) -> None:
+        """Commit these events, all or none. Blocking saves the trip to SQLite's thread and back."""
+        if may_block and len(events) <= CROWDED_ROWS:
+            self._direct.execute(*_insertion(events))
+        elif len(events) <= ROWS_PER_INSERT:
             await self._insert(events)  # one statement is one transaction, in one round trip
         else:
             await self._db.execute_fetchall("BEGIN")
@@ -69,22 +71,30 @@ class Log:
             self._checkpointed = True
 
     async def _insert(self, events: Sequence[Event]) -> None:
-        values = ",".join(["(?,?,?,?,?)"] * len(events))
-        row_values = list(chain.from_iterable(map(codec.encode, events)))
         if len(events) > CROWDED_ROWS:
             asyncio.get_running_loop().call_soon(time.sleep, HEAD_START_SECONDS)
-        await self._db.execute_fetchall(f"INSERT INTO events VALUES {values}", row_values)
+        await self._db.execute_fetchall(*_insertion(events))
+
+
+def _insertion(events: Sequence[Event]) -> tuple[str, list[object]]:
+    rows = ",".join(["(?,?,?,?,?)"] * len(events))
+    return f"INSERT INTO events VALUES {rows}", [*chain.from_iterable(map(codec.encode, events))]
 
 
 @asynccontextmanager
 async def writing(path: Path, is_new: bool) -> AsyncIterator[Log]:
     """Open a locked run for appending, and leave it as one whole file."""
     try:
-        async with aiosqlite.connect(
-            path, timeout=logfile.BUSY_SECONDS, isolation_level=None
-        ) as db:
+        direct = await asyncio.to_thread(
+            sqlite3.connect,
+            path,
+            logfile.BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        async with aiosqlite.Connection(lambda: direct, ROWS_PER_INSERT) as db:
             await db.executescript((logfile.SCHEMA if is_new else "") + _SYNCED)
-            yield Log(db)
+            yield Log(db, direct)
             await _fold_in_wal(db)
     except sqlite3.Error as error:
         is_io = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_IOERR

@@ -1,22 +1,39 @@
 import asyncio
 
+import pytest
+
 import evolog
 from evolog.engine.log import Log
 from evolog.strategies import Random
 
+SPACE = {"x": evolog.Float(0, 1)}
 
-def test_a_result_shares_its_commit_with_the_next_ask(log, monkeypatch):
-    commits, append = [], Log.append
 
-    async def noting(self, events):
-        commits.append([event.kind for event in events])
-        await append(self, events)
+@pytest.fixture
+def commits(monkeypatch):
+    """For each commit, its events' kinds and whether it could block the loop."""
+    noted, append = [], Log.append
 
-    async def longer_than_a_turn(params):
-        await asyncio.sleep(0.01)
-        return params["x"]
+    async def noting(self, events, may_block):
+        noted.append(([event.kind for event in events], may_block))
+        await append(self, events, may_block)
 
     monkeypatch.setattr(Log, "append", noting)
-    space = {"x": evolog.Float(0, 1)}
-    evolog.minimize(longer_than_a_turn, space, trials=20, log=log, strategy=Random())
-    assert commits.count(["told", "asked"]) == 19
+    return noted
+
+
+async def longer_than_a_turn(params):
+    await asyncio.sleep(0.01)
+    return params["x"]
+
+
+def test_a_result_shares_its_commit_with_the_next_ask(log, commits):
+    evolog.minimize(longer_than_a_turn, SPACE, trials=20, log=log, strategy=Random())
+    assert commits.count((["told", "asked"], True)) == 19
+
+
+async def test_no_commit_blocks_a_hosts_loop_or_another_trial(log, commits):
+    async with evolog.open_run(log, SPACE, strategy=Random()) as run:
+        await run.optimize(longer_than_a_turn, trials=5)
+    evolog.minimize(longer_than_a_turn, SPACE, trials=10, log=log, concurrency=2)
+    assert {may_block for _, may_block in commits} == {False}
