@@ -92,7 +92,7 @@ async def writing(path: Path, is_new: bool) -> AsyncIterator[Log]:
             isolation_level=None,
             check_same_thread=False,
         )
-        async with aiosqlite.Connection(lambda: direct, ROWS_PER_INSERT) as db:
+        async with aiosqlite.Connection(lambda: direct, iter_chunk_size=64) as db:
             await db.executescript((logfile.SCHEMA if is_new else "") + _SYNCED)
             yield Log(db, direct)
             await _fold_in_wal(db)

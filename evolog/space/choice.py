@@ -45,11 +45,8 @@ class Choice(Parameter):
         self.size = len(self.labels)
         self._index = {label: index for index, label in enumerate(self.labels)}
         self._mutable = {
-            label
-            for label, value in zip(self.labels, self.values, strict=True)
-            if type(value) in (list, dict) and is_plain(value)
+            label for label, value in zip(self.labels, self.values, strict=True) if is_copied(value)
         }
-        """Each trial gets its own copy of these, in case it changes them."""
         if not self.size:
             raise UsageError("Choice has no values. Give it at least one.")
         if len(self._index) < self.size:
@@ -109,9 +106,9 @@ def read_label(label: str) -> Any:
         return label
 
 
-def is_plain(value: Any) -> bool:
-    """Whether this is data that is its own label."""
-    return _literal(value) is not None
+def is_copied(value: Any) -> bool:
+    """Whether each trial gets its own copy of this choice, in case it changes it."""
+    return type(value) in (list, dict) and _literal(value) is not None
 
 
 def _label(value: Any, name: Any) -> str:

@@ -18,7 +18,7 @@ from msgspec import Struct
 from evolog.engine.evaluator import Job, Objective
 from evolog.errors import ObjectiveError
 from evolog.evaluators.isolation.channel import Context, Order, Ref
-from evolog.space.choice import is_plain
+from evolog.space.choice import is_copied
 
 CHUNK_BYTES = 1 << 20
 """Large data is copied in pieces of this size, between which the loop gets the GIL."""
@@ -69,7 +69,8 @@ class Packer:
         objective = await self._parcel(job.objective, None)
         parcels, params = {objective.key: objective}, job.params.copy()
         for name, value in job.params.items():
-            if not _goes_inline(value):
+            # A copy is a new object for each trial, so its parcels would pile up.
+            if type(value) not in SCALARS and not is_copied(value):
                 parcel = await self._parcel(value, name)
                 parcels[parcel.key], params[name] = parcel, Ref(parcel.key)
         return Order(Ref(objective.key), params, job.trial, job.seed), parcels
@@ -81,11 +82,6 @@ class Packer:
                     parcel = await asyncio.to_thread(_pack, value, parameter)
                     self._packed[id(value)] = value, parcel
         return self._packed[id(value)][1]
-
-
-def _goes_inline(value: object) -> bool:
-    """Plain lists and dicts do: each trial has a copy of its own, so parcels would pile up."""
-    return type(value) in SCALARS or (type(value) in (list, dict) and is_plain(value))
 
 
 class _Chunks(list[bytes]):
