@@ -15,7 +15,7 @@ import evolog
 from benchmarks import harness
 from evolog import Float, Int
 from evolog.evaluators import Keras
-from evolog.evaluators.keras import RECYCLE_AFTER
+from evolog.objectives.keras import RECYCLE_AFTER
 from evolog.strategies import Random
 
 SPACE = {"units": Int(10, 300), "rate": Float(1e-4, 0.1, log=True)}

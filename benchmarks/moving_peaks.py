@@ -12,7 +12,7 @@ from deap.benchmarks import movingpeaks
 
 from benchmarks import harness
 from evolog import Float
-from evolog.engine.events import Told
+from evolog.engine.state.events import Told
 from evolog.strategies import DE, Tracker
 from evolog.testing.simulation import Simulation
 

@@ -10,21 +10,21 @@ from evolog.lazy import exports
 
 # Every worker process imports this package, and most need next to none of it.
 if TYPE_CHECKING:
-    from evolog.api import maximize, minimize, open_run, optimize
-    from evolog.engine.history import History, Trial
+    from evolog.api.history import History, Trial
+    from evolog.api.optimize import maximize, minimize, open_run, optimize
+    from evolog.api.past import fork, replay, verify
+    from evolog.api.run import Run
     from evolog.engine.outcome import Status
-    from evolog.past import fork, replay, verify
-    from evolog.run import Run
     from evolog.space import Choice, Float, Int
 else:
     __getattr__ = exports(
         __name__,
-        **dict.fromkeys(["maximize", "minimize", "open_run", "optimize"], "api"),
-        **dict.fromkeys(["History", "Trial"], "engine.history"),
-        **dict.fromkeys(["fork", "replay", "verify"], "past"),
+        **dict.fromkeys(["maximize", "minimize", "open_run", "optimize"], "api.optimize"),
+        **dict.fromkeys(["History", "Trial"], "api.history"),
+        **dict.fromkeys(["fork", "replay", "verify"], "api.past"),
         **dict.fromkeys(["Choice", "Float", "Int"], "space"),
         Status="engine.outcome",
-        Run="run",
+        Run="api.run",
     )
 
 __all__ = [

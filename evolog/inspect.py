@@ -7,10 +7,10 @@ Name in `strategies` any classes of your own that the run used.
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from evolog.defaults import REGISTRY
-from evolog.engine.history import History, Trial
+from evolog.api.defaults import REGISTRY
+from evolog.api.history import History, Trial
+from evolog.engine.decide.verification import searchers
 from evolog.engine.strategy import Search, Strategy
-from evolog.engine.verification import searchers
 
 __all__ = ["population", "search_at", "searches"]
 

@@ -7,11 +7,11 @@ from typing import Any
 
 
 def exports(package: str, **modules: str) -> Callable[[str], Any]:
-    """A module `__getattr__` that finds each of these names in its submodule, and submodules."""
+    """A module `__getattr__` that finds submodules, and each name in its module of evolog."""
 
     def find(name: str) -> Any:
         if name in modules:
-            return getattr(import_module(f"{package}.{modules[name]}"), name)
+            return getattr(import_module(f"evolog.{modules[name]}"), name)
         if name.isidentifier() and not name.startswith("_") and find_spec(f"{package}.{name}"):
             return import_module(f"{package}.{name}")
         raise AttributeError(f"module {package!r} has no attribute {name!r}")

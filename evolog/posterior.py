@@ -6,11 +6,11 @@ The model is built again from the log, so this needs neither the objective nor a
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from evolog.defaults import REGISTRY
-from evolog.engine.events import Asked, Origin
-from evolog.engine.history import History
-from evolog.engine.searcher import Searcher
-from evolog.engine.verification import searchers
+from evolog.api.defaults import REGISTRY
+from evolog.api.history import History
+from evolog.engine.decide.proposer import Searcher
+from evolog.engine.decide.verification import searchers
+from evolog.engine.state.events import Asked, Origin
 from evolog.errors import UsageError
 from evolog.strategies.bayes import BayesSearch
 from evolog.strategies.bayes.cube import Floats

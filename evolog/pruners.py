@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
 
-from evolog.engine.pruning import Pruner
+from evolog.engine.decide.pruning import Pruner
 from evolog.errors import UsageError
 
 __all__ = ["Halving", "Median", "Pruner"]

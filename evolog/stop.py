@@ -13,7 +13,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from evolog.engine.plan import Progress
+from evolog.engine.decide.proposals import Progress
 from evolog.errors import UsageError
 
 __all__ = ["Patience", "Progress", "Spread", "Target", "Time"]

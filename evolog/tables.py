@@ -11,11 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evolog.engine.history import History
+from evolog.api.history import History
+from evolog.api.summary import printable
 from evolog.errors import UsageError
 from evolog.extras import require
 from evolog.space.choice import read_label
-from evolog.summary import printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,7 +1,8 @@
 import pytest
 
 import evolog
-from evolog import Float, defaults
+from evolog import Float
+from evolog.api import defaults
 from evolog.inspect import population
 from evolog.strategies import Bayes
 

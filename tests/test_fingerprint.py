@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from evolog.fingerprint import fingerprint
+from evolog.fingerprint.code import fingerprint
 
 SOURCE = '''
 import functools, math

@@ -10,8 +10,8 @@ import pytest
 
 import evolog
 from evolog import Choice, Float, UsageError
+from evolog.api.past import Follower
 from evolog.inspect import population
-from evolog.past import Follower
 from evolog.strategies import DE, GA, Random
 
 SPACE = {"x": Float(-5, 5), "c": Choice(["a", "b"])}

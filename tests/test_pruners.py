@@ -5,7 +5,7 @@ import pytest
 
 import evolog
 from evolog import Float
-from evolog.engine.pruning import MAX_RIVALS
+from evolog.engine.decide.pruning import MAX_RIVALS
 from evolog.evaluators import Inline, Processes, Threads
 from evolog.pruners import Halving, Median, Pruner
 from evolog.strategies import Random

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from evolog import summary
+from evolog.api import summary
 from tests.plots import runs
 from tests.plots.runs import moments, run
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import typer
 
+from evolog.api.summary import printable
 from evolog.cli import reading, searching, views
 from evolog.errors import EvologError
-from evolog.summary import printable
 
 app = typer.Typer(
     help="Searches that survive any crash and go on exactly.",

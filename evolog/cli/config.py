@@ -11,11 +11,12 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from evolog import evaluators, options, pruners, stop
+from evolog import evaluators, pruners, stop
+from evolog.api import options
+from evolog.api.defaults import NAMES, REGISTRY
 from evolog.cli.loading import load
-from evolog.defaults import NAMES, REGISTRY
-from evolog.engine.goals import Goals
-from evolog.engine.registry import from_settings
+from evolog.engine.decide.registry import from_settings
+from evolog.engine.state.goals import Goals
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.space import Choice, Float, Int, Parameter, Space

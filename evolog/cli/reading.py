@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from evolog import past
+from evolog.api import past
+from evolog.api.summary import is_closed, printable
 from evolog.cli import text
 from evolog.cli.config import log_of, own_strategies
-from evolog.summary import is_closed, printable
 
 POLL_SECONDS = 0.2
 

@@ -10,14 +10,14 @@ from typing import Annotated, Any
 
 import typer
 
-from evolog.api import open_run, optimize
+from evolog.api.history import Trial
+from evolog.api.optimize import open_run, optimize
+from evolog.api.run import Run
+from evolog.api.summary import printable
 from evolog.cli import text
 from evolog.cli.config import SearchFile, log_of
 from evolog.cli.reading import Log
-from evolog.engine.history import Trial
 from evolog.errors import UsageError
-from evolog.run import Run
-from evolog.summary import printable
 
 Toml = Annotated[Path, typer.Argument(help="The search's TOML file.")]
 Id = Annotated[int, typer.Argument(help="The trial's id.")]

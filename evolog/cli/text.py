@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from evolog import summary
-from evolog.engine import events
-from evolog.engine.history import History
-from evolog.summary import brief, last_line, pairs, printable
+from evolog.api import summary
+from evolog.api.history import History
+from evolog.api.summary import brief, last_line, pairs, printable
+from evolog.engine.state import events
 from evolog.tables import strict
 
 

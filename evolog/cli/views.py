@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
-from evolog import past
+from evolog.api import past
+from evolog.api.summary import printable
 from evolog.cli.config import log_of, own_strategies
 from evolog.cli.loading import load
 from evolog.cli.reading import Log, Upto
 from evolog.errors import UsageError
 from evolog.extras import require
-from evolog.summary import printable
 
 PORT = 8470
 CHART_HELP = (

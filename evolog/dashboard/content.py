@@ -5,11 +5,12 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from evolog import plots, summary
-from evolog.engine.ledger import Ledger
+from evolog import plots
+from evolog.api import summary
+from evolog.api.summary import brief, printable
+from evolog.engine.state.run import Ledger
 from evolog.plots import document
 from evolog.plots.scene import Scene
-from evolog.summary import brief, printable
 
 MAX_PARAMETER_COLUMNS = 30
 MAX_METRIC_COLUMNS = 12

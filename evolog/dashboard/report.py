@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from evolog import plots
+from evolog.api.history import History
 from evolog.dashboard import content
-from evolog.engine.history import History
 from evolog.engine.outcome import Status
 from evolog.engine.strategy import Strategy
 from evolog.plots.scene import Scene, thin

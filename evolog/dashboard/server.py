@@ -18,11 +18,11 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from evolog import plots
+from evolog.api.past import Follower, as_path
 from evolog.dashboard import content
 from evolog.engine.outcome import Status
 from evolog.engine.strategy import Strategy
 from evolog.errors import EvologError, UsageError
-from evolog.past import Follower, as_path
 from evolog.plots.scene import Digest, Scene
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")

@@ -1,1 +1,4 @@
-"""Events, the folds over them, the log, and the asyncio shell. See docs/architecture.md."""
+"""The engine. docs/architecture.md follows one trial through it.
+
+The modules at this level are its protocols: what a strategy, an evaluator and an objective see.
+"""

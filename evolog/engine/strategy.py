@@ -22,7 +22,7 @@ from typing import Any, ClassVar, TypeAlias
 from msgspec import Struct
 from numpy.random import Generator
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.space import Point, Space
 
 

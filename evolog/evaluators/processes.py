@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
+from evolog import checks
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
 from evolog.engine.outcome import Outcome
-from evolog.evaluators.isolation import checks
-from evolog.evaluators.isolation.limits import MAX_GROWTH_MB, Limits
-from evolog.evaluators.isolation.parcel import Packer
-from evolog.evaluators.isolation.pool import Pool, environment
-from evolog.evaluators.isolation.tree import require_posix
 from evolog.evaluators.local import slots_for
+from evolog.evaluators.pool.limits import MAX_GROWTH_MB, Limits
+from evolog.evaluators.pool.parcel import Packer
+from evolog.evaluators.pool.slots import Pool, environment
+from evolog.evaluators.pool.tree import require_posix
 
 
 class Processes(Evaluator):

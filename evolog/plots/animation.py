@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from evolog.engine.goals import VALUE
+from evolog.api.summary import brief
 from evolog.engine.outcome import as_number
+from evolog.engine.state.goals import VALUE
 from evolog.errors import UsageError
 from evolog.plots import chart
 from evolog.plots.chart import Spec, by_frame, layer
 from evolog.plots.scene import Scene
-from evolog.summary import brief
 
 Function = Callable[[dict[str, Any]], Any]
 

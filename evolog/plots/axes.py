@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from evolog.engine.history import History
+from evolog.api.history import History
+from evolog.api.summary import brief
 from evolog.errors import UsageError
 from evolog.plots.chart import Spec
 from evolog.plots.scene import GOLDEN, Array
 from evolog.space import Choice, Coordinate, Int, Parameter
 from evolog.space.numeric import Numeric
-from evolog.summary import brief
 
 JITTER = 0.5
 """The share of a choice's band that its dots spread over, so that they don't hide each other."""

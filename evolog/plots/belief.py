@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evolog.engine.history import History
-from evolog.options import whole
+from evolog.api.history import History
+from evolog.api.options import whole
 from evolog.plots import chart
 from evolog.plots.animation import FRAMES, Function, captions, evaluate, paced
 from evolog.plots.axes import Axis, Scores, axes, legend, number

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from evolog.engine.history import History
+from evolog.api.history import History
+from evolog.api.summary import brief
 from evolog.plots import chart
 from evolog.plots.axes import labelled, number
 from evolog.plots.chart import Chart, layer, note, plot, rows
 from evolog.plots.scene import Array, Scene, thin
 from evolog.space import Point, Space
-from evolog.summary import brief
 
 FEWEST_RESULTS = 8
 EARLY = 300

@@ -4,9 +4,9 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from evolog.engine import ranking
-from evolog.engine.goals import Score
-from evolog.engine.history import History
+from evolog.api.history import History
+from evolog.engine.state import ranking
+from evolog.engine.state.goals import Score
 from evolog.plots import chart
 from evolog.plots.axes import Scores, keyed
 from evolog.plots.chart import Chart, layer, note, panels, plot, rows

@@ -5,13 +5,13 @@ from itertools import repeat
 
 import numpy as np
 
-from evolog.engine.history import History
+from evolog.api.history import History
+from evolog.api.summary import brief
 from evolog.errors import UsageError
 from evolog.plots import chart
 from evolog.plots.axes import Axis, Scores, axes, labelled, number
 from evolog.plots.chart import Chart, Spec, layer, note, panels, plot, rows
 from evolog.plots.scene import Array, Epoch, Scene
-from evolog.summary import brief
 
 NO_SCORE = "No trial of this epoch has a score yet."
 MAX_DOTS = 600

@@ -6,15 +6,15 @@ from itertools import cycle, pairwise, repeat
 
 import numpy as np
 
-from evolog.engine.history import History
-from evolog.engine.ledger import count
+from evolog.api.history import History
+from evolog.api.summary import FAILURES, brief, last_line
 from evolog.engine.outcome import Status
+from evolog.engine.state.run import count
 from evolog.engine.strategy import Strategy
 from evolog.plots import chart
 from evolog.plots.axes import Scores, legend, whole
 from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
 from evolog.plots.scene import Array, Scene, thin
-from evolog.summary import FAILURES, brief, last_line
 
 MAX_DOTS = 1500
 MAX_FAILURES = 200

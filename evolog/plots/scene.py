@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from evolog.engine import ranking
-from evolog.engine.events import ObjectiveSet, Told
-from evolog.engine.goals import Score
-from evolog.engine.history import History, Trial
-from evolog.engine.ledger import Ledger, count
+from evolog.api.history import History, Trial
+from evolog.api.summary import statuses
 from evolog.engine.outcome import Status
+from evolog.engine.state import ranking
+from evolog.engine.state.events import ObjectiveSet, Told
+from evolog.engine.state.goals import Score
+from evolog.engine.state.run import Ledger, count
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.plots.trace import Sample, Trace
-from evolog.summary import statuses
 
 Array = NDArray[Any]
 

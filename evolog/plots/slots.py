@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from evolog.engine.events import Event
-from evolog.engine.history import History
-from evolog.engine.ledger import count
+from evolog.api.history import History
+from evolog.api.summary import FAILURES
+from evolog.engine.state.events import Event
+from evolog.engine.state.run import count
 from evolog.plots import chart
 from evolog.plots.axes import keyed, number
 from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
 from evolog.plots.scene import Array, Scene, thin
-from evolog.summary import FAILURES
 
 MAX_BARS = 1500
 """With more attempts than this, the chart shows how many were in flight instead of each."""

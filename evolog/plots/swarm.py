@@ -8,11 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from evolog.engine.history import History
+from evolog.api.history import History
+from evolog.api.options import whole
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.extras import require
-from evolog.options import whole
 from evolog.plots import chart
 from evolog.plots.animation import FRAMES, Function, captions, evaluate, paced
 from evolog.plots.axes import Axis, Scores, axes, keyed

@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from evolog.defaults import REGISTRY
-from evolog.engine.events import Closed, Stopped, StrategySet
-from evolog.engine.history import History
-from evolog.engine.ledger import Ledger, count
+from evolog.api.defaults import REGISTRY
+from evolog.api.history import History
+from evolog.engine.decide.verification import searchers
+from evolog.engine.state.events import Closed, Stopped, StrategySet
+from evolog.engine.state.run import Ledger, count
 from evolog.engine.strategy import Strategy
-from evolog.engine.verification import searchers
 from evolog.errors import UsageError
 
 logger = logging.getLogger("evolog")

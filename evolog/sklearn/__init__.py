@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from evolog.sklearn.selector import EvologFeatureSelector
 else:
     __getattr__ = exports(
-        __name__, CappedGA="masks", EvologFeatureSelector="selector", EvologSearchCV="search"
+        __name__,
+        CappedGA="sklearn.masks",
+        EvologFeatureSelector="sklearn.selector",
+        EvologSearchCV="sklearn.search",
     )
 
 __all__ = ["CappedGA", "EvologFeatureSelector", "EvologSearchCV"]

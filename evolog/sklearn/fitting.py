@@ -15,7 +15,7 @@ from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import ObjectiveError
 from evolog.evaluators.call import RunningTrial
-from evolog.evaluators.folds import Fold, Folds
+from evolog.objectives.folds import Fold, Folds
 
 Decode: TypeAlias = Callable[[Mapping[str, Any]], tuple[dict[str, Any], Any]]
 """Turns a point into the estimator's parameters and the columns of X to use, or None for all."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from evolog.api.past import load
 from evolog.errors import LogError
-from evolog.past import load
 
 logger = logging.getLogger("evolog")
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from evolog.engine.history import Trial
+from evolog.api.history import Trial
 from evolog.engine.outcome import Status
 from evolog.errors import UsageError
-from evolog.evaluators.folds import Folds
+from evolog.objectives.folds import Folds
 
 CAUSES_SHOWN = 3
 

@@ -14,15 +14,15 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from evolog import options as keywords
 from evolog import strategies
-from evolog.defaults import BAYES_PARAMETERS, BAYES_TRIALS
+from evolog.api import options as keywords
+from evolog.api.defaults import BAYES_PARAMETERS, BAYES_TRIALS
 from evolog.engine.evaluator import Evaluator
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
-from evolog.evaluators.cross_validation import check_names
-from evolog.evaluators.folds import SCORE, Folds, seeded
-from evolog.evaluators.metadata import is_routing
+from evolog.objectives.cross_validation import check_names
+from evolog.objectives.folds import SCORE, Folds, seeded
+from evolog.objectives.metadata import is_routing
 from evolog.sklearn.results import cv_results, scored_metrics
 from evolog.sklearn.spaces import Translation
 from evolog.sklearn.tuner import Tuner

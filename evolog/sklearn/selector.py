@@ -13,10 +13,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evolog import options as keywords
+from evolog.api import options as keywords
 from evolog.engine.evaluator import Evaluator
 from evolog.errors import UsageError
-from evolog.evaluators.folds import SCORE
+from evolog.objectives.folds import SCORE
 from evolog.sklearn.masks import CappedGA
 from evolog.sklearn.results import cv_results, scored_metrics
 from evolog.sklearn.tuner import Tuner

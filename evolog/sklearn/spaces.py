@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evolog.errors import UsageError
-from evolog.evaluators.digest import PLAIN, digest
+from evolog.fingerprint.data import PLAIN, digest
 from evolog.space import Choice, Float, Int, Parameter, Space
 
 GRID = "[grid]"

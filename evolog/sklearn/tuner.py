@@ -14,21 +14,21 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from evolog import options as keywords
-from evolog.api import open_run
-from evolog.blocking import block_on
+from evolog.api import options as keywords
+from evolog.api.blocking import block_on
+from evolog.api.history import History, Trial
+from evolog.api.optimize import open_run
+from evolog.api.past import as_path
 from evolog.engine.evaluator import Concurrency, Evaluator
-from evolog.engine.goals import Goal
-from evolog.engine.history import History, Trial
 from evolog.engine.outcome import Status
+from evolog.engine.state.goals import Goal
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
-from evolog.evaluators.digest import digest
-from evolog.evaluators.folds import Folds
 from evolog.evaluators.local import Inline, Launch, OnThread
-from evolog.evaluators.metadata import router
 from evolog.evaluators.processes import Processes
-from evolog.past import as_path
+from evolog.fingerprint.data import digest
+from evolog.objectives.folds import Folds
+from evolog.objectives.metadata import router
 from evolog.sklearn.fitting import ByFold, Decode, FitFold
 from evolog.sklearn.logs import claimed
 from evolog.sklearn.results import announce_failures

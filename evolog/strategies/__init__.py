@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from evolog.strategies.tracker import Tracker
 else:
     __getattr__ = exports(
-        __name__, DE="de", GA="ga", Bayes="bayes", Grid="grid", Random="random", Tracker="tracker"
+        __name__,
+        DE="strategies.de",
+        GA="strategies.ga",
+        Bayes="strategies.bayes",
+        Grid="strategies.grid",
+        Random="strategies.random",
+        Tracker="strategies.tracker",
     )
 
 __all__ = ["DE", "GA", "Bayes", "Grid", "Random", "Tracker"]

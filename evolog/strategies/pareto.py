@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 
 Floats: TypeAlias = NDArray[np.float64]
 

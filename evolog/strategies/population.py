@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 from msgspec import Struct
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.engine.strategy import Scored
 from evolog.space import Units
 from evolog.strategies.pareto import ParetoRanking

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from evolog.engine import codec
-from evolog.engine.events import Event, Proposed
-from evolog.engine.history import History
-from evolog.engine.ledger import Ledger
+from evolog.api.history import History
+from evolog.engine.decide.proposer import Searcher
+from evolog.engine.decide.registry import describe, from_settings
+from evolog.engine.decide.verification import verify
 from evolog.engine.outcome import Outcome
-from evolog.engine.registry import describe, from_settings
-from evolog.engine.searcher import Searcher
+from evolog.engine.state.events import Event, Proposed
+from evolog.engine.state.run import Ledger
+from evolog.engine.storage import codec
 from evolog.engine.strategy import Strategy
-from evolog.engine.verification import verify
 from evolog.errors import UsageError
 from evolog.space import Choice, Float, Int, Parameter
 from evolog.testing.simulation import Simulation, simulate

@@ -5,14 +5,14 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from evolog.defaults import REGISTRY
-from evolog.engine.core import Core
-from evolog.engine.events import Asked, Event, Retried, Stopped
-from evolog.engine.goals import Constraints, Goal, Goals
-from evolog.engine.history import History
-from evolog.engine.ledger import Ledger
+from evolog.api.defaults import REGISTRY
+from evolog.api.history import History
+from evolog.engine.decide.core import Core
+from evolog.engine.decide.proposals import Plan, Wait
 from evolog.engine.outcome import Outcome
-from evolog.engine.plan import Plan, Wait
+from evolog.engine.state.events import Asked, Event, Retried, Stopped
+from evolog.engine.state.goals import Constraints, Goal, Goals
+from evolog.engine.state.run import Ledger
 from evolog.engine.strategy import Strategy
 from evolog.space import Parameter, Space
 

@@ -3,9 +3,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evolog.engine import codec, events
-from evolog.engine.goals import Goals
 from evolog.engine.outcome import Status
+from evolog.engine.state import events
+from evolog.engine.state.goals import Goals
+from evolog.engine.storage import codec
 
 counts = st.integers(0, 2**62)
 finite = st.floats(allow_nan=False, allow_infinity=False)

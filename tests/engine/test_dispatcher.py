@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import evolog
-from evolog.engine.log import Log
+from evolog.engine.storage.writer import Log
 from evolog.strategies import Random
 
 SPACE = {"x": evolog.Float(0, 1)}

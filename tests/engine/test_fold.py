@@ -5,15 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evolog import Choice, Float, Int
-from evolog.defaults import REGISTRY
-from evolog.engine import codec
-from evolog.engine.events import Asked
-from evolog.engine.goals import Goals
-from evolog.engine.history import History
-from evolog.engine.ledger import Ledger
+from evolog.api.defaults import REGISTRY
+from evolog.api.history import History
+from evolog.engine.decide.proposals import Plan, Wait
+from evolog.engine.decide.verification import verify
 from evolog.engine.outcome import Outcome
-from evolog.engine.plan import Plan, Wait
-from evolog.engine.verification import verify
+from evolog.engine.state.events import Asked
+from evolog.engine.state.goals import Goals
+from evolog.engine.state.run import Ledger
+from evolog.engine.storage import codec
 from evolog.inspect import population
 from evolog.space import Space
 from evolog.strategies import DE, GA, Grid, Random, Tracker

@@ -10,7 +10,7 @@ from evolog import Choice, Float
 from evolog.errors import UsageError
 from evolog.evaluators import Command, Processes
 from evolog.evaluators.call import RunningTrial
-from evolog.evaluators.command_line import fill
+from evolog.objectives.command_line import fill
 from evolog.strategies import Random
 
 pytestmark = pytest.mark.usefixtures("no_child_left")

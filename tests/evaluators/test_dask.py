@@ -18,7 +18,7 @@ import evolog
 from evolog import Float
 from evolog.errors import EvaluatorError, ObjectiveError, UsageError
 from evolog.evaluators import Command, Dask
-from evolog.evaluators.dask import CENSUS_SECONDS
+from evolog.evaluators.dask.client import CENSUS_SECONDS
 from evolog.pruners import Halving
 from evolog.strategies import DE, Random
 

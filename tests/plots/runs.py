@@ -6,8 +6,8 @@ from functools import cache
 
 import evolog
 from evolog import Choice, Float, Int
-from evolog.engine.events import Retracted
-from evolog.engine.goals import Goals
+from evolog.engine.state.events import Retracted
+from evolog.engine.state.goals import Goals
 from evolog.engine.strategy import Proposal, Search, Strategy
 from evolog.pruners import Median
 from evolog.space import Space

@@ -7,9 +7,9 @@ import pytest
 
 import evolog
 from evolog import Choice, Float, UsageError, plots
-from evolog.engine.events import Opened
-from evolog.engine.history import History
-from evolog.engine.ledger import Ledger
+from evolog.api.history import History
+from evolog.engine.state.events import Opened
+from evolog.engine.state.run import Ledger
 from evolog.inspect import population
 from evolog.plots import over_time, slots
 from evolog.plots.scene import Digest, Scene

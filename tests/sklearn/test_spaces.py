@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.preprocessing import FunctionTransformer
 
 from evolog import Choice, Float, Int
-from evolog.evaluators.digest import digest
+from evolog.fingerprint.data import digest
 from evolog.sklearn.spaces import Translation
 
 

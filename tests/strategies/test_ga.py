@@ -6,8 +6,8 @@ import pytest
 
 import evolog
 from evolog import Choice, Float, Int
+from evolog.engine.decide.proposer import Searcher
 from evolog.engine.outcome import Outcome
-from evolog.engine.searcher import Searcher
 from evolog.stop import Spread
 from evolog.strategies import GA, Random
 from evolog.strategies.schedules import Exponential, Inverse

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.engine.strategy import Scored
 from evolog.strategies.population import Population
 

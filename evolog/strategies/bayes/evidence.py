@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.space import Units
 from evolog.strategies.bayes.cube import Floats
 from evolog.strategies.bayes.warp import LARGEST

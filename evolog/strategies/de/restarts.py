@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.engine.strategy import Fact, Moved, Problem, Proposal, Scored, Search, Started
 from evolog.strategies.de.adaptive import AdaptiveRound, Given
 from evolog.strategies.de.axes import Axes

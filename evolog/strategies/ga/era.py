@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.engine.strategy import Dropped, Failed, Problem, Pruned, Scored, Started
 from evolog.space import Units
 from evolog.strategies.population import Member, Population

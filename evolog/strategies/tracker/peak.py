@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.space import Units
 
 TARGET_SUCCESS = 0.25

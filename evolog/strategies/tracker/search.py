@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.engine.strategy import (
     Fact,
     Moved,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.space import Units
 from evolog.strategies.population import Member
 from evolog.strategies.tracker.peak import Peak

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evolog.engine.goals import Score
+from evolog.engine.state.goals import Score
 from evolog.strategies.bayes.evidence import Record, final_losses, without_blowups
 
 

@@ -1,0 +1,152 @@
+"""A run in a few lines, for a terminal, a notebook and the head of the dashboard."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from html import escape
+from itertools import islice
+from typing import Any
+
+from evolog.api.history import History
+from evolog.engine.outcome import Status
+from evolog.engine.state.events import Closed, Forked, ObjectiveSet, Opened
+from evolog.engine.state.run import count
+from evolog.space import Choice, Coordinate, Parameter
+
+TOP_TRIALS = 5
+MAX_COLUMNS = 20
+MAX_CHARACTERS = 80
+FAILURES = (Status.failed, Status.timed_out)
+
+
+def as_html(history: History) -> str:
+    """The run's state and its top trials, as HTML with no script."""
+    rows = "".join(
+        f'<tr><th style="text-align:left">{name}</th>'
+        f'<td style="text-align:left">{escape(fact)}</td></tr>'
+        for name, fact in facts(history).items()
+    )
+    title, table = leaders(history, TOP_TRIALS)
+    cells = "".join(_row("td" if n else "th", row) for n, row in enumerate(table))
+    top = f'<table><caption style="text-align:left">{title}</caption>{cells}</table>'
+    return f"<div><table>{rows}</table>{top if table else ''}</div>"
+
+
+def facts(history: History) -> dict[str, str]:
+    """What one asks first about a run, as plain text by heading."""
+    each, best = statuses(history), history.best
+    counts = ", ".join(f"{n:,} {status}" for status, n in Counter(each).most_common())
+    found = {
+        "Best": "none",
+        "Trials": f"{len(each):,}" + f" ({counts})" * bool(counts),
+        "State": _state(history),
+    }
+    if best:
+        mean = f", mean of {best.samples}" * (best.samples > 1)
+        found["Best"] = f"{brief(best.value)} (trial {best.id}{mean})"
+    if history.objective:
+        found["Goal"] = goal(history.objective)
+    if history.strategy:
+        chosen = "the default, " * history.strategy.automatic
+        found["Strategy"] = f"{history.strategy.name} ({chosen}seed {history.seed})"
+    if best:
+        found["Best point"] = pairs(captions(history, best.id))
+    last = next((id for id in reversed(range(len(each))) if each[id] in FAILURES), None)
+    if last is not None:
+        found["Last error"] = f"trial {last}: {last_line(history.trials[last].error)}"
+    return {name: printable(fact) for name, fact in found.items()}
+
+
+def leaders(history: History, top: int) -> tuple[str, list[list[str]]]:
+    """A title, and a table of the top trials or along the Pareto front. Its first row is names."""
+    title, trials = "Top trials", history.top(top)
+    if trials and has_several_goals(history):
+        front = history.pareto_front
+        trials = front[:: len(front) // (2 * top) + 1]
+        title = f"Pareto front ({len(trials)} of {len(front)})"
+    rows = [[str(cell)] for cell in ("trial", *(trial.id for trial in trials))]
+    for records in ([t.metrics for t in trials], [captions(history, t.id) for t in trials]):
+        for name in list(dict.fromkeys(n for record in records for n in record))[:MAX_COLUMNS]:
+            for row, cell in zip(rows, [name, *(r.get(name, "") for r in records)], strict=True):
+                row.append(brief(cell))
+    return title, rows if trials else []
+
+
+def has_several_goals(history: History) -> bool:
+    """Whether the run has a Pareto front to show."""
+    return bool(history.objective and len(history.objective.goals.directions) > 1)
+
+
+def is_closed(history: History) -> bool:
+    """Whether the last writer let the run go. If not, it is running or has crashed."""
+    return history.seq > 0 and isinstance(history.ledger.events[history.seq - 1], Closed | Forked)
+
+
+def statuses(history: History) -> list[Status]:
+    """Each trial's status, many times faster than through `history.trials`."""
+    ledger, seq, running = history.ledger, history.seq, Status.running
+    ends = ledger.told[: len(history.trials)]
+    each = [told.status if told and told.seq <= seq else running for told in ends]
+    for retracted in ledger.retractions[: count(ledger.retractions, seq)]:
+        each[retracted.trial] = Status.retracted
+    return each
+
+
+def captions(history: History, trial: int) -> dict[str, str]:
+    """A trial's parameters as people should read them."""
+    asked = history.ledger.asked[trial]
+    space = history.ledger.space(history.ledger.objective_of(asked))
+    return {name: caption(space.get(name), x) for name, x in asked.point.items()}
+
+
+def caption(parameter: Parameter | None, coordinate: Coordinate) -> str:
+    """What to call a parameter's value."""
+    if isinstance(parameter, Choice) and parameter.holds(coordinate):
+        return brief(parameter.captions[parameter.labels.index(str(coordinate))])
+    return brief(coordinate)
+
+
+def goal(objective: ObjectiveSet) -> str:
+    """What an objective asks for, and its epoch."""
+    goals = [f"{direction} {name}" for name, direction in objective.goals.directions.items()]
+    for name, (low, high) in objective.goals.constraints.items():
+        goals.append(" <= ".join(brief(x) for x in (low, name, high) if x is not None))
+    return f"{', '.join(goals)} (epoch {objective.epoch}{', noisy' * objective.noisy})"
+
+
+def pairs(values: Mapping[str, Any]) -> str:
+    """Named values on one line."""
+    shown = [f"{name} = {brief(value)}" for name, value in islice(values.items(), MAX_COLUMNS)]
+    return ", ".join(shown + ["..."] * (len(values) > MAX_COLUMNS))
+
+
+def brief(value: Any) -> str:
+    """A value on one short line."""
+    text = f"{value:.6g}" if isinstance(value, float) else printable(str(value))
+    return text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 3] + "..."
+
+
+def printable(text: str, keep: str = "") -> str:
+    """The text with control characters spelled out, so that it can't steer what shows it."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def last_line(error: str | None) -> str:
+    """The line of a traceback that names the exception."""
+    return (error or "").strip().rpartition("\n")[2]
+
+
+def _state(history: History) -> str:
+    if history.stop_reason:
+        return f"stopped ({history.stop_reason})"
+    if is_closed(history):
+        return "closed"
+    following = history.ledger.events[history.seq : history.seq + 1]
+    if not following:
+        return "open (running, or crashed)"
+    return "crashed" if history.seq and isinstance(following[0], Opened) else "running"
+
+
+def _row(tag: str, cells: Iterable[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"

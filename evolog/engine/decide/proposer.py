@@ -1,0 +1,322 @@
+"""The second fold: a search, and all else that decides the next point, from the log.
+
+A Searcher pulls events from the ledger and turns them into facts. A live run, a resume and `verify`
+all go through that one path, which is why they agree. It lasts from one *turn* of the run (a new
+problem, a new strategy, a retraction) to the next, and is then built anew.
+"""
+
+import heapq
+import math
+from collections.abc import Sequence
+from typing import Self
+
+from evolog.engine.decide.blocks import Blocks
+from evolog.engine.decide.inbox import Inbox
+from evolog.engine.decide.randomness import Randomness
+from evolog.engine.decide.resampling import Contenders
+from evolog.engine.decide.watch import Watch
+from evolog.engine.outcome import Status
+from evolog.engine.state import ranking
+from evolog.engine.state.events import (
+    Asked,
+    Event,
+    ObjectiveSet,
+    Opened,
+    Origin,
+    Proposed,
+    Retracted,
+    Told,
+)
+from evolog.engine.state.ranking import Entry, Scorer
+from evolog.engine.state.run import Ledger, count, latest
+from evolog.engine.strategy import (
+    Dropped,
+    Fact,
+    Failed,
+    Moved,
+    Problem,
+    Proposal,
+    Pruned,
+    Scored,
+    Started,
+    Strategy,
+)
+from evolog.space import Key, Point, Space
+
+LEADS = 3
+"""How many of the best points are evaluated again after a change."""
+LEAD_HISTORY = 4
+"""How many changes back to look for them, since changes can come in quick succession."""
+
+_FAILURES = (Status.failed, Status.timed_out)
+
+
+class Searcher:
+    """A search that has followed the log up to `position`."""
+
+    best: Entry | None
+    _latest: Entry | None
+    _passed: tuple[Sequence[Point], int]
+    """The user's start points, and how many of those are known to be taken."""
+    stale: int
+    """How many results have been heard since the best last changed."""
+
+    def __init__(self, ledger: Ledger, strategy: Strategy, upto: int) -> None:
+        """Start at the last turn before event `upto`. Call `advance` to go on from there."""
+        self._ledger, self._strategy = ledger, strategy
+        self._turn = _turn(ledger, strategy, upto)
+        self.position, _ = self._turn
+        self._horizon = upto
+        """Retractions up to here count from the start: the search never hears those results."""
+        self.chosen = count(ledger.asked, self.position) + count(ledger.ruled_out, self.position)
+        self.next_trial = count(ledger.asked, self.position)
+        self._seed = ledger.openings[count(ledger.openings, self.position) - 1].seed
+        self._randomness = Randomness(self._seed)
+        logged = latest(ledger.strategies, upto)
+        self._keeps_memos = logged is not None and logged.revision == strategy.revision
+
+        objective = ledger.objectives[count(ledger.objectives, self.position) - 1]
+        self.space = ledger.space(objective)
+        self.taken: set[Key] = set()
+        known = self._known(objective)
+        has_scores = any(told and told.status is Status.done for _, told in known)
+        self.leads = () if has_scores else self._leads()
+        self.search = strategy.start(problem(objective, self.space, self.leads, self.taken))
+        self.blocks = Blocks(self.search, self.space, objective.noisy, self.taken)
+        self._enter(objective, known)
+
+    @classmethod
+    def at(cls, ledger: Ledger, strategy: Strategy, upto: int, old: Self | None = None) -> Self:
+        """The searcher after event `upto`: `old` moved on if that can serve, or else a new one."""
+        usable = old is not None and old.position <= upto and not old.has_turned(upto)
+        searcher = old if old is not None and usable else cls(ledger, strategy, upto)
+        searcher.advance(upto)
+        return searcher
+
+    def has_turned(self, upto: int) -> bool:
+        """Whether the run has taken a turn by event `upto` that this searcher can't follow."""
+        if self._ledger.last_turn <= self.position:
+            return False
+        return _turn(self._ledger, self._strategy, upto) != self._turn
+
+    def advance(self, upto: int) -> None:
+        """Follow the log to event `upto`. Results after the last ask are left in the inbox."""
+        for event in self._ledger.events[self.position : upto]:
+            self.position = event.seq
+            self._apply(event)
+
+    def hear(self, heard: int | None = None) -> None:
+        """Tell the search results until it has heard this many, or all that are in line."""
+        inbox = self.inbox
+        while inbox.line and (heard is None or inbox.heard < heard):
+            told = inbox.take()
+            self._end(self._ledger.asked[told.trial], told)
+
+    def peek(self) -> tuple[int, Proposal] | None:
+        """The strategy's next proposal and its block's number, if it has one."""
+        return self.blocks.peek(self.chosen, self._randomness)
+
+    def free_start(self, points: Sequence[Point]) -> Point | None:
+        """The first of the user's points that is in the space and has not been asked."""
+        first = self._passed[1] if self._passed[0] is points else 0
+        for index in range(first, len(points)):
+            if self.space.key(points[index]) not in self.taken and self.space.holds(points[index]):
+                return points[index]
+            self._passed = points, index + 1
+        return None
+
+    def free_lead(self) -> Point | None:
+        """The next lead that has not been asked."""
+        return next((p for p in self.leads if self.space.key(p) not in self.taken), None)
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case Told() if event.trial in self._in_flight:
+                self.inbox.put(self._ledger.asked[event.trial], event)
+            case Proposed():
+                self._proposed(event)
+            case Retracted():
+                self.blocks.drop()
+                self._release(self._ledger.asked[event.trial])
+            case ObjectiveSet():
+                self._move(event)
+            case Opened() if event.seed != self._seed:
+                self._seed, self._randomness = event.seed, Randomness(event.seed)
+                self.blocks.drop()
+
+    def _proposed(self, event: Proposed) -> None:
+        if event.origin is Origin.added:
+            self.hear()  # no search took part, so the log can't say how much one had heard
+        elif self.inbox.heard < event.heard:
+            self.hear(event.heard)
+        if event.block is not None:
+            is_last = event.block == self._ledger.last_block
+            self.blocks.issued(event, self.chosen, self._randomness if is_last else None)
+        self.chosen += 1
+        memo = event.memo if self._keeps_memos else None
+        if isinstance(event, Asked):
+            self.next_trial += 1
+            self.inbox.expect(event)
+            self._start(event, memo)
+        else:
+            self.taken.add(self.space.key(event.point))
+            self.search.observe(Started(-self.chosen, event.point, memo))
+            self.search.observe(Failed(-self.chosen, event.point, memo))
+
+    def _start(self, asked: Asked, memo: object) -> None:
+        self._in_flight[asked.trial] = memo
+        if asked.origin is Origin.watch:
+            self.watch.started(asked, self._checkable(), self.contenders.squared_errors)
+            return
+        self.taken.add(self.space.key(asked.point))
+        if self.objective.noisy:
+            self.contenders.started(asked.point, asked.origin is Origin.repeat)
+        self.search.observe(Started(asked.trial, asked.point, memo))
+
+    def _end(self, asked: Asked, told: Told) -> None:
+        memo = self._in_flight.pop(asked.trial)
+        stands = not self._ledger.retraction(asked.trial, self._horizon)
+        if asked.origin is Origin.watch:
+            done = stands and told.status is Status.done
+            self.watch.ended(asked, self.objective.goals.score(told.metrics) if done else None)
+            return
+        entry = self._scorer.add(asked, told) if stands else None
+        self._rank(asked, entry)
+        if told.status is Status.abandoned:
+            self._release(asked)
+        self.search.observe(self._fact(asked, told, memo, entry, stands))
+
+    def _fact(
+        self, asked: Asked, told: Told, memo: object, entry: Entry | None, stands: bool
+    ) -> Fact:
+        trial, goals = (asked.trial, asked.point, memo), self.objective.goals
+        if entry:
+            excesses = goals.excesses(entry.metrics) if goals.constraints else ()
+            return Scored(*trial, entry.score, excesses, entry.samples, entry.replaces)
+        if stands and told.status is Status.pruned and self._reported_the_goal(asked):
+            last = self._ledger.reports[asked.trial][-1]
+            loss = goals.sign * last.value
+            return Pruned(*trial, last.step, loss) if loss > -math.inf else Failed(*trial)
+        return Failed(*trial) if stands and told.status in _FAILURES else Dropped(*trial)
+
+    def _reported_the_goal(self, asked: Asked) -> bool:
+        metric = self._ledger.objective_of(asked).goals.first
+        return asked.trial in self._ledger.reports and metric == self.objective.goals.first
+
+    def _rank(self, asked: Asked, entry: Entry | None) -> None:
+        before = self.best
+        if self.objective.noisy:
+            self.contenders.ended(asked.point, entry)
+            self.best = self.contenders.best()
+        elif entry and (before is None or entry.score < before.score):
+            self.best = entry
+        improved = self.best is not before and not (
+            before and self.best and self.best.replaces == before.trial
+        )
+        self.stale = 0 if improved else self.stale + 1
+        if entry and asked.origin is not Origin.added:
+            self._latest = entry
+        if not self.watch.has_reference and (known := self._checkable()):
+            self.watch.offer(known, self.contenders.squared_errors)
+
+    def _checkable(self) -> Entry | None:
+        """The best result, unless it was added: one from elsewhere may be rounded."""
+        is_added = self.best and self._ledger.asked[self.best.trial].origin is Origin.added
+        return self._latest if is_added else self.best
+
+    def _release(self, asked: Asked) -> None:
+        """Free the point of a trial that said nothing about it, unless a check or repeat."""
+        if asked.repeats is None and self._scorer.covers(asked):
+            self.taken.discard(self.space.key(asked.point))
+            self._passed = (), 0
+
+    def _move(self, objective: ObjectiveSet) -> None:
+        self.hear()
+        for trial, memo in self._in_flight.items():
+            asked = self._ledger.asked[trial]
+            if asked.origin is not Origin.watch:
+                self.search.observe(Dropped(trial, asked.point, memo))
+        self.search.observe(Moved())
+        self.leads = ()
+        self.taken.clear()
+        self.blocks.drop()
+        self._enter(objective, self._known(objective))
+
+    def _enter(self, objective: ObjectiveSet, known: list[tuple[Asked, Told | None]]) -> None:
+        """Begin on an objective, and tell the search what is known about it already."""
+        self.objective = objective
+        self.inbox = Inbox()
+        self.contenders = Contenders(self._ledger, self.space)
+        self.watch = Watch(self.next_trial, objective.noisy)
+        self.best, self._latest, self.stale = None, None, 0
+        self._scorer = Scorer(self._ledger, objective)
+        self._in_flight: dict[int, object] = {}
+        self._passed = (), 0
+        for asked, told in known:
+            self._start(asked, None)
+            if told:
+                self._end(asked, told)
+            else:
+                self.inbox.expect(asked)
+
+    def _known(self, objective: ObjectiveSet) -> list[tuple[Asked, Told | None]]:
+        """The trials up to here that are in flight or whose result still says something."""
+        ledger, scorer = self._ledger, Scorer(self._ledger, objective)
+        forgiven = _last_failing(ledger, self.position)
+
+        def tells(told: Told) -> bool:
+            if ledger.retraction(told.trial, self.position):
+                return False
+            if told.status is Status.done:
+                return objective.goals.score(told.metrics) is not None
+            return told.status is Status.pruned or (
+                told.status in _FAILURES and told.seq > forgiven
+            )
+
+        trials = filter(scorer.covers, ledger.trials_of(objective.epoch, self.position))
+        results = ((asked, ledger.result(asked.trial, self.position)) for asked in trials)
+        return [(asked, told) for asked, told in results if told is None or tells(told)]
+
+    def _leads(self) -> tuple[Point, ...]:
+        ledger, leads = self._ledger, {}
+        earlier = ledger.objectives[: count(ledger.objectives, self.position) - 1]
+        for objective in reversed(earlier[-LEAD_HISTORY:]):
+            for entry in heapq.nsmallest(LEADS, ranking.entries(ledger, objective, self.position)):
+                point = self.space.nearest(ledger.asked[entry.trial].point)
+                leads[self.space.key(point)] = point
+            if len(leads) >= LEADS:
+                break
+        return tuple(leads.values())[:LEADS]
+
+
+def problem(
+    objective: ObjectiveSet, space: Space, leads: tuple[Point, ...], taken: set[Key]
+) -> Problem:
+    """The problem that an objective poses to a strategy."""
+    return Problem(
+        space=space,
+        goals=len(objective.goals.directions),
+        constraints=len(objective.goals.constraints),
+        noisy=objective.noisy,
+        leads=leads,
+        taken=lambda point: not objective.noisy and space.key(point) in taken,
+    )
+
+
+def _turn(ledger: Ledger, strategy: Strategy, upto: int) -> tuple[int, int]:
+    """The event at which the current search started, and the number of retractions so far."""
+    objectives, index = ledger.objectives, count(ledger.objectives, upto) - 1
+    while (
+        strategy.follows_moves
+        and index > 0
+        and objectives[index].epoch != objectives[index - 1].epoch
+        and objectives[index].poses_same_problem(objectives[index - 1])
+    ):
+        index -= 1
+    chosen = latest(ledger.strategies, upto)
+    start = max(objectives[index].seq, chosen.seq if chosen else 0, _last_failing(ledger, upto))
+    return start, count(ledger.retractions, upto)
+
+
+def _last_failing(ledger: Ledger, upto: int) -> int:
+    return max((stop.seq for stop in ledger.stops if stop.failing and stop.seq <= upto), default=0)

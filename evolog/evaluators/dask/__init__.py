@@ -1,0 +1,1 @@
+"""Trials on a Dask cluster. `client` runs beside the engine, and `site` on each Dask worker."""

@@ -1,7 +1,0 @@
-"""Running users' code in processes that can be killed. Processes, Command and Dask build on it.
-
-    engine                          its own session
-    pool -> worker -> tree  ......  guardian -> serve (or a Command's program) -> its children
-
-`parcel` pickles what a worker needs, and `channel` carries it there.
-"""

@@ -1,0 +1,169 @@
+"""Objectives and choice objects, pickled once however many trials and workers need them."""
+
+import asyncio
+import marshal
+import pickle
+import sys
+import sysconfig
+import threading
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+from msgspec import Struct
+
+from evolog.engine.evaluator import Job, Objective
+from evolog.errors import ObjectiveError
+from evolog.evaluators.pool.channel import Context, Order, Ref
+from evolog.space.choice import is_copied
+
+CHUNK_BYTES = 1 << 20
+"""Large data is copied in pieces of this size, between which the loop gets the GIL."""
+
+SCALARS = frozenset({float, int, str, bool, type(None)})
+INSTALLED = frozenset({"site-packages", "dist-packages"})
+
+_registry_lock = threading.Lock()
+
+
+class Parcel(Struct, frozen=True):
+    """A pickled object."""
+
+    key: str
+    name: str
+    """What to call it in a message."""
+    chunks: list[bytes]
+    context: Context | None
+    """For an objective, how to import what it refers to."""
+
+    def __repr__(self) -> str:
+        return f"<parcel of {self.name}>"
+
+    def __sizeof__(self) -> int:  # by which Dask manages its workers' memory
+        return sum(map(len, self.chunks))
+
+
+class Packer:
+    """Turns jobs into orders and parcels, remembering each object that it has pickled."""
+
+    def __init__(self) -> None:
+        # By id. Holding the object keeps its id from being used again.
+        self._packed: dict[int, tuple[object, Parcel]] = {}
+        self._in_use = 0
+        """The id of the latest job's objective."""
+        self._lock = asyncio.Lock()
+
+    async def repack(self, objective: Objective) -> Parcel:
+        """Pickle an objective as it is now, and forget all else but the one still in use."""
+        parcel = await asyncio.to_thread(_pack, objective, None)
+        self._packed = {key: pair for key, pair in self._packed.items() if key == self._in_use}
+        self._packed[id(objective)] = objective, parcel
+        return parcel
+
+    async def order(self, job: Job) -> tuple[Order, dict[str, Parcel]]:
+        """The order for a job, and by key the parcels that it refers to."""
+        self._in_use = id(job.objective)
+        objective = await self._parcel(job.objective, None)
+        parcels, params = {objective.key: objective}, job.params.copy()
+        for name, value in job.params.items():
+            # A copy is a new object for each trial, so its parcels would pile up.
+            if type(value) not in SCALARS and not is_copied(value):
+                parcel = await self._parcel(value, name)
+                parcels[parcel.key], params[name] = parcel, Ref(parcel.key)
+        return Order(Ref(objective.key), params, job.trial, job.seed), parcels
+
+    async def _parcel(self, value: object, parameter: str | None) -> Parcel:
+        if id(value) not in self._packed:
+            async with self._lock:
+                if id(value) not in self._packed:
+                    parcel = await asyncio.to_thread(_pack, value, parameter)
+                    self._packed[id(value)] = value, parcel
+        return self._packed[id(value)][1]
+
+
+class _Chunks(list[bytes]):
+    def write(self, data: bytes) -> None:
+        view = pickle.PickleBuffer(data).raw()
+        self.extend(bytes(view[i : i + CHUNK_BYTES]) for i in range(0, len(view), CHUNK_BYTES))
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends code by value, as cloudpickle does for `__main__`, if a worker couldn't import it."""
+
+    def __init__(self, file: _Chunks, undo: ExitStack) -> None:
+        super().__init__(file, protocol=pickle.HIGHEST_PROTOCOL)
+        self._undo = undo
+        self._seen = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle would drop the file's name from tracebacks
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, FunctionType | type):
+            self._consider(value.__module__)
+        elif isinstance(value, ModuleType):
+            self._consider(value.__name__)
+        return super().reducer_override(value)
+
+    def _consider(self, name: str) -> None:
+        if name not in self._seen:
+            self._seen.add(name)
+            module = sys.modules.get(name)
+            if isinstance(module, ModuleType) and not _can_import(module):
+                cloudpickle.register_pickle_by_value(module)
+                self._undo.callback(cloudpickle.unregister_pickle_by_value, module)
+
+
+def _pack(value: object, parameter: str | None) -> Parcel:
+    name = "the objective" if parameter is None else f"a choice of {parameter!r}"
+    chunks = _Chunks()
+    try:
+        with _registry_lock, ExitStack() as undo:
+            _Pickler(chunks, undo).dump(value)
+    except Exception as error:
+        raise ObjectiveError(
+            f"Can't send {name} to a worker process: {type(error).__name__}: {error}. Open files, "
+            "locks and connections inside the objective, or pass evaluator=Threads()."
+        ) from error
+    context = _context() if parameter is None else None
+    return Parcel(f"evolog-parcel-{uuid.uuid4().hex}", name, list(chunks), context)
+
+
+def _can_import(module: ModuleType) -> bool:
+    """Whether a fresh process would find this module, and could import it without harm."""
+    if getattr(module.__spec__, "_initializing", False):
+        return False  # it starts the search as it is imported, and would do so in every worker
+    package, dot, _ = module.__name__.partition(".")
+    specs = (f.find_spec(package, None) for f in sys.meta_path if hasattr(f, "find_spec"))
+    spec = next(filter(None, specs), None)
+    if spec is None:
+        return False
+    file = getattr(module, "__file__", None)
+    if dot or not (file and spec.has_location and spec.origin):
+        return True
+    return Path(file).resolve() == Path(spec.origin).resolve()
+
+
+def _context() -> Context:
+    return Context([str(Path(entry).absolute()) for entry in sys.path], sys.argv[:], _own_sources())
+
+
+def _own_sources() -> dict[str, tuple[str, bytes]]:
+    """The imported modules that are neither installed nor standard, as they read now.
+
+    Otherwise a worker that starts after an edit would score trials with other code than the rest.
+    """
+    sources = {}
+    standard_library = sysconfig.get_path("stdlib")
+    for name, module in sys.modules.copy().items():
+        if name.partition(".")[0] in ("__main__", "evolog") or type(module) is not ModuleType:
+            continue
+        file = str(vars(module).get("__file__"))
+        stem = "/" + name.replace(".", "/")
+        installed = file.startswith(standard_library) or INSTALLED.intersection(file.split("/"))
+        if not installed and f"/{file}".endswith((f"{stem}.py", f"{stem}/__init__.py")):
+            with suppress(OSError):  # deleted, or in a zip file
+                sources[name] = str(Path(file).absolute()), Path(file).read_bytes()
+    return sources

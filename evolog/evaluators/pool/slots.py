@@ -1,0 +1,131 @@
+"""Slots that each keep one worker fit for use."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from itertools import count
+
+from evolog.engine.outcome import Outcome, Status
+from evolog.errors import ObjectiveError
+from evolog.evaluators.pool.channel import Order
+from evolog.evaluators.pool.limits import Limits
+from evolog.evaluators.pool.parcel import Parcel
+from evolog.evaluators.pool.worker import Crash, Report, Worker
+
+START_ATTEMPTS = 3
+"""A worker that dies as it starts may just have been in the way of a kill."""
+
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+    "TF_NUM_INTEROP_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
+
+
+class Pool:
+    """One slot for each environment. A slot starts its worker when it is first needed.
+
+    A trial whose worker dies is run again `crash_retries` times, if `limits` allows fewer.
+    """
+
+    def __init__(
+        self, environments: Sequence[Mapping[str, str]], limits: Limits, crash_retries: int = 0
+    ) -> None:
+        self._limits, self._crash_retries = limits, crash_retries
+        self._slots = [_Slot(env, limits) for env in environments]
+        self._free: asyncio.LifoQueue[_Slot] = asyncio.LifoQueue()  # the warmest comes first
+        for slot in reversed(self._slots):
+            self._free.put_nowait(slot)
+
+    async def prepare(self, objective: Parcel, count: int) -> None:
+        """Start up to `count` idle slots on an objective, or raise an ObjectiveError."""
+        idle = [self._free.get_nowait() for _ in range(min(count, self._free.qsize()))]
+        if not idle:  # a running trial can take hours, so don't wait for its slot
+            spare = _Slot(self._slots[0].env, self._limits)
+            await spare.ready([objective])
+            await spare.close()
+            return
+        try:
+            starts = [slot.ready([objective]) for slot in idle]
+            for result in await asyncio.gather(*starts, return_exceptions=True):
+                if isinstance(result, BaseException):
+                    raise result
+        finally:
+            for slot in reversed(idle):
+                self._free.put_nowait(slot)
+
+    async def run(self, order: Order, parcels: Mapping[str, Parcel], report: Report) -> Outcome:
+        """Run one trial, as often as the limits allow if it fails."""
+        needed = [parcels[key] for key in order.keys]
+        slot = await self._free.get()
+        try:
+            for retried in count():
+                retries = self._limits.retries
+                try:
+                    outcome = await slot.run(order, needed, report)
+                except Crash as crash:
+                    outcome, retries = crash.outcome, max(retries, self._crash_retries)
+                if outcome.status != Status.failed or retried >= retries:
+                    break
+            return outcome
+        finally:
+            self._free.put_nowait(slot)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(slot.close() for slot in self._slots))
+
+
+class _Slot:
+    def __init__(self, env: Mapping[str, str], limits: Limits) -> None:
+        self.env = env
+        self._limits = limits
+        self._worker: Worker | None = None
+
+    async def run(self, order: Order, parcels: Sequence[Parcel], report: Report) -> Outcome:
+        worker = await self.ready(parcels)
+        return await worker.run(order, report, self._limits.timeout)
+
+    async def ready(self, parcels: Sequence[Parcel]) -> Worker:
+        """A sound worker that holds these parcels, of which the first is the objective."""
+        for _ in range(START_ATTEMPTS):
+            if self._worker is None or not self._serves(self._worker, parcels[0]):
+                await self.close()
+                self._worker = Worker(parcels[0], self.env)
+            try:
+                await self._worker.load(parcels)
+                return self._worker
+            except Crash as crash:
+                reason = str(crash)
+        raise ObjectiveError(
+            f"No worker lived through loading {' and '.join(p.name for p in parcels)}. {reason} "
+            "Check that the objective's module can be imported by itself, and fits in memory."
+        )
+
+    async def close(self) -> None:
+        if self._worker:
+            await self._worker.retire()
+
+    def _serves(self, worker: Worker, objective: Parcel) -> bool:
+        # Another objective gets another worker, since its modules may have been reloaded.
+        return (
+            worker.alive
+            and worker.objective.key == objective.key
+            and not self._limits.worn_out(worker.trials, worker.baseline, worker.memory())
+        )
+
+
+def environment(threads: int, own: Mapping[str, str]) -> dict[str, str]:
+    """This process's variables and `own`, with a limit for each thread pool that has none."""
+    env = {**os.environ, **own}
+    # Most libraries fall back on OMP_NUM_THREADS, so whoever set it meant it for them too.
+    wanted = env.get("OMP_NUM_THREADS", "")
+    return dict.fromkeys(THREAD_VARIABLES, wanted if wanted.isdecimal() else str(threads)) | env

@@ -1,0 +1,1 @@
+"""Digests that tell one version of an objective from another."""

@@ -1,0 +1,1 @@
+"""Ready-made objectives. Users import them from `evolog.evaluators`."""
