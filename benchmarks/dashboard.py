@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.browser import chromium, dashboard
 from benchmarks.harness import mean_and_error, print_table
 from evolog import Float
-from evolog.engine.storage import reader
+from evolog.engine.storage import writer
 from evolog.strategies import DE
 from evolog.testing import simulate
 
@@ -78,7 +78,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         log, rng = Path(folder, "run.db"), random.Random(0)
         history = simulate(DE(), rastrigin, SPACE, trials=options.trials, in_flight=16)
-        reader.create(log, history.events)
+        writer.create(log, history.events)
         visits = [
             visit(browser, log, history.seq, options.moves, rng) for _ in range(options.starts)
         ]

@@ -12,6 +12,7 @@ from deap.benchmarks import movingpeaks
 
 from benchmarks import harness
 from evolog import Float
+from evolog.engine.decide.commands import Change
 from evolog.engine.state.events import Told
 from evolog.strategies import DE, Tracker
 from evolog.testing.simulation import Simulation
@@ -49,15 +50,15 @@ def ours(strategy, in_flight=1, restart=False, units=(1.0, 1.0)):
         for epoch, (function, optimum) in enumerate(problem):
             if run is None or restart:
                 run = Simulation(strategy, space, goal="maximize", seed=seed * 100 + epoch)
-            run.change(str(epoch))
-            ledger = run.core.ledger
-            seq, first = len(ledger.events), len(ledger.asked)
+            run.send(Change(tag=str(epoch)))
+            state = run.state
+            seq, first = state.seq, state.trials()
 
             def objective(params, function=function):
                 return height * function([x / length for x in params.values()])
 
             run.run(objective, first + period, in_flight)
-            told = [e for e in ledger.events[seq:] if isinstance(e, Told) and e.trial >= first]
+            told = [e for e in state.events(seq) if isinstance(e, Told) and e.trial >= first]
             yield [event.result / height for event in told], optimum
 
     return periods

@@ -5,26 +5,31 @@ history = evolog.minimize(loss, {"x": evolog.Float(-5, 5)}, trials=100, log="run
 
 from typing import TYPE_CHECKING
 
+from evolog import moved
 from evolog.errors import EvaluatorError, EvologError, LogError, ObjectiveError, UsageError
 from evolog.lazy import exports
 
 # Every worker process imports this package, and most need next to none of it.
 if TYPE_CHECKING:
-    from evolog.api.history import History, Trial
-    from evolog.api.optimize import maximize, minimize, open_run, optimize
+    from evolog.api.history import History
+    from evolog.api.optimize import maximize, minimize, optimize
     from evolog.api.past import fork, replay, verify
-    from evolog.api.run import Run
+    from evolog.api.run import Run, open_run
+    from evolog.engine.objective import Objective
     from evolog.engine.outcome import Status
+    from evolog.engine.state.snapshot import Trial
     from evolog.space import Choice, Float, Int
 else:
     __getattr__ = exports(
         __name__,
-        **dict.fromkeys(["maximize", "minimize", "open_run", "optimize"], "api.optimize"),
-        **dict.fromkeys(["History", "Trial"], "api.history"),
+        **dict.fromkeys(["maximize", "minimize", "optimize"], "api.optimize"),
+        **dict.fromkeys(["Run", "open_run"], "api.run"),
         **dict.fromkeys(["fork", "replay", "verify"], "api.past"),
         **dict.fromkeys(["Choice", "Float", "Int"], "space"),
         Status="engine.outcome",
-        Run="api.run",
+        History="api.history",
+        Objective="engine.objective",
+        Trial="engine.state.snapshot",
     )
 
 __all__ = [
@@ -35,6 +40,7 @@ __all__ = [
     "History",
     "Int",
     "LogError",
+    "Objective",
     "ObjectiveError",
     "Run",
     "Status",
@@ -48,6 +54,8 @@ __all__ = [
     "replay",
     "verify",
 ]
+
+moved.register()
 
 
 def __dir__() -> list[str]:

@@ -14,7 +14,7 @@ class LogError(EvologError):
 
 
 class ObjectiveError(EvologError):
-    """The objective can't be run, or fails every time. Mend it and the run resumes."""
+    """The objective can't be run, or fails every time. Fix it and the run resumes."""
 
 
 class EvaluatorError(EvologError):

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from evolog.api.defaults import REGISTRY
-from evolog.api.history import History, Trial
-from evolog.engine.decide.verification import searchers
+from evolog.api.history import History
+from evolog.engine.decide.verification import proposers
+from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Search, Strategy
 
 __all__ = ["population", "search_at", "searches"]
@@ -22,14 +23,14 @@ def population(history: History, *, strategies: Iterable[type[Strategy]] = ()) -
 
 
 def search_at(history: History, *, strategies: Iterable[type[Strategy]] = ()) -> Search | None:
-    """The strategy's running state, having heard every result so far. None if there is none yet."""
-    (searcher,) = searchers(
+    """The strategy's running state, having observed every result so far, or None."""
+    (proposer,) = proposers(
         history, [history.seq], partial(REGISTRY.rebuild, own=tuple(strategies))
     )
-    if searcher is None:
+    if proposer is None:
         return None
-    searcher.hear()
-    return searcher.search
+    proposer.hear()
+    return proposer.search
 
 
 def searches(
@@ -37,11 +38,11 @@ def searches(
 ) -> Iterator[Search | None]:
     """The state after each of these events, in one pass if they ascend. Use each before the next.
 
-    Before the history's last event, it has heard only the results that its last ask had.
+    Before the history's last event, it has observed only the results that its last ask had.
     """
     moments = [min(seq, history.seq) for seq in moments]
     rebuild = partial(REGISTRY.rebuild, own=tuple(strategies))
-    for seq, searcher in zip(moments, searchers(history, moments, rebuild), strict=True):
-        if searcher and seq == history.seq:
-            searcher.hear()
-        yield searcher.search if searcher else None
+    for seq, proposer in zip(moments, proposers(history, moments, rebuild), strict=True):
+        if proposer and seq == history.seq:
+            proposer.hear()
+        yield proposer.search if proposer else None

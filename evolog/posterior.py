@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from evolog.api.defaults import REGISTRY
 from evolog.api.history import History
-from evolog.engine.decide.proposer import Searcher
-from evolog.engine.decide.verification import searchers
+from evolog.engine.decide.proposer import Proposer
+from evolog.engine.decide.verification import proposers
 from evolog.engine.state.events import Asked, Origin
 from evolog.errors import UsageError
 from evolog.strategies.bayes import BayesSearch
@@ -51,11 +51,11 @@ def posterior(history: History, points: Points) -> Posterior:
         raise UsageError(
             f"Only Bayes has a posterior, and at event {history.seq} the strategy is {name}."
         )
-    (searcher,) = searchers(history, [history.seq], REGISTRY.rebuild)
-    assert searcher is not None
-    searcher.hear()
-    offer = searcher.peek()
-    found = _read(searcher, points, offer and searcher.space.params(offer[1].point))
+    (proposer,) = proposers(history, [history.seq], REGISTRY.rebuild)
+    assert proposer is not None
+    proposer.hear()
+    offer = proposer.peek()
+    found = _read(proposer, points, offer and proposer.space.params(offer[1].point))
     if found is None:
         raise UsageError(f"Bayes has no result by event {history.seq}, and so no posterior.")
     return found
@@ -70,16 +70,16 @@ def steps(
     didn't choose, or chose before it had a result, are passed over.
     """
     asks = _own_asks(history, trials)
-    before = searchers(history, (asked.seq - 1 for asked in asks), REGISTRY.rebuild)
-    for asked, searcher in zip(asks, before, strict=True):
-        assert searcher is not None
-        searcher.hear(asked.heard)
-        if found := _read(searcher, points, searcher.space.params(asked.point)):
+    before = proposers(history, (asked.seq - 1 for asked in asks), REGISTRY.rebuild)
+    for asked, proposer in zip(asks, before, strict=True):
+        assert proposer is not None
+        proposer.hear(asked.heard)
+        if found := _read(proposer, points, proposer.space.params(asked.point)):
             yield found
 
 
 def _own_asks(history: History, trials: Iterable[int] | None) -> list[Asked]:
-    asks = history.ledger.asked[: len(history.trials)]
+    asks = history.run_state.every(Asked, history.seq)
     if trials is None:
         since = max(event.seq if event else 0 for event in (history.objective, history.strategy))
         wanted = {asked.trial for asked in asks if asked.seq > since}
@@ -95,12 +95,12 @@ def _own_asks(history: History, trials: Iterable[int] | None) -> list[Asked]:
     ]
 
 
-def _read(searcher: Searcher, points: Points, next: dict[str, Any] | None) -> Posterior | None:
-    assert isinstance(searcher.search, BayesSearch)
-    belief = searcher.search.belief([searcher.space.point(params) for params in points])
+def _read(proposer: Proposer, points: Points, next: dict[str, Any] | None) -> Posterior | None:
+    assert isinstance(proposer.search, BayesSearch)
+    belief = proposer.search.belief([proposer.space.point(params) for params in points])
     if belief is None:
         return None
-    sign = searcher.objective.goals.sign
+    sign = proposer.objective.goals.sign
     low, high = (belief.low, belief.high) if sign > 0 else (-belief.high, -belief.low)
     mean, deviation = sign * belief.mean, belief.deviation
-    return Posterior(searcher.position, mean, deviation, low, high, belief.acquisition, next)
+    return Posterior(proposer.position, mean, deviation, low, high, belief.acquisition, next)

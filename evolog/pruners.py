@@ -3,10 +3,9 @@
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Integral
 
+from evolog import checks
 from evolog.engine.decide.pruning import Pruner
-from evolog.errors import UsageError
 
 __all__ = ["Halving", "Median", "Pruner"]
 
@@ -23,7 +22,8 @@ class Halving(Pruner):
     factor: int = 3
 
     def __post_init__(self) -> None:
-        _check(self, first=1, factor=2)
+        checks.whole("Halving's first", self.first, 1)
+        checks.whole("Halving's factor", self.factor, 2)
 
     def prunes(
         self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
@@ -51,7 +51,8 @@ class Median(Pruner):
     trials: int = 5
 
     def __post_init__(self) -> None:
-        _check(self, first=0, trials=1)
+        checks.whole("Median's first", self.first, 0)
+        checks.whole("Median's trials", self.trials, 1)
 
     def prunes(
         self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
@@ -62,10 +63,3 @@ class Median(Pruner):
             return False
         median = statistics.median(others)
         return loss > median and all(earlier > median for _, earlier in reports)
-
-
-def _check(pruner: Pruner, **least: int) -> None:
-    for name, low in least.items():
-        owner, value = type(pruner).__name__, getattr(pruner, name)
-        if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < low:
-            raise UsageError(f"{owner}'s {name} must be a whole number from {low}, not {value!r}.")

@@ -8,46 +8,38 @@ returns a bool is a rule too.
 
 import math
 from dataclasses import dataclass
-from numbers import Real
-from typing import ClassVar
 
 import numpy as np
 
+from evolog import checks
 from evolog.engine.decide.proposals import Progress
-from evolog.errors import UsageError
 
 __all__ = ["Patience", "Progress", "Spread", "Target", "Time"]
 
 
-class _Rule:
-    reason: ClassVar[str]
-    _above: ClassVar[float] = 0
-
-    def __post_init__(self) -> None:
-        (value,) = vars(self).values()
-        if not isinstance(value, Real) or not float(value) > self._above:
-            wanted = "a number above 0" if self._above == 0 else "a number"
-            raise UsageError(f"{type(self).__name__} takes {wanted}, not {value!r}.")
-
-
 @dataclass(frozen=True)
-class Time(_Rule):
+class Time:
     """Stop after this many seconds. Each resume gets that long again."""
 
     seconds: float
     reason = "time"
+
+    def __post_init__(self) -> None:
+        checks.positive("Time's seconds", self.seconds)
 
     def __call__(self, progress: Progress) -> bool:
         return progress.seconds >= self.seconds
 
 
 @dataclass(frozen=True)
-class Target(_Rule):
+class Target:
     """Stop once the best value is this good."""
 
     value: float
     reason = "target"
-    _above = -math.inf
+
+    def __post_init__(self) -> None:
+        checks.number("Target's value", self.value)
 
     def __call__(self, progress: Progress) -> bool:
         best = progress.best
@@ -57,22 +49,28 @@ class Target(_Rule):
 
 
 @dataclass(frozen=True)
-class Patience(_Rule):
+class Patience:
     """Stop after this many results in a row with no new best."""
 
     trials: int
     reason = "patience"
+
+    def __post_init__(self) -> None:
+        checks.positive("Patience's trials", self.trials)
 
     def __call__(self, progress: Progress) -> bool:
         return progress.stale >= self.trials
 
 
 @dataclass(frozen=True)
-class Spread(_Rule):
+class Spread:
     """Stop once the standard deviation of a full population's values is below this."""
 
     deviation: float
     reason = "spread"
+
+    def __post_init__(self) -> None:
+        checks.positive("Spread's deviation", self.deviation)
 
     def __call__(self, progress: Progress) -> bool:
         values = progress.population

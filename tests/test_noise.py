@@ -7,6 +7,7 @@ import pytest
 
 import evolog
 from evolog import Choice, Float
+from evolog.engine.state.events import Asked
 from evolog.strategies import DE, GA, Random, Tracker
 from evolog.testing import simulate
 
@@ -78,7 +79,7 @@ async def test_watch_is_not_fooled_by_a_retraction_or_a_rounded_result():
         await run.add({"x": 2.0001, "y": 0}, 0.0)
         await run.optimize(drifting(at=999), trials=60)
         await run.retract(0)
-        await run.retract([e.repeats for e in run.history.ledger.asked if e.repeats][-1])
+        await run.retract([e.repeats for e in run.history.run_state.every(Asked) if e.repeats][-1])
         history = await run.optimize(drifting(at=999), trials=90)
     assert history.epoch == 0
     assert "watch" in [trial.origin for trial in history.trials[60:]]

@@ -45,7 +45,7 @@ def test_replay_shows_the_run_as_it_stood(log, whole):
 
 def test_the_population_can_be_had_at_any_point(whole):
     early = evolog.minimize(square, SPACE, trials=20, seed=0, strategy=DE(population=6))
-    then = whole.at(whole.ledger.told[19].seq)
+    then = whole.at(whole.run_state.told(19).seq)
     assert [t.id for t in population(then)] == [t.id for t in population(early)]
     assert [t.id for t in population(then)] != [t.id for t in population(whole)]
 
@@ -93,7 +93,7 @@ def tamper(log, seq, field, value):
 
 
 def test_verify_reports_the_first_point_that_differs(log, whole):
-    seq = whole.ledger.asked[17].seq
+    seq = whole.run_state.asked(17).seq
     tamper(log, seq, "$.point.x", 0.125)
     report = evolog.verify(log)
     assert (report.ok, report.checked, report.difference.seq) == (False, 17, seq)
@@ -102,7 +102,7 @@ def test_verify_reports_the_first_point_that_differs(log, whole):
 
 
 def test_verify_notices_a_changed_result_by_what_follows_from_it(log, whole):
-    tamper(log, whole.ledger.told[10].seq, "$.result", -100.0)
+    tamper(log, whole.run_state.told(10).seq, "$.result", -100.0)
     assert evolog.verify(log).difference.trial > 10
 
 
@@ -122,7 +122,7 @@ def test_a_fork_left_unchanged_goes_on_as_the_original_did(log, whole, tmp_path)
 
 @pytest.mark.parametrize("change", [{"seed": 5}, {"strategy": Random()}, {"tag": "v2"}], ids=str)
 def test_a_fork_can_go_another_way(log, whole, tmp_path, change):
-    evolog.fork(log, new := tmp_path / "new.db", upto=whole.ledger.told[19].seq)
+    evolog.fork(log, new := tmp_path / "new.db", upto=whole.run_state.told(19).seq)
     forked = evolog.minimize(square, SPACE, trials=40, log=new, **change)
     assert points(forked)[:20] == points(whole)[:20]
     assert points(forked)[20] != points(whole)[20]

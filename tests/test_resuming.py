@@ -6,6 +6,7 @@ import pytest
 
 import evolog
 from evolog import Float, Int, UsageError
+from evolog.engine.state.events import StrategySet
 from evolog.strategies import DE, GA, Random
 
 SPACE = {"x": Float(-5, 5), "n": Int(0, 9)}
@@ -59,7 +60,7 @@ def test_other_settings_are_logged_and_used_from_then_on(log, tmp_path):
     same = evolog.minimize(bowl, SPACE, trials=40, log=tmp_path / "same.db")
     evolog.minimize(bowl, SPACE, trials=35, log=log, strategy=DE(population=5, F=0.9))
     changed = evolog.minimize(bowl, SPACE, trials=40, log=log)
-    assert [event.settings["F"] for event in changed.ledger.strategies] == [0.5, 0.9]
+    assert [event.settings["F"] for event in changed.run_state.every(StrategySet)] == [0.5, 0.9]
     assert len(evolog.inspect.population(changed)) == 5
     assert points(changed)[:30] == points(same)[:30]
     assert points(changed)[30:] != points(same)[30:]

@@ -262,3 +262,32 @@ def test_a_bad_keyword_is_refused_before_a_log_is_made(log, options, cause):
     with pytest.raises(UsageError, match=cause):
         evolog.optimize(square, SPACE, log=log, **{"trials": 1, **options})
     assert not log.exists()
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_methods_that_happen_to_share_a_hooks_name_are_left_alone(concurrency):
+    class Model:
+        evaluator = identity = "theirs"
+
+        def __call__(self, params):
+            return params["x"]
+
+        def review(self):
+            raise AssertionError
+
+        warm_up = check_space = review
+
+    history = evolog.minimize(Model(), SPACE, trials=3, concurrency=concurrency)
+    assert [trial.status for trial in history.trials] == ["done"] * 3
+
+
+async def test_an_ask_that_is_cancelled_or_outlives_the_run_leaves_no_trial():
+    async with evolog.open_run(None, SPACE) as run:
+        cancelled = asyncio.create_task(run.ask())
+        await asyncio.sleep(0)
+        cancelled.cancel()
+        assert (await run.ask()).id == 0
+        late = asyncio.create_task(run.ask())
+    with pytest.raises(UsageError, match="closed"):
+        await late
+    assert len(run.history.trials) == 1

@@ -19,7 +19,7 @@ def square(params):
 def test_time_stops_asking_and_lets_trials_in_flight_end():
     history = simulate(Random(), square, SPACE, trials=999, in_flight=3, stop=[Time(20)])
     assert history.stop_reason == "time"
-    assert history.ledger.asked[-1].time < 20 <= history.events[-1].time
+    assert history.run_state.asked(-1).time < 20 <= history.events[-1].time
     assert {trial.status for trial in history.trials} == {"done"}
 
 
@@ -56,5 +56,5 @@ def test_any_function_of_the_progress_is_a_rule():
 
 @pytest.mark.parametrize("make", [lambda: Time(0), lambda: Patience("5"), lambda: Target(None)])
 def test_a_bad_rule_is_refused(make):
-    with pytest.raises(UsageError, match="takes a number"):
+    with pytest.raises(UsageError, match=r"must be a.* number"):
         make()

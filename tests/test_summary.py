@@ -13,7 +13,7 @@ def test_the_summary_holds_only_tables_of_printable_text_at_any_moment(name):
         html = ElementTree.fromstring(history._repr_html_())
         assert {node.tag for node in html.iter()} <= {"div", "table", "caption", "tr", "th", "td"}
         assert "".join(html.itertext()).isprintable()
-        assert summary.statuses(history) == [trial.status for trial in history.trials]
+        assert history.run_state.statuses(history.seq) == [trial.status for trial in history.trials]
 
 
 def test_it_tells_the_best_the_counts_and_the_last_error():

@@ -2,7 +2,6 @@
 
 from evolog import strategies
 from evolog.engine.decide.registry import Registry
-from evolog.engine.state.events import ObjectiveSet
 from evolog.engine.strategy import Strategy
 
 BAYES_TRIALS = 300
@@ -21,15 +20,21 @@ def _find(name: str) -> type[Strategy] | None:
     return getattr(strategies, NAMES[name]) if name in NAMES else None
 
 
-def _choose(objective: ObjectiveSet, budget: int, current: str | None) -> Strategy | None:
-    suits_bayes = (
-        budget <= (HANDOVER_TRIALS if current else BAYES_TRIALS)
-        and len(objective.space) <= BAYES_PARAMETERS
-        and len(objective.goals.directions) <= BAYES_GOALS
-    )
+def default(parameters: int, goals: int, budget: int) -> Strategy:
+    """The strategy for a new run."""
+    suits_bayes = _suits_bayes(parameters, goals) and budget <= BAYES_TRIALS
+    return strategies.Bayes() if suits_bayes else strategies.DE()
+
+
+def _choose(parameters: int, goals: int, budget: int, current: str | None) -> Strategy | None:
     if current is None:
-        return strategies.Bayes() if suits_bayes else strategies.DE()
-    return strategies.DE() if current == "bayes" and not suits_bayes else None
+        return default(parameters, goals, budget)
+    has_outgrown = budget > HANDOVER_TRIALS or not _suits_bayes(parameters, goals)
+    return strategies.DE() if current == "bayes" and has_outgrown else None
+
+
+def _suits_bayes(parameters: int, goals: int) -> bool:
+    return parameters <= BAYES_PARAMETERS and goals <= BAYES_GOALS
 
 
 REGISTRY = Registry(_find, _choose)

@@ -1,56 +1,62 @@
-"""The front door: opening a run, and a whole search in one call."""
+"""A whole search in one blocking call."""
 
-import asyncio
-import logging
-import os
-import secrets
-import time
-from collections.abc import AsyncIterator, Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from typing import Any, Unpack, cast
+from collections.abc import Mapping
+from typing import Unpack
 
 from evolog.api import options as keywords
 from evolog.api.blocking import block_on
-from evolog.api.defaults import REGISTRY
-from evolog.api.environment import environment
 from evolog.api.history import History
-from evolog.api.options import AskOptions, Options, SearchOptions
-from evolog.api.past import as_path, load
-from evolog.api.run import Run
-from evolog.engine.decide.core import Core
-from evolog.engine.evaluator import Objective
-from evolog.engine.runtime.commit import Journal
-from evolog.engine.runtime.shell import Shell
-from evolog.engine.state.goals import Constraints, Direction, Goal, Goals
-from evolog.engine.state.run import Ledger
-from evolog.engine.storage.writer import locked
-from evolog.engine.strategy import Strategy
+from evolog.api.options import Checked, Options
+from evolog.api.session import opened
+from evolog.engine.call import Function, is_async
+from evolog.engine.state.goals import Direction, Goal
 from evolog.errors import UsageError
 from evolog.evaluators.automatic import Automatic
-from evolog.evaluators.call import is_async
 from evolog.evaluators.local import Inline, Launch, OnThread
 from evolog.fingerprint.code import fingerprint
-from evolog.space import Parameter, Space
-
-logger = logging.getLogger("evolog")
+from evolog.space import Parameter
 
 
 def minimize(
-    objective: Objective, space: Mapping[str, Parameter], **options: Unpack[Options]
+    objective: Function, space: Mapping[str, Parameter], **options: Unpack[Options]
 ) -> History:
-    """`optimize` with the goal "minimize"."""
+    """Search a space for the parameters that make the objective smallest, and return the history.
+
+    >>> import evolog
+    >>> def loss(params):
+    ...     return (params["x"] - 2) ** 2
+    >>> space = {"x": evolog.Float(-5, 5)}
+    >>> history = evolog.minimize(loss, space, trials=25, log="run.db", seed=0)
+    >>> round(history.best.params["x"], 1)
+    2.0
+
+    The objective takes a dict of parameter values, and returns a number. If it raises, that trial
+    fails and the search goes on.
+
+    Each trial is on the disk, in the SQLite file `log`, before the next takes its place. So after
+    a crash or Ctrl-C, the same call resumes the run and goes on as if it had never stopped.
+    `trials` is the total over all such calls: raise it to search on.
+
+    Besides `trials` and `log`, the usual keywords are `concurrency`, `strategy`, `seed`, `stop`
+    and `pruner`. `help(evolog.optimize)` describes them all, and the errors.
+    """
     return _toward("minimize", objective, space, options)
 
 
 def maximize(
-    objective: Objective, space: Mapping[str, Parameter], **options: Unpack[Options]
+    objective: Function, space: Mapping[str, Parameter], **options: Unpack[Options]
 ) -> History:
-    """`optimize` with the goal "maximize"."""
+    """The same as `minimize`, for the largest value. The history keeps the objective's sign.
+
+    >>> import evolog
+    >>> evolog.maximize(lambda params: params["n"] % 4, {"n": evolog.Int(1, 5)}).best.params
+    {'n': 3}
+    """
     return _toward("maximize", objective, space, options)
 
 
 def optimize(
-    objective: Objective,
+    objective: Function,
     space: Mapping[str, Parameter],
     *,
     goal: Goal | None = None,
@@ -58,119 +64,66 @@ def optimize(
 ) -> History:
     """Search a space for the best parameters, or resume the search in `log`.
 
-        history = evolog.optimize(loss, {"x": Float(-5, 5)}, trials=100, log="run.db")
+    >>> import evolog
+    >>> def measure(params):
+    ...     return {"speed": params["cores"] ** 0.5, "watts": 9 * params["cores"]}
+    >>> history = evolog.optimize(
+    ...     measure, {"cores": evolog.Int(1, 8)},
+    ...     goal={"speed": "maximize"}, constraints={"watts": (None, 40)},
+    ... )
+    >>> history.best.params, history.stop_reason
+    ({'cores': 4}, 'exhausted')
 
-    It blocks, and works inside a running event loop too. Left out, `goal`, `strategy` and `seed`
-    are the logged ones. docs/guide.md and `evolog.options.Options` describe every keyword.
+    It blocks, and works in a notebook or inside a running event loop too. Left out on resume,
+    `goal`, `strategy` and `seed` are the logged ones.
+
+    - `objective`: a function, plain or async, of a dict of values and optionally of `trial`. It
+      returns a number or a dict of metrics.
+    - `space`: a `Float`, `Int` or `Choice` for each name.
+    - `goal`: "minimize", the default, or "maximize"; or a dict that gives one for each metric.
+    - `trials`: the total for the run, over all its restarts. With none, it goes on until stopped.
+    - `log`: the run's SQLite file. With none, the events stay in memory.
+    - `strategy`: the algorithm, from `evolog.strategies`. By default it follows from the budget.
+    - `seed`: by default a random one, which is logged.
+    - `concurrency`: how many trials are in flight: 1 by default, or "auto" for one on each core.
+    - `evaluator`: where the objective runs, from `evolog.evaluators`. By default as tasks if it is
+      async, in place at concurrency 1, and else in worker processes.
+    - `ordered`: apply results in trial order, so that a seed reproduces a parallel run. A number
+      sets the window, which is otherwise the concurrency.
+    - `constraints`: `(low, high)` by metric, with None for an open end.
+    - `allow`: a cheap check on the parameters. A point that it refuses costs no trial.
+    - `start_from`: points to try first, each once in an epoch.
+    - `stop`: a rule from `evolog.stop`, or a list of them.
+    - `pruner`: a rule from `evolog.pruners` that ends poor trials early.
+    - `noisy`: whether the same point may score differently. Points then rank by their mean.
+    - `tag`: the objective's version. By default it is a fingerprint of its code.
+    - `watch`: evaluate a known point again every so many trials, and open an epoch if it has moved.
+    - `progress`: whether to show the progress bar on a terminal or in a notebook.
+
+    A bad argument raises `UsageError` before anything is logged. `ObjectiveError`,
+    `EvaluatorError` and `LogError` end the search, and it resumes once their cause is fixed.
     """
-    given = {"progress": True, **keywords.accept(options, Options)}
-    search = cast(
-        SearchOptions, {k: given.pop(k) for k in given.keys() & SearchOptions.__annotations__}
+    given: Checked = {"progress": True} | keywords.checked(
+        options, Options, goal=goal, space=space or {}
     )
-    checked = Space(space)
-    keywords.check_search(objective, checked, search)
-    digest = fingerprint(objective) if search.get("tag") is None else None
-    given.update(space=checked, goal=goal, tag=search.get("tag"), digest=digest, options={})
+    keywords.check_objective(objective, given["space"])
+    if "tag" not in given:
+        given["fingerprint"] = fingerprint(objective)
 
     async def main(on_caller: Launch) -> History:
-        evaluator = search.get("evaluator") or Automatic(in_place=OnThread(on_caller))
+        evaluator = given.get("evaluator") or Automatic(in_place=OnThread(on_caller))
         if isinstance(evaluator, Inline) and not is_async(objective):
             evaluator = OnThread(on_caller)
-        search["evaluator"] = evaluator
-        async with _opened(**given, is_alone=search.get("concurrency", 1) == 1) as run:
-            await run.optimize(objective, **search)
-        return run.history
+        async with opened(given, is_alone=given.get("concurrency", 1) == 1) as session:
+            await session.search(objective, given | {"evaluator": evaluator})
+        return session.history
 
     return block_on(main)
 
 
-def open_run(
-    log: str | os.PathLike[str] | None,
-    space: Mapping[str, Parameter] | None = None,
-    *,
-    goal: Goal | None = None,
-    constraints: Constraints | None = None,
-    noisy: bool | None = None,
-    strategy: Strategy | None = None,
-    seed: int | None = None,
-    tag: str | None = None,
-    **options: Unpack[AskOptions],
-) -> AbstractAsyncContextManager[Run]:
-    """Begin or resume a run, as its only writer. With `log=None` it lives in memory.
-
-        async with evolog.open_run("run.db", space) as run:
-            history = await run.optimize(loss, trials=1000, concurrency=16)
-
-    Left out, `goal`, `strategy` and `seed` are the logged ones. Without a space, so is the whole
-    problem. Without a `tag`, the run stays in its epoch until `optimize` brings a function, whose
-    fingerprint is then the tag. Leaving the block cancels a search that is still running.
-    """
-    options = cast(AskOptions, keywords.accept(options, AskOptions))
-    checked = None if space is None else Space(space)
-    return _opened(log, checked, goal, constraints, noisy, strategy, seed, tag, None, options)
-
-
 def _toward(
-    goal: Direction, objective: Objective, space: Mapping[str, Parameter], options: Options
+    goal: Direction, objective: Function, space: Mapping[str, Parameter], options: Options
 ) -> History:
     if "goal" in options:
         raise UsageError(f"{goal} has its own goal. To give one, call evolog.optimize.")
     return optimize(objective, space, goal=goal, **options)
-
-
-@asynccontextmanager
-async def _opened(
-    log: str | os.PathLike[str] | None = None,
-    space: Space | None = None,
-    goal: Goal | None = None,
-    constraints: Constraints | None = None,
-    noisy: bool | None = None,
-    strategy: Strategy | None = None,
-    seed: int | None = None,
-    tag: str | None = None,
-    digest: str | None = None,
-    options: AskOptions | None = None,
-    is_alone: bool = False,
-) -> AsyncIterator[Run]:
-    seed = keywords.whole("seed", seed, 0)
-    path = None if log is None else as_path(log).absolute()
-    with locked(path) if path else nullcontext():
-        ledger = await asyncio.to_thread(load, path) if path and path.exists() else Ledger()
-        logged = ledger.objectives[-1] if ledger.objectives else None
-        if space is None:
-            if logged is None:
-                raise UsageError(f"There is no run in {log} yet, so it needs a space.")
-            space = ledger.space(logged)
-            constraints = logged.goals.constraints if constraints is None else constraints
-            noisy = logged.noisy if noisy is None else noisy
-        if logged and logged.goals.constraints and constraints is None:
-            logger.warning(
-                "The run had the constraints %s, and goes on with none. To keep them, give them "
-                "again.",
-                logged.goals.constraints,
-            )
-        if goal is None:
-            goal = logged.goals.directions if logged else "minimize"
-        if seed is None:
-            seed = ledger.openings[-1].seed if ledger.openings else secrets.randbits(32)
-        core = Core(ledger, REGISTRY, time.time)
-        posed = core.pose(space, Goals.of(goal, constraints), bool(noisy), tag)
-        shell = Shell(core, Journal(ledger, path, is_alone))
-        run = Run(shell, space, options or {}, has_own_tag=bool(digest) or tag is not None)
-        here = await asyncio.to_thread(environment)
-        core.open(seed, here, space, core.recognise(posed, digest) if digest else posed, strategy)
-        try:
-            await shell.journal.flush()
-            yield run
-        finally:
-            await _uninterrupted(run._close())
-
-
-async def _uninterrupted(closing: Coroutine[Any, Any, None]) -> None:
-    """See a close through, since the lock must outlast the writer, and only then be cancelled."""
-    task = asyncio.create_task(closing)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.wait([task])
-        raise

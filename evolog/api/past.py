@@ -4,19 +4,19 @@ import os
 import time
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 
 from evolog.api.defaults import REGISTRY
 from evolog.api.environment import environment
 from evolog.api.history import History
+from evolog.api.options import as_path
 from evolog.engine.decide import verification
 from evolog.engine.decide.verification import Report
 from evolog.engine.outcome import storable
 from evolog.engine.state.events import Forked
-from evolog.engine.state.run import Ledger
-from evolog.engine.storage import reader
+from evolog.engine.state.run import RunState
+from evolog.engine.storage import reader, writer
 from evolog.engine.strategy import Strategy
-from evolog.errors import LogError, UsageError
+from evolog.errors import LogError
 
 
 def replay(log: str | os.PathLike[str], upto: int | None = None) -> History:
@@ -44,7 +44,7 @@ def fork(log: str | os.PathLike[str], new: str | os.PathLike[str], upto: int | N
     """
     history = replay(log, upto)
     mark = Forked(storable(as_path(log).name), seq=history.seq + 1, time=time.time())
-    reader.create(as_path(new), [*history.events, mark])
+    writer.create(as_path(new), [*history.events, mark])
 
 
 class Follower:
@@ -52,33 +52,11 @@ class Follower:
 
     def __init__(self, log: str | os.PathLike[str]) -> None:
         self._path = as_path(log)
-        self._ledger = Ledger()
+        self._state = RunState()
 
     def poll(self) -> History:
         """The run as it stands now. Call it from one thread at a time."""
-        ledger = load(self._path, self._ledger)
-        if not ledger.events:
+        state = reader.load(self._path, self._state)
+        if not state.seq:
             raise LogError(f"{self._path} is empty: it is not an evolog run, or not one yet.")
-        return History(ledger, len(ledger.events))
-
-
-def load(path: Path, ledger: Ledger | None = None) -> Ledger:
-    """Fold a file's events into a ledger, beyond those that it has."""
-    ledger = ledger or Ledger()
-    last = ledger.events[-1:]
-    events = reader.read(path, after=len(ledger.events) - len(last))
-    if last and (not events or events.pop(0).time != last[0].time):
-        raise LogError(f"{path} now holds another run. Open it again.")
-    try:
-        for event in events:
-            ledger.apply(event)
-    except LogError as error:
-        raise LogError(f"{path} is damaged: {error}") from None
-    return ledger
-
-
-def as_path(log: str | os.PathLike[str]) -> Path:
-    """The path that a user gave for a run."""
-    if not isinstance(log, str | os.PathLike) or log in ("", ":memory:"):
-        raise UsageError(f"log={log!r} must be the path of a file, or None for a run in memory.")
-    return Path(log).expanduser()
+        return History(state, state.seq)

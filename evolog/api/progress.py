@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import monotonic
 
-from evolog.engine.runtime.shell import Shell
+from evolog.engine.runtime.commit import Committer
+from evolog.engine.state.run import RunState
+from evolog.engine.state.snapshot import Snapshot
 
 REFRESH_SECONDS = 0.2
 MAX_LOAD = 0.05
@@ -13,7 +15,9 @@ MAX_LOAD = 0.05
 
 
 @asynccontextmanager
-async def showing_progress(shell: Shell, trials: int | None) -> AsyncIterator[None]:
+async def showing_progress(
+    state: RunState, committer: Committer, trials: int | None
+) -> AsyncIterator[None]:
     """Show trials, best, rate and time left on standard error, if a person is there to see it."""
     from rich import progress as columns
     from rich.console import Console
@@ -33,12 +37,12 @@ async def showing_progress(shell: Shell, trials: int | None) -> AsyncIterator[No
         # Rich would send a redirected standard output to the terminal, not to its file.
         redirect_stdout=Console().is_terminal,
     )
-    task = bar.add_task("", total=trials, completed=_ended(shell), best="-", rate="")
-    first, started = _ended(shell), monotonic()
+    task = bar.add_task("", total=trials, completed=state.finished(), best="-", rate="")
+    first, started = state.finished(), monotonic()
 
     async def refresh() -> None:
-        # On a thread, as the best of a noisy run takes a pass over all its trials.
-        best, ended = await asyncio.to_thread(lambda: shell.history.best), _ended(shell)
+        history, ended = Snapshot(state, committer.committed), state.finished()
+        best = await asyncio.to_thread(lambda: history.best)  # which may take a pass over the run
         rate = (ended - first) / max(monotonic() - started, 1e-9)
         value = f"{best.value:.6g}" if best else "-"
         bar.update(task, completed=ended, best=value, rate=_rate(rate), refresh=True)
@@ -55,12 +59,8 @@ async def showing_progress(shell: Shell, trials: int | None) -> AsyncIterator[No
             yield
         finally:
             refreshing.cancel()
-            await shell.journal.flush()
+            await committer.flush()
             await refresh()
-
-
-def _ended(shell: Shell) -> int:
-    return len(shell.ledger.asked) - len(shell.ledger.running)
 
 
 def _rate(per_second: float) -> str:

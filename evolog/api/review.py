@@ -4,15 +4,19 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from evolog.engine.evaluator import Objective
-from evolog.engine.runtime.shell import Shell
+from evolog.api.history import History
+from evolog.engine.objective import Objective
+from evolog.engine.runtime.commit import Committer
+from evolog.engine.state.run import RunState
 
 REVIEW_SECONDS = 0.25
 
 
 @asynccontextmanager
-async def reviewing(shell: Shell, objective: Callable[[], Objective]) -> AsyncIterator[None]:
-    """Call the current objective's `review`, if it has one, as results come and at the end."""
+async def reviewing(
+    state: RunState, committer: Committer, objective: Callable[[], object]
+) -> AsyncIterator[None]:
+    """Call the current objective's `review` as results come and at the end."""
     ended = asyncio.get_running_loop().create_future()
 
     async def keep_reviewing() -> None:
@@ -20,9 +24,9 @@ async def reviewing(shell: Shell, objective: Callable[[], Objective]) -> AsyncIt
         while not is_last:
             await asyncio.wait([ended], timeout=REVIEW_SECONDS)
             is_last = ended.done()
-            history, review = shell.history, getattr(objective(), "review", None)
-            if callable(review) and history.seq != seen:
-                await asyncio.to_thread(review, history)
+            history, current = History(state, committer.committed), objective()
+            if isinstance(current, Objective) and history.seq != seen:
+                await asyncio.to_thread(current.review, history)
             seen = history.seq
 
     reviewer = asyncio.create_task(keep_reviewing())
@@ -30,7 +34,7 @@ async def reviewing(shell: Shell, objective: Callable[[], Objective]) -> AsyncIt
         yield
     finally:
         try:
-            await shell.journal.flush()
+            await committer.flush()
         finally:
             ended.set_result(None)
             await reviewer

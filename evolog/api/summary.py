@@ -6,10 +6,9 @@ from html import escape
 from itertools import islice
 from typing import Any
 
-from evolog.api.history import History
 from evolog.engine.outcome import Status
 from evolog.engine.state.events import Closed, Forked, ObjectiveSet, Opened
-from evolog.engine.state.run import count
+from evolog.engine.state.snapshot import Snapshot
 from evolog.space import Choice, Coordinate, Parameter
 
 TOP_TRIALS = 5
@@ -18,7 +17,7 @@ MAX_CHARACTERS = 80
 FAILURES = (Status.failed, Status.timed_out)
 
 
-def as_html(history: History) -> str:
+def as_html(history: Snapshot) -> str:
     """The run's state and its top trials, as HTML with no script."""
     rows = "".join(
         f'<tr><th style="text-align:left">{name}</th>'
@@ -31,9 +30,9 @@ def as_html(history: History) -> str:
     return f"<div><table>{rows}</table>{top if table else ''}</div>"
 
 
-def facts(history: History) -> dict[str, str]:
+def facts(history: Snapshot) -> dict[str, str]:
     """What one asks first about a run, as plain text by heading."""
-    each, best = statuses(history), history.best
+    each, best = history.run_state.statuses(history.seq), history.best
     counts = ", ".join(f"{n:,} {status}" for status, n in Counter(each).most_common())
     found = {
         "Best": "none",
@@ -56,7 +55,7 @@ def facts(history: History) -> dict[str, str]:
     return {name: printable(fact) for name, fact in found.items()}
 
 
-def leaders(history: History, top: int) -> tuple[str, list[list[str]]]:
+def leaders(history: Snapshot, top: int) -> tuple[str, list[list[str]]]:
     """A title, and a table of the top trials or along the Pareto front. Its first row is names."""
     title, trials = "Top trials", history.top(top)
     if trials and has_several_goals(history):
@@ -71,30 +70,20 @@ def leaders(history: History, top: int) -> tuple[str, list[list[str]]]:
     return title, rows if trials else []
 
 
-def has_several_goals(history: History) -> bool:
+def has_several_goals(history: Snapshot) -> bool:
     """Whether the run has a Pareto front to show."""
     return bool(history.objective and len(history.objective.goals.directions) > 1)
 
 
-def is_closed(history: History) -> bool:
+def is_closed(history: Snapshot) -> bool:
     """Whether the last writer let the run go. If not, it is running or has crashed."""
-    return history.seq > 0 and isinstance(history.ledger.events[history.seq - 1], Closed | Forked)
+    return history.seq > 0 and isinstance(history.run_state.event(history.seq), Closed | Forked)
 
 
-def statuses(history: History) -> list[Status]:
-    """Each trial's status, many times faster than through `history.trials`."""
-    ledger, seq, running = history.ledger, history.seq, Status.running
-    ends = ledger.told[: len(history.trials)]
-    each = [told.status if told and told.seq <= seq else running for told in ends]
-    for retracted in ledger.retractions[: count(ledger.retractions, seq)]:
-        each[retracted.trial] = Status.retracted
-    return each
-
-
-def captions(history: History, trial: int) -> dict[str, str]:
+def captions(history: Snapshot, trial: int) -> dict[str, str]:
     """A trial's parameters as people should read them."""
-    asked = history.ledger.asked[trial]
-    space = history.ledger.space(history.ledger.objective_of(asked))
+    asked = history.run_state.asked(trial)
+    space = history.run_state.space(history.run_state.objective_of(trial))
     return {name: caption(space.get(name), x) for name, x in asked.point.items()}
 
 
@@ -137,12 +126,12 @@ def last_line(error: str | None) -> str:
     return (error or "").strip().rpartition("\n")[2]
 
 
-def _state(history: History) -> str:
+def _state(history: Snapshot) -> str:
     if history.stop_reason:
         return f"stopped ({history.stop_reason})"
     if is_closed(history):
         return "closed"
-    following = history.ledger.events[history.seq : history.seq + 1]
+    following = history.run_state.events(history.seq, history.seq + 1)
     if not following:
         return "open (running, or crashed)"
     return "crashed" if history.seq and isinstance(following[0], Opened) else "running"

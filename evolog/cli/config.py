@@ -16,7 +16,6 @@ from evolog.api import options
 from evolog.api.defaults import NAMES, REGISTRY
 from evolog.cli.loading import load
 from evolog.engine.decide.registry import from_settings
-from evolog.engine.state.goals import Goals
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.space import Choice, Float, Int, Parameter, Space
@@ -72,17 +71,14 @@ class SearchFile:
         keys, space = self._keys, self._space()
         with self._at("constraints"):
             constraints = {name: _bounds(name, entry) for name, entry in keys.constraints.items()}
-        goal: Any = keys.goal
-        with self._at():
-            Goals.of(goal or "minimize", constraints)
-            options.whole("seed", keys.seed, 0)
-            options.whole("watch", keys.watch, 2)
         with self._at("start_from"):
-            options.plan(space, {"start_from": keys.start_from}, slots=1)
+            options.plan(options.checked({}, start_from=keys.start_from), space)
         with self._at("allow"):
             allow = keys.allow and load(keys.allow, self._folder)
         plain = self._as_given("goal", "seed", "tag", "noisy", "watch", "start_from")
         built = {"space": space, "constraints": constraints, "strategy": self.strategy()}
+        with self._at():
+            options.checked(plain, constraints=constraints)  # here, to name the file
         return {**plain, **built, "log": self.log, "allow": allow}
 
     def search_keywords(self) -> Table:

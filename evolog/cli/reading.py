@@ -38,7 +38,7 @@ def replay(
     while True:
         history = follower.poll()
         history = history.at(upto or history.seq)
-        for event in history.ledger.events[shown : history.seq]:
+        for event in history.run_state.events(shown, history.seq):
             print(text.event_text(event, history), flush=follow)
         shown = history.seq
         if not follow or shown == upto or is_closed(history):

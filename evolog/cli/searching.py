@@ -10,13 +10,13 @@ from typing import Annotated, Any
 
 import typer
 
-from evolog.api.history import Trial
-from evolog.api.optimize import open_run, optimize
-from evolog.api.run import Run
+from evolog.api.optimize import optimize
+from evolog.api.run import Run, open_run
 from evolog.api.summary import printable
 from evolog.cli import text
 from evolog.cli.config import SearchFile, log_of
 from evolog.cli.reading import Log
+from evolog.engine.state.snapshot import Trial
 from evolog.errors import UsageError
 
 Toml = Annotated[Path, typer.Argument(help="The search's TOML file.")]

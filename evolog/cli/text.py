@@ -26,7 +26,7 @@ def run_data(history: History, top: int) -> dict[str, Any]:
         "state": "closed" if summary.is_closed(history) else "open",
         "stop_reason": history.stop_reason,
         "trials": len(history.trials),
-        "statuses": Counter(summary.statuses(history)),
+        "statuses": Counter(history.run_state.statuses(history.seq)),
         "events": history.seq,
         "epoch": history.epoch,
         "tag": objective and objective.tag,

@@ -8,7 +8,8 @@ from typing import Any
 from evolog import plots
 from evolog.api import summary
 from evolog.api.summary import brief, printable
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.events import ObjectiveSet, Reported, StrategySet
+from evolog.engine.state.run import RunState
 from evolog.plots import document
 from evolog.plots.scene import Scene
 
@@ -29,12 +30,12 @@ def page(name: str, data: dict[str, Any]) -> str:
 
 def overview(scene: Scene) -> dict[str, Any]:
     """The head of the page, and which charts follow it."""
-    event = scene.ledger.events[scene.seq - 1]
+    event = scene.run_state.event(scene.seq)
     return {
         "seq": scene.seq,
         "moment": f"{event.kind}, {datetime.fromtimestamp(event.time):%Y-%m-%d %H:%M:%S}",
         "facts": summary.facts(scene),
-        "charts": _charts(scene.ledger),
+        "charts": _charts(scene.run_state),
         "parameters": list(scene.space or ()),
     }
 
@@ -44,22 +45,22 @@ class Table:
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        ledger, seq, n = scene.ledger, scene.seq, len(scene.trials)
+        state, seq, n = scene.run_state, scene.seq, len(scene.trials)
         ends = [*range(n)[:METRICS_FROM], *range(n)[METRICS_FROM:][-METRICS_FROM:]]
-        results = filter(None, (ledger.result(id, seq) for id in ends))
+        results = filter(None, (state.told(id, seq) for id in ends))
         metrics = dict.fromkeys(name for told in results for name in told.metrics)
         metrics.pop(scene.objective.goals.first if scene.objective else "", None)
         self._parameters = list(islice(scene.space or (), MAX_PARAMETER_COLUMNS))
         values = scene.values.tolist()
 
         def told(read: Callable[[Any], Any]) -> Callable[[int], Any]:
-            return lambda id: (result := ledger.result(id, seq)) and read(result)
+            return lambda id: (result := state.told(id, seq)) and read(result)
 
         def metric(name: str) -> Callable[[int], Any]:
             return told(lambda result: result.metrics.get(name))
 
         def parameter(name: str) -> Callable[[int], Any]:
-            return lambda id: ledger.asked[id].point.get(name)
+            return lambda id: state.asked(id).point.get(name)
 
         self._columns: dict[str, Callable[[int], Any]] = {
             "trial": int,
@@ -67,7 +68,7 @@ class Table:
             "value": lambda id: None if values[id] != values[id] else values[id],
             **{f"metrics.{name}": metric(name) for name in islice(metrics, MAX_METRIC_COLUMNS)},
             **{f"params.{name}": parameter(name) for name in self._parameters},
-            "epoch": lambda id: ledger.asked[id].epoch,
+            "epoch": lambda id: state.asked(id).epoch,
             "seconds": told(lambda result: result.duration),
             "error": told(lambda result: summary.last_line(result.error) or None),
         }
@@ -92,7 +93,7 @@ class Table:
         cells |= {f"params.{name}": captions.get(name) for name in self._parameters}
         cells |= {"value": trial.value, "error": summary.last_line(trial.error)}
         cells["seconds"] = trial.duration and float(f"{trial.duration:.3g}")
-        point = self._scene.ledger.asked[id].point
+        point = self._scene.run_state.asked(id).point
         pairs = [*islice(point.items(), MAX_DETAILS), *islice(trial.metrics.items(), MAX_DETAILS)]
         lines = [f"{name} = {x if isinstance(x, float) else brief(x)}" for name, x in pairs]
         return {
@@ -103,14 +104,14 @@ class Table:
         }
 
 
-def _charts(ledger: Ledger) -> list[str]:
+def _charts(state: RunState) -> list[str]:
     """Judged by the whole run, so that the page keeps its shape while the slider moves."""
-    strategies = {event.name for event in ledger.strategies}
-    several_parameters = any(len(event.space) > 1 for event in ledger.objectives)
+    strategies = {event.name for event in state.every(StrategySet)}
+    several_parameters = any(len(event.space) > 1 for event in state.every(ObjectiveSet))
     applies = {
         "posterior": "bayes" in strategies,
-        "pareto": any(len(event.goals.directions) > 1 for event in ledger.objectives),
-        "curves": bool(ledger.reports),
+        "pareto": any(len(event.goals.directions) > 1 for event in state.every(ObjectiveSet)),
+        "curves": bool(state.count(Reported)),
         "landscape": several_parameters,
         "importance": several_parameters,
         "schedules": not strategies <= {"random", "grid", "tracker"},

@@ -18,7 +18,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from evolog import plots
-from evolog.api.past import Follower, as_path
+from evolog.api.options import as_path
+from evolog.api.past import Follower
 from evolog.dashboard import content
 from evolog.engine.outcome import Status
 from evolog.engine.strategy import Strategy
@@ -58,7 +59,7 @@ class Views:
     def __init__(self, log: str | os.PathLike[str], strategies: Iterable[type[Strategy]]) -> None:
         self._follower = Follower(log)
         history = self._follower.poll()
-        self._last, self._digest = history.seq, Digest(history.ledger, strategies)
+        self._last, self._digest = history.seq, Digest(history.run_state, strategies)
         self._scene: Scene | None = None
 
     def poll(self, _: Query) -> dict[str, Any]:

@@ -3,25 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import Struct
 
+from evolog.engine.call import Call, Function, RunningTrial, from_thread
 from evolog.engine.outcome import Outcome
 
-Objective: TypeAlias = Callable[..., Any]
-"""A function of `params` and perhaps `trial`, plain or async.
-
-An object that serves as one may return an Outcome, and may have any of:
-
-- `evaluator`: the Evaluator to use when none is named;
-- `identity`: a list of the text and functions that its default tag is made from;
-- `check_space(space)`: raises a UsageError if it can't take these parameters;
-- `expects_failures`: if true, the search goes on however many of its first trials fail;
-- `warm_up()`: called once in each worker process, before the first trial's clock starts;
-- `review(history)`: called on a thread of the engine's process with what is committed, now and
-  then as results come, and once more when the search ends.
-"""
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 Concurrency: TypeAlias = int | Literal["auto"]
 """Evaluations in flight. "auto" is one for each core, or for each slot of a cluster."""
@@ -30,13 +20,18 @@ Concurrency: TypeAlias = int | Literal["auto"]
 class Job(Struct, frozen=True):
     """One trial to evaluate."""
 
-    objective: Objective
+    objective: Function
     """The function that the trial was asked under. It can differ from one job to the next."""
     params: dict[str, Any]
     trial: int
     seed: int
     report: Callable[[int, int, float], bool]
     """Log `(trial, step, value)`, and learn whether to prune. Call it on the loop's thread."""
+
+    def run(self, loop: "AbstractEventLoop") -> Outcome:
+        """Evaluate on this thread, which is not the one of `loop`, the engine's."""
+        report = from_thread(self.report, loop.call_soon_threadsafe)
+        return Call(self.objective).run(self.params, RunningTrial(self.trial, self.seed, report))
 
 
 class Workers(ABC):
@@ -45,7 +40,7 @@ class Workers(ABC):
     slots: int
     """How many jobs may be in flight. The engine follows changes to it."""
 
-    async def prepare(self, objective: Objective) -> None:  # noqa: B027
+    async def prepare(self, objective: Function) -> None:  # noqa: B027
         """Get ready for an objective, or raise an ObjectiveError if it can't be run here."""
 
     @abstractmethod

@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
+from evolog.engine.call import Function, is_async
+from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
+from evolog.engine.objective import hooks
 from evolog.engine.outcome import Outcome
-from evolog.evaluators.call import is_async
 from evolog.evaluators.local import Tasks
 from evolog.evaluators.processes import Processes
 
@@ -16,9 +17,9 @@ class Automatic(Evaluator):
     def __init__(self, in_place: Evaluator) -> None:
         self._in_place, self._tasks, self._processes = in_place, Tasks(), Processes()
 
-    def choose(self, objective: Objective, concurrency: Concurrency) -> Evaluator:
+    def choose(self, objective: Function, concurrency: Concurrency) -> Evaluator:
         """The objective's own, or tasks if it is async, or processes unless it runs serially."""
-        if isinstance(own := getattr(objective, "evaluator", None), Evaluator):
+        if own := hooks(objective).evaluator:
             return own
         if is_async(objective):
             return self._tasks
@@ -36,9 +37,9 @@ class _Chosen(Workers):
     ) -> None:
         self._automatic, self._concurrency, self._stack = automatic, concurrency, stack
         self._opened: dict[Evaluator, Workers] = {}
-        self._last: tuple[Objective, Workers] | None = None
+        self._last: tuple[Function, Workers] | None = None
 
-    async def prepare(self, objective: Objective) -> None:
+    async def prepare(self, objective: Function) -> None:
         evaluator = self._automatic.choose(objective, self._concurrency)
         if evaluator not in self._opened:
             opening = evaluator.open(self._concurrency)

@@ -11,9 +11,9 @@ from importlib import import_module
 from time import perf_counter
 from typing import TypeAlias
 
-from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
+from evolog.engine.call import Call, Function, RunningTrial, from_thread, unless_pruned
+from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
 from evolog.engine.outcome import Outcome
-from evolog.evaluators.call import Call, RunningTrial, unless_pruned
 
 Launch: TypeAlias = Callable[[Callable[[], None]], None]
 """Has a function called on some other thread, and returns at once."""
@@ -38,7 +38,7 @@ class Inline(Tasks):
 class Threads(Evaluator):
     """Run trials on threads, which suits code that waits on I/O or releases the GIL.
 
-    A thread can't be killed, so there is no timeout, and a cancelled trial runs on unheard.
+    A thread can't be killed, so there is no timeout, and a cancelled trial runs on, ignored.
     """
 
     def __init__(self) -> None:
@@ -87,7 +87,7 @@ class _OnLoop(Workers):
             outcome = Outcome.raised(error, perf_counter() - started)
         return unless_pruned(outcome, trial)
 
-    def _call(self, objective: Objective) -> Call:
+    def _call(self, objective: Function) -> Call:
         if self._last is None or self._last.objective is not objective:
             self._last = Call(objective)
         return self._last
@@ -108,13 +108,12 @@ def _evaluate(call: Call, job: Job, answer: asyncio.Future[Outcome]) -> None:
     """Run a job on this thread, and answer on the loop's."""
     loop = answer.get_loop()
 
-    async def ask_engine(trial: int, step: int, value: float) -> bool:
-        return answer.done() or job.report(trial, step, value)
+    relay = from_thread(
+        lambda *given: answer.done() or job.report(*given), loop.call_soon_threadsafe
+    )
 
     def report(trial: int, step: int, value: float) -> bool:
-        if answer.done():  # cancelled: this is the one chance to stop the thread
-            return True
-        return asyncio.run_coroutine_threadsafe(ask_engine(trial, step, value), loop).result()
+        return answer.done() or relay(trial, step, value)  # if cancelled, this stops the thread
 
     def deliver(outcome: Outcome) -> None:
         if not answer.done():

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from evolog import checks
-from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
+from evolog.engine.call import Function
+from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
 from evolog.engine.outcome import Outcome
 from evolog.evaluators.local import slots_for
 from evolog.evaluators.pool.limits import MAX_GROWTH_MB, Limits
@@ -57,7 +58,7 @@ class _Processes(Workers):
         self._pool, self._cores = pool, cores
         self._packer = Packer()
 
-    async def prepare(self, objective: Objective) -> None:
+    async def prepare(self, objective: Function) -> None:
         # One worker would prove that it loads, but one a core takes no longer.
         await self._pool.prepare(await self._packer.repack(objective), self._cores)
 

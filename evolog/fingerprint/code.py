@@ -18,6 +18,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from evolog.engine.objective import Objective
+
 _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     *site.getsitepackages(),
@@ -59,8 +61,8 @@ class _Reader:
         elif isinstance(thing, MethodType):
             yield from self.read(thing.__func__)
             yield from self.read(type(thing.__self__))
-        elif isinstance(identity := getattr(thing, "identity", None), list):
-            for part in identity:
+        elif isinstance(thing, Objective):
+            for part in thing.identity():
                 yield from self.read(part)
         elif hasattr(thing, "__wrapped__"):
             yield from self.read(thing.__wrapped__)

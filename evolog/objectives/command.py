@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from evolog import checks
+from evolog.engine.call import RunningTrial
+from evolog.engine.objective import Objective
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import UsageError
-from evolog.evaluators.call import RunningTrial
 from evolog.evaluators.local import Tasks
 from evolog.evaluators.pool.program import Finished, run_program
 from evolog.evaluators.pool.tree import describe_exit, require_posix
 from evolog.objectives import command_line
 
 
-class Command:
+class Command(Objective):
     """Run a program for each trial, with no shell. It takes the place of the objective.
 
         minimize(Command(["./sim", "--lr", "{lr}"], timeout=600), space, trials=100)
@@ -46,7 +47,6 @@ class Command:
             raise UsageError(f"cwd={cwd!r} must be a folder that exists.")
         self.cwd = Path(cwd or "").resolve()
 
-    @property
     def identity(self) -> list[str]:
         """The arguments, and a digest of each program or script in `cwd` that they name."""
         programs = command_line.programs(self.arguments, self.cwd)

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from evolog.engine.call import RunningTrial
+from evolog.engine.objective import Objective
 from evolog.engine.outcome import Outcome
 from evolog.errors import UsageError
-from evolog.evaluators.call import RunningTrial
 from evolog.evaluators.processes import Processes
 from evolog.objectives.folds import Fold, Folds
 from evolog.space import Parameter
 
 
-class CrossValidation:
+class CrossValidation(Objective):
     """Cross-validate an estimator with each trial's parameters. It takes the objective's place.
 
         evolog.maximize(CrossValidation(SVC(), X, y, cv=5), {"C": Float(0.1, 100, log=True)})
@@ -47,7 +48,6 @@ class CrossValidation:
         )
         self.evaluator = None if timeout is None else Processes(timeout)
 
-    @property
     def identity(self) -> list[str]:
         """The estimator, the data, the splits and the scorer."""
         return [self._folds.digest()]

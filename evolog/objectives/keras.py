@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from evolog import checks
+from evolog.engine.call import RunningTrial
+from evolog.engine.objective import Objective
 from evolog.engine.outcome import Outcome
 from evolog.errors import UsageError
-from evolog.evaluators.call import RunningTrial
 from evolog.evaluators.processes import Processes
 from evolog.extras import require
 from evolog.fingerprint.data import digest
 
 if TYPE_CHECKING:
-    from evolog.api.history import History
+    from evolog.engine.state.snapshot import Snapshot
 
 Params: TypeAlias = dict[str, Any]
 Data: TypeAlias = tuple[Any, ...] | Callable[[Params], Any]
@@ -31,7 +32,7 @@ ENVIRONMENT = {
 }
 
 
-class Keras:
+class Keras(Objective):
     """Train a Keras model for each trial, in worker processes. It takes the objective's place.
 
         def build(params):
@@ -87,7 +88,6 @@ class Keras:
         env = partial(_environment, None if gpus is None else _devices(gpus))
         self.evaluator = Processes(timeout, recycle_after=recycle_after, env=env)
 
-    @property
     def identity(self) -> list[Any]:
         """The functions, the data and the training settings."""
         settings = self.metric, self.epochs, self.batch_size, self.class_weight
@@ -115,7 +115,7 @@ class Keras:
             metrics["model"] = str(file)
         return metrics
 
-    def review(self, history: "History") -> None:
+    def review(self, history: "Snapshot") -> None:
         """Delete the models that committed results have beaten. Each epoch keeps its best."""
         if self.models is None or history.objective is None or history.objective.noisy:
             return  # in a noisy run, any point may yet become the best

@@ -9,19 +9,29 @@ import gc
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from evolog.engine.call import RunningTrial
 from evolog.errors import EvologError, UsageError
-from evolog.evaluators.call import RunningTrial
-
-if TYPE_CHECKING:
-    from evolog.objectives.keras import Keras, Params
 
 STEPS = ("train_step", "test_step", "make_train_function", "make_test_function")
+
+
+class Settings(Protocol):
+    """What training needs of a Keras objective."""
+
+    build: Callable[[dict[str, Any]], Any]
+    callbacks: Any
+    train: Any
+    validation: Any
+    metric: str
+    epochs: int
+    batch_size: int
+    class_weight: dict[int, float] | None
 
 
 class Diverged(EvologError):
@@ -33,7 +43,9 @@ def warm_up() -> None:
     gc.freeze()  # `clear_session` collects, and would walk through all of TensorFlow each time
 
 
-def train(settings: "Keras", params: "Params", trial: RunningTrial) -> tuple[Any, dict[str, Any]]:
+def train(
+    settings: Settings, params: dict[str, Any], trial: RunningTrial
+) -> tuple[Any, dict[str, Any]]:
     """Build and fit a model. Returns it with its metrics as they stand at the end."""
     keras.utils.clear_session()
     keras.utils.set_random_seed(trial.seed)

@@ -66,8 +66,9 @@ class Axis:
 
     def places(self, history: History, trials: Iterable[int]) -> list[float | None]:
         """Where each of these trials goes."""
-        asked = history.ledger.asked
-        return [self.place(asked[id].point.get(self.name), int(id)) for id in trials]
+        ids = list(map(int, trials))
+        coordinates = (point.get(self.name) for point in history.run_state.points(ids))
+        return list(map(self.place, coordinates, ids))
 
     def share(self, places: Any) -> Array:
         """How far along the axis these places lie, from 0 to 1."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evolog import checks
 from evolog.api.history import History
-from evolog.api.options import whole
 from evolog.plots import chart
 from evolog.plots.animation import FRAMES, Function, captions, evaluate, paced
 from evolog.plots.axes import Axis, Scores, axes, legend, number
@@ -47,12 +47,12 @@ def posterior(
     `function`, it draws the true curve too.
     """
     scene = Scene.of(history)
-    epoch, space, frames = scene.current, scene.space, whole("frames", frames, 1) or FRAMES
+    epoch, space, frames = scene.current, scene.space, checks.whole("frames", frames, 1)
     if not (scene.strategy and scene.strategy.name == "bayes"):
         return note("Posterior", "Only the Bayes strategy has a posterior.", frames=1)
     if epoch is None or space is None or not (ids := _inside(scene)):
         return note("Posterior", "No trial of this epoch has a score yet.", frames=1)
-    through = scene.ledger.asked[scene.best.id if scene.best else ids[-1]].point
+    through = scene.run_state.asked(scene.best.id if scene.best else ids[-1]).point
     varying = sorted(through, key=lambda name: -(space[name].size or np.inf))
     (axis,) = axes(scene, [param or varying[0]], 1)
     places, points = _line(scene, axis, through, CURVE_POINTS)
@@ -60,7 +60,7 @@ def posterior(
     series: Series = {name: [] for name in COLOURS}
     texts = []
     for frame, step in enumerate(steps):
-        known = np.array([id for id in ids if scene.ledger.result(id, step.seq)], int)
+        known = np.array([id for id in ids if scene.run_state.told(id, step.seq)], int)
         texts.append(f"after {len(known)} result{'s' * (len(known) != 1)}")
         offered = space.point(step.next).get(axis.name) if step.next else None
         shares = step.acquisition / (step.acquisition.max() or 1)
@@ -86,15 +86,15 @@ def posterior(
 
 def _inside(scene: Scene) -> list[int]:
     """The current epoch's trials that lie in the current space and have a finite value."""
-    epoch, asked = scene.epochs[scene.epoch], scene.ledger.asked
-    space = scene.ledger.space(epoch.objective)
+    epoch, asked = scene.epochs[scene.epoch], scene.run_state.asked
+    space = scene.run_state.space(epoch.objective)
     ids = epoch.results.ids[np.isfinite(epoch.values)].tolist()
-    return [id for id in ids if space.holds(asked[id].point)]
+    return [id for id in ids if space.holds(asked(id).point)]
 
 
 def _line(scene: Scene, axis: Axis, through: Point, n: int) -> tuple[list[Any], list[Spec]]:
     """The places and parameters of up to `n` points along an axis."""
-    space = scene.ledger.space(scene.epochs[scene.epoch].objective)
+    space = scene.run_state.space(scene.epochs[scene.epoch].objective)
     coordinates = dict.fromkeys(map(axis.coordinate, axis.spread(n)))
     points = [space.params(space.nearest({**through, axis.name: x})) for x in coordinates]
     return list(map(axis.place, coordinates)), points

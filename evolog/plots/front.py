@@ -5,17 +5,14 @@ from itertools import combinations, islice
 import numpy as np
 
 from evolog.api.history import History
-from evolog.engine.state import ranking
-from evolog.engine.state.goals import Score
+from evolog.engine.state import dominance
 from evolog.plots import chart
 from evolog.plots.axes import Scores, keyed
 from evolog.plots.chart import Chart, layer, note, panels, plot, rows
-from evolog.plots.scene import Results, Scene, thin
+from evolog.plots.scene import Scene, thin
 
 MAX_DOTS = 1500
 MAX_PAIRS = 6
-SIEVES = 32
-"""How many good results weed out the rest before the exact, slower comparison."""
 
 
 def pareto(history: History, *, log: bool = False) -> Chart:
@@ -27,7 +24,7 @@ def pareto(history: History, *, log: bool = False) -> Chart:
     directions = epoch.objective.goals.directions
     if len(directions) < 2:
         return note("Pareto front", "The run has one goal.")
-    front, results = _front(epoch.contenders), epoch.results
+    front, results = epoch.contenders.take(dominance.front(epoch.contenders.losses)), epoch.results
     others = results.take(thin(results.ids, MAX_DOTS))
     others = others.take(~np.isin(others.ids, front.ids))
     signs = [1 if direction == "minimize" else -1 for direction in directions.values()]
@@ -53,16 +50,3 @@ def pareto(history: History, *, log: bool = False) -> Chart:
         plots.append(plot(marks, width=460))
     subtitle = f"{len(front.ids):,} of {len(results.ids):,} results are beaten by no other."
     return Chart("Pareto front", subtitle, panels(plots))
-
-
-def _front(contenders: Results) -> Results:
-    left = contenders
-    for weights in np.random.default_rng(0).dirichlet(np.ones(left.losses.shape[1]), SIEVES):
-        if len(left.ids):
-            sieve = left.losses[np.argmin(left.losses @ weights)]
-            left = left.take((left.losses < sieve).any(axis=1) | (left.losses == sieve).all(axis=1))
-    entries = (
-        ranking.Entry(Score(0.0, tuple(losses)), row, {})
-        for row, losses in enumerate(left.losses.tolist())
-    )
-    return left.take(np.array([entry.trial for entry in ranking.pareto_front(entries)], int))

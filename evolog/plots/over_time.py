@@ -9,7 +9,7 @@ import numpy as np
 from evolog.api.history import History
 from evolog.api.summary import FAILURES, brief, last_line
 from evolog.engine.outcome import Status
-from evolog.engine.state.run import count
+from evolog.engine.state.events import ObjectiveSet
 from evolog.engine.strategy import Strategy
 from evolog.plots import chart
 from evolog.plots.axes import Scores, legend, whole
@@ -85,11 +85,11 @@ def progress(
 def curves(history: History, *, log: bool | None = None) -> Chart:
     """What each trial of the current epoch reported at each step, and where it was pruned."""
     scene = Scene.of(history)
-    ledger, epoch = scene.ledger, scene.epochs.get(scene.epoch)
-    asks = ledger.trials_of(scene.epoch, scene.seq) if epoch else []
-    ids = np.array([asked.trial for asked in asks if asked.trial in ledger.reports], int)
+    state, epoch = scene.run_state, scene.epochs.get(scene.epoch)
+    asks = state.asks(scene.epoch, scene.seq) if epoch else []
+    ids = np.array([asked.trial for asked in asks if state.curve(asked.trial)], int)
     ids = ids[thin(ids, MAX_CURVES, keep=epoch.improvements.ids if epoch else ())]
-    reports = {id: curve for id in ids.tolist() if (curve := ledger.curve(id, scene.seq))}
+    reports = {id: curve for id in ids.tolist() if (curve := state.curve(id, scene.seq))}
     if epoch is None or not reports:
         return note("Curves", "No trial has called trial.report(step, value).")
     values = np.array([report.value for curve in reports.values() for report in curve])
@@ -194,10 +194,10 @@ def _scored(scene: Scene, scores: Scores, ids: Array) -> list[Spec]:
 
 def _stretches(scene: Scene) -> list[tuple[int, int, int]]:
     """The epoch, first trial and end of each spell in one epoch. An epoch may have several."""
-    objectives = scene.ledger.objectives[: count(scene.ledger.objectives, scene.seq)]
-    turns = objectives[:1] + [new for old, new in pairwise(objectives) if new.epoch != old.epoch]
-    edges = [*(count(scene.ledger.asked, turn.seq) for turn in turns), len(scene.trials)]
-    return [(turn.epoch, *span) for turn, span in zip(turns, pairwise(edges), strict=True)]
+    objectives = scene.run_state.every(ObjectiveSet, scene.seq)
+    changes = objectives[:1] + [new for old, new in pairwise(objectives) if new.epoch != old.epoch]
+    edges = [*(scene.run_state.trials(change.seq) for change in changes), len(scene.trials)]
+    return [(change.epoch, *span) for change, span in zip(changes, pairwise(edges), strict=True)]
 
 
 def _best_line(scene: Scene, scores: Scores) -> list[Spec]:

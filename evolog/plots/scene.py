@@ -1,6 +1,5 @@
 """A run at one moment as arrays, which is what every chart draws from."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -8,13 +7,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from evolog.api.history import History, Trial
-from evolog.api.summary import statuses
+from evolog.api.history import History
 from evolog.engine.outcome import Status
 from evolog.engine.state import ranking
-from evolog.engine.state.events import ObjectiveSet, Told
+from evolog.engine.state.events import ObjectiveSet, Retracted
 from evolog.engine.state.goals import Score
-from evolog.engine.state.run import Ledger, count
+from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.plots.trace import Sample, Trace
@@ -51,38 +49,30 @@ class Results(NamedTuple):
 class Digest:
     """What is worth keeping from one scene of a run to the next. It scores each result once."""
 
-    def __init__(self, ledger: Ledger, strategies: Iterable[type[Strategy]] = ()) -> None:
-        self.ledger = ledger
-        self.trace = Trace(ledger, strategies)
-        self._read = 0
-        self._done: defaultdict[int, list[Told]] = defaultdict(list)
+    def __init__(self, state: RunState, strategies: Iterable[type[Strategy]] = ()) -> None:
+        self.run_state = state
+        self.trace = Trace(state, strategies)
         self._scored: dict[int, tuple[int, Results, Array]] = {}
-        """By an objective's seq: how many results it has taken in, those scored, and their seqs."""
+        """By an objective's seq: how far it has read, the scored results, and their seqs."""
 
     def results(self, objective: ObjectiveSet, upto: int) -> Results:
         """The unretracted results of the objective's epoch by event `upto`, in order of id."""
-        ledger = self.ledger
-        for event in ledger.events[self._read : upto]:
-            if type(event) is Told and event.status is Status.done:
-                self._done[ledger.asked[event.trial].epoch].append(event)
-        self._read = max(self._read, upto)
-        results, seqs = self._score(objective)
-        retracted = [e.trial for e in ledger.retractions[: count(ledger.retractions, upto)]]
+        results, seqs = self._score(objective, upto)
+        retracted = [event.trial for event in self.run_state.every(Retracted, upto)]
         (rows,) = np.nonzero((seqs <= upto) & ~np.isin(results.ids, retracted))
         return results.take(rows[np.argsort(results.ids[rows], kind="stable")])
 
-    def _score(self, objective: ObjectiveSet) -> tuple[Results, Array]:
-        done = self._done[objective.epoch]
-        taken, results, seqs = self._scored.get(objective.seq) or (
-            (0, Results.of([], objective), np.empty(0))
-        )
-        if taken < len(done):
-            asked, covers = self.ledger.asked, ranking.Scorer(self.ledger, objective).covers
-            scored = [(t, s) for t in done[taken:] if (s := objective.goals.score(t.metrics))]
-            new = Results.of([(t.trial, s, covers(asked[t.trial])) for t, s in scored], objective)
+    def _score(self, objective: ObjectiveSet, upto: int) -> tuple[Results, Array]:
+        state, nothing = self.run_state, (0, Results.of([], objective), np.empty(0))
+        read, results, seqs = self._scored.get(objective.seq, nothing)
+        if done := state.results(objective.epoch, upto, after=read):
+            covers = ranking.Ranking(state, objective).covers
+            scored = [(t, s) for t in done if (s := objective.goals.score(t.metrics))]
+            rows = [(t.trial, s, covers(state.asked(t.trial))) for t, s in scored]
+            new = Results.of(rows, objective)
             results = Results(*map(np.concatenate, zip(results, new, strict=True)))
             seqs = np.append(seqs, [told.seq for told, _ in scored])
-            self._scored[objective.seq] = len(done), results, seqs
+            self._scored[objective.seq] = upto, results, seqs
         return results, seqs
 
 
@@ -94,7 +84,7 @@ class Epoch:
         self.results = digest.results(objective, upto)
         self.values: Array = objective.goals.sign * self.results.losses[:, 0]
         """The first goal's metric for each result."""
-        self._ledger, self._upto = digest.ledger, upto
+        self._state, self._upto = digest.run_state, upto
 
     @cached_property
     def contenders(self) -> Results:
@@ -121,7 +111,7 @@ class Epoch:
     @cached_property
     def means(self) -> list[ranking.Entry]:
         """In a noisy run, the feasible points, in order of their latest trials."""
-        entries = ranking.entries(self._ledger, self.objective, self._upto)
+        entries = ranking.entries(self._state, self.objective, self._upto)
         return sorted((e for e in entries if not e.score.violation), key=lambda e: e.trial)
 
 
@@ -130,7 +120,7 @@ class Scene(History):
 
     def __init__(self, digest: Digest, upto: int, patient: bool = True) -> None:
         """Unless `patient`, use only as much of the strategy's trace as is there already."""
-        super().__init__(digest.ledger, upto)
+        super().__init__(digest.run_state, upto)
         self._digest, self._patient = digest, patient
 
     @classmethod
@@ -142,7 +132,7 @@ class Scene(History):
             )
         if isinstance(history, Scene):
             return history
-        return cls(Digest(history.ledger, strategies), history.seq)
+        return cls(Digest(history.run_state, strategies), history.seq)
 
     @cached_property
     def epochs(self) -> dict[int, Epoch]:
@@ -156,21 +146,9 @@ class Scene(History):
         return epoch if epoch and np.isfinite(epoch.values).any() else None
 
     @cached_property
-    def best(self) -> Trial | None:
-        """As in any History, but from what the charts have worked out already."""
-        epoch = self.epochs.get(self.epoch)
-        if epoch is None:
-            return None
-        if epoch.objective.noisy:
-            entry = ranking.best(epoch.means)
-            return self._ranked(entry) if entry else None
-        ids = epoch.improvements.ids
-        return self.trials[int(ids[-1])] if len(ids) else None
-
-    @cached_property
     def statuses(self) -> list[Status]:
         """Each trial's status."""
-        return statuses(self)
+        return self.run_state.statuses(self.seq)
 
     @cached_property
     def samples(self) -> list[Sample]:

@@ -8,8 +8,7 @@ import numpy as np
 
 from evolog.api.history import History
 from evolog.api.summary import FAILURES
-from evolog.engine.state.events import Event
-from evolog.engine.state.run import count
+from evolog.engine.state.events import Asked, Event, Opened, Stopped
 from evolog.plots import chart
 from evolog.plots.axes import keyed, number
 from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
@@ -65,13 +64,13 @@ class _Clock:
     """Time since the run began. It stands still between writers, unless trials go on outside."""
 
     def __init__(self, scene: Scene) -> None:
-        events, openings = scene.ledger.events, scene.ledger.openings
-        self.restarts: list[Event] = [*openings[1 : count(openings, scene.seq)]]
-        asks = scene.ledger.asked[: len(scene.trials)]
+        state = scene.run_state
+        self.restarts: list[Event] = [*state.every(Opened, scene.seq)[1:]]
+        asks = state.every(Asked, scene.seq)
         self.skips = bool(self.restarts) and not any(asked.outside for asked in asks)
-        pauses = [self.skips * (e.time - events[e.seq - 2].time) for e in self.restarts]
-        self._offsets, self._length = np.cumsum([events[0].time, *pauses]), 1.0
-        (seconds,) = self.read([events[scene.seq - 1]])
+        pauses = [self.skips * (e.time - state.event(e.seq - 1).time) for e in self.restarts]
+        self._offsets, self._length = np.cumsum([state.event(1).time, *pauses]), 1.0
+        (seconds,) = self.read([state.event(scene.seq)])
         self.unit = next(
             (u for u, length in UNITS.items() if seconds >= 3 * length), "milliseconds"
         )
@@ -86,21 +85,22 @@ class _Clock:
 
 
 def _attempts(scene: Scene) -> list[Attempt]:
-    ledger, seq = scene.ledger, scene.seq
+    state, seq = scene.run_state, scene.seq
     # An evaluator's attempt can't outlast its search's stop, or the last event before a restart.
-    cuts = sorted({e.seq - 1 for e in ledger.openings} | {e.seq for e in ledger.stops})
+    cuts = sorted({e.seq - 1 for e in state.every(Opened)} | {e.seq for e in state.every(Stopped)})
     cuts = [*(cut for cut in cuts if cut <= seq), seq + 1]
     attempts: list[Attempt] = []
-    for asked, told, status in zip(ledger.asked, ledger.told, scene.statuses, strict=False):
-        end = told if told and told.seq <= seq else ledger.events[seq - 1]
+    for asked, status in zip(state.every(Asked, seq), scene.statuses, strict=True):
+        told = state.told(asked.trial, seq)
+        end = told or state.event(seq)
         if asked.outside or end.seq < cuts[bisect_left(cuts, asked.seq)]:
             attempts.append((asked.trial, asked, end, status))
             continue
-        retries = [e for e in ledger.retries.get(asked.trial, ()) if e.seq <= seq]
+        retries = state.retries(asked.trial, seq)
         for start, until in pairwise([asked, *retries, end]):
             cut = cuts[bisect_left(cuts, start.seq)]
             if cut < until.seq or (cut == until.seq and until is not told):
-                attempts.append((asked.trial, start, ledger.events[cut - 1], "interrupted"))
+                attempts.append((asked.trial, start, state.event(cut), "interrupted"))
             else:
                 attempts.append((asked.trial, start, until, status))
     return attempts

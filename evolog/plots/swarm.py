@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from evolog import checks
 from evolog.api.history import History
-from evolog.api.options import whole
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.extras import require
@@ -47,7 +47,7 @@ def population(
     each = axes(scene, params, MAX_PARAMETERS)
     if function and scene.space and (len(each) != 2 or len(scene.space) != 2):
         raise UsageError("Contours need a space of two parameters. Leave out `function`.")
-    moments, subtitle = _moments(scene, whole("frames", frames, 1) or FRAMES)
+    moments, subtitle = _moments(scene, checks.whole("frames", frames, 1))
     if not moments:
         return note("Population", "No trial has a score yet.", frames=1)
     ids = np.array([id for _, members in moments for id in members])
@@ -113,7 +113,7 @@ def _contours(scene: Scene, across: Axis, up: Axis, function: Function) -> Spec:
     from PIL import Image
 
     objective = scene.epochs[scene.epoch].objective
-    space = scene.ledger.space(objective)
+    space = scene.run_state.space(objective)
     xs, ys = ([axis.coordinate(at) for at in axis.spread(CONTOUR_GRID)] for axis in (across, up))
     points = (space.nearest({across.name: x, up.name: y}) for y in reversed(ys) for x in xs)
     losses = objective.goals.sign * np.array(

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from evolog.api.defaults import REGISTRY
 from evolog.api.history import History
-from evolog.engine.decide.verification import searchers
+from evolog.engine.decide.verification import proposers
 from evolog.engine.state.events import Closed, Stopped, StrategySet
-from evolog.engine.state.run import Ledger, count
+from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 
@@ -34,24 +34,24 @@ class Sample(NamedTuple):
 class Trace:
     """Samples of a run's strategy. There are none while its code is not among `strategies`."""
 
-    def __init__(self, ledger: Ledger, strategies: Iterable[type[Strategy]]) -> None:
+    def __init__(self, state: RunState, strategies: Iterable[type[Strategy]]) -> None:
         self.samples: list[Sample] = []
-        self._ledger, self._own = ledger, tuple(strategies)
+        self._state, self._own = state, tuple(strategies)
         self._trial = 0
         self._seq: float = 0
         self._moments: deque[int] = deque()
         moments = iter(self._moments.popleft, None)
-        self._searchers = searchers(History(ledger, 0), moments, self._rebuild)
+        self._proposers = proposers(History(state, 0), moments, self._rebuild)
 
     def extend(self, upto: int, seconds: float = math.inf) -> bool:
         """Go on toward event `upto` for about this long, and say whether it got there."""
-        deadline, asked = time.monotonic() + seconds, self._ledger.asked
-        while self._trial < len(asked) and asked[self._trial].seq <= upto:
+        deadline, state = time.monotonic() + seconds, self._state
+        while self._trial < state.trials(upto):
             if time.monotonic() >= deadline:
                 return False
-            self._sample(asked[self._trial].seq, settled=False)
+            self._sample(state.asked(self._trial).seq, settled=False)
             self._trial += self._trial // DENSE_TRIALS + 1
-        if upto and isinstance(self._ledger.events[upto - 1], Stopped | Closed):
+        if upto and isinstance(state.event(upto), Stopped | Closed):
             self._sample(upto, settled=True)
         return True
 
@@ -66,10 +66,10 @@ class Trace:
         self._seq = seq
         self._moments.append(seq)
         try:
-            if searcher := next(self._searchers):
+            if proposer := next(self._proposers):
                 if settled:
-                    searcher.hear()
-                search, trials = searcher.search, count(self._ledger.asked, seq)
+                    proposer.hear()
+                search, trials = proposer.search, self._state.trials(seq)
                 self.samples.append(Sample(seq, trials, [*search.population()], {**search.rates()}))
         except Exception as error:  # a run must stay readable when its strategy's code has changed
             logger.warning("The charts lack the population and rates from event %d: %r", seq, error)

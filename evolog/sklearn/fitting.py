@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 import cloudpickle
 from msgspec.structs import replace
 
+from evolog.engine.call import RunningTrial
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
+from evolog.engine.objective import Objective
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import ObjectiveError
-from evolog.evaluators.call import RunningTrial
 from evolog.objectives.folds import Fold, Folds
 
 Decode: TypeAlias = Callable[[Mapping[str, Any]], tuple[dict[str, Any], Any]]
@@ -26,7 +27,7 @@ FOLDS_A_SLOT = 2
 """One runs and one waits, so that no worker waits for a commit or a proposal."""
 
 
-class FitFold:
+class FitFold(Objective):
     """The objective that workers run. It holds the data, and reaches each of them once."""
 
     expects_failures = True  # `error_score` says what becomes of them
@@ -106,7 +107,7 @@ class ByFold(Evaluator, Workers):
             raise
 
     async def _fold(self, job: Job, index: int, timeouts: list[Fold]) -> Fold:
-        async with self._turn(job.trial, index):
+        async with self._slot(job.trial, index):
             if timeouts:  # the trial is lost already
                 return Fold()
             part = replace(job, objective=self._fit, params={**job.params, FOLD: index})
@@ -121,7 +122,7 @@ class ByFold(Evaluator, Workers):
             return fold
 
     @asynccontextmanager
-    async def _turn(self, trial: int, index: int) -> AsyncIterator[None]:
+    async def _slot(self, trial: int, index: int) -> AsyncIterator[None]:
         place = trial, index, asyncio.Event()
         heapq.heappush(self._waiting, place)
         self._admit()

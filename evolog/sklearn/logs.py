@@ -7,7 +7,8 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from evolog.api.past import load
+from evolog.engine.state.events import ObjectiveSet
+from evolog.engine.storage.reader import load
 from evolog.errors import LogError
 
 logger = logging.getLogger("evolog")
@@ -52,8 +53,8 @@ def _claim_first(log: Path, tag: str) -> BaseFileLock | None:
 
 
 def _tag(path: Path) -> str | None:
-    objectives = load(path).objectives if path.exists() else []
-    return objectives[-1].tag or "" if objectives else None
+    objective = load(path).latest(ObjectiveSet) if path.exists() else None
+    return (objective.tag or "") if objective else None
 
 
 def _lock(path: Path) -> BaseFileLock:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from evolog.api.history import Trial
 from evolog.engine.outcome import Status
+from evolog.engine.state.snapshot import Trial
 from evolog.errors import UsageError
 from evolog.objectives.folds import Folds
 

@@ -14,9 +14,8 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from evolog import strategies
-from evolog.api import options as keywords
-from evolog.api.defaults import BAYES_PARAMETERS, BAYES_TRIALS
+from evolog import checks, strategies
+from evolog.api import defaults
 from evolog.engine.evaluator import Evaluator
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
@@ -127,7 +126,7 @@ class EvologSearchCV(Tuner):
             self._check_refit(list(scorers))
         may_be_several = bool(scorers) or callable(self.scoring)
         target = self.refit if may_be_several and isinstance(self.refit, str) else None
-        trials = keywords.whole("trials", self.trials, 1)
+        trials = checks.whole_or_none("trials", self.trials, 1)
         if trials is None and not isinstance(self.strategy, strategies.Grid):
             trials = USUAL_TRIALS
         ended = self._search(
@@ -252,5 +251,4 @@ def _default_strategy(space: Space, trials: int) -> Strategy:
     is_finite = all(parameter.size for parameter in space.values())
     if is_finite and next(islice(space.points(), trials, None), None) is None:
         return strategies.Grid()
-    suits_bayes = trials <= BAYES_TRIALS and len(space) <= BAYES_PARAMETERS
-    return strategies.Bayes() if suits_bayes else strategies.DE()
+    return defaults.default(len(space), 1, trials)

@@ -13,7 +13,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evolog.api import options as keywords
+from evolog import checks
 from evolog.engine.evaluator import Evaluator
 from evolog.errors import UsageError
 from evolog.objectives.folds import SCORE
@@ -81,7 +81,7 @@ class EvologFeatureSelector(SelectorMixin, Tuner):  # type: ignore[misc]
         dtype = None if is_frame else "numeric"
         checked = validate_data(self, X, accept_sparse="csr", dtype=dtype, ensure_all_finite=finite)
         count, names, seed = self.n_features_in_, self._names(), self._seed()
-        cap = min(keywords.whole("max_features", self.max_features, 1) or count, count)
+        cap = min(checks.whole_or_none("max_features", self.max_features, 1) or count, count)
         folds = self._make_folds(X if is_frame else checked, y, params, seed, False)
         ended = self._search(
             folds,
@@ -133,7 +133,7 @@ class EvologFeatureSelector(SelectorMixin, Tuner):  # type: ignore[misc]
 
     def _trials(self, cap: int, count: int) -> int:
         """The budget, or the number of masks if that is less."""
-        trials = keywords.whole("trials", self.trials or 0, 1) or 0
+        trials = checks.whole("trials", self.trials, 1)
         for masks in accumulate(math.comb(count, size) for size in range(1, cap + 1)):
             if masks >= trials:
                 return trials

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
 from numbers import Integral
@@ -14,14 +15,15 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRouter
 
+from evolog import checks
 from evolog.api import options as keywords
 from evolog.api.blocking import block_on
-from evolog.api.history import History, Trial
-from evolog.api.optimize import open_run
-from evolog.api.past import as_path
+from evolog.api.history import History
+from evolog.api.options import as_path
+from evolog.api.session import opened
 from evolog.engine.evaluator import Concurrency, Evaluator
 from evolog.engine.outcome import Status
-from evolog.engine.state.goals import Goal
+from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.evaluators.local import Inline, Launch, OnThread
@@ -115,23 +117,19 @@ class Tuner(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         evaluator, concurrency = self._evaluator()
         window = self._window(strategy, seed)
         options |= {"pruner": self.pruner, "stop": self.stop, "progress": bool(self.verbose)}
-        keywords.check_search(fit, space, {**options, "trials": trials})  # type: ignore[typeddict-item]
-        goal: Goal = "maximize" if target is None else {f"mean_test_{target}": "maximize"}
+        goal = "maximize" if target is None else {f"mean_test_{target}": "maximize"}
         tag = "in memory" if self.log is None else digest((folds.digest(), meanings, seed))
+        problem = {"space": space, "goal": goal, "strategy": strategy, "seed": seed, "tag": tag}
+        given = keywords.checked({**options, **problem, "ordered": window})
 
         async def main(on_caller: Launch, log: Path | None) -> History:
             chosen = OnThread(on_caller) if isinstance(evaluator, Inline) else evaluator
-            async with (
-                open_run(log, space, goal=goal, strategy=strategy, seed=seed, tag=tag) as run,
-                chosen.open(concurrency) as workers,
-            ):
-                budget = _budget(run.history, space, trials)
+            async with opened(given | {"log": log}) as session, chosen.open(concurrency) as workers:
+                budget = _budget(session.history, space, trials)
                 await workers.prepare(fit)
                 by_fold = ByFold(workers, fit, target, self.pruner is not None, window)
-                await run.optimize(
-                    fit, trials=budget, evaluator=by_fold, ordered=window or False, **options
-                )
-            return run.history
+                await session.search(fit, given | {"trials": budget, "evaluator": by_fold})
+            return session.history
 
         claim = nullcontext() if self.log is None else claimed(as_path(self.log).absolute(), tag)
         with claim as log:
@@ -158,7 +156,7 @@ class Tuner(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def _window(self, strategy: Strategy, seed: int | None) -> int | None:
         """How far the proposals lag behind the results. It must not depend on the cores."""
         if self.window is not None or seed is None:
-            return keywords.whole("window", self.window, 1)
+            return checks.whole_or_none("window", self.window, 1)
         window = WINDOWS.get(type(strategy).__name__, USUAL_WINDOW)
         if window == math.inf:  # their points follow from the seed alone, unless results end trials
             return None if self.pruner is None and self.stop is None else USUAL_WINDOW
@@ -166,17 +164,17 @@ class Tuner(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _inside(history: History, space: Space) -> list[Trial]:
-    asked = history.ledger.asked
-    return [trial for trial in history.trials if space.holds(asked[trial.id].point)]
+    asked = history.run_state.asked
+    return [trial for trial in history.trials if space.holds(asked(trial.id).point)]
 
 
-def _budget(history: History, space: Space, trials: int | None) -> int | None:
+def _budget(history: History, space: Space, trials: int | None) -> int:
     """The run's total at which this space has its `trials`. Those of earlier spaces don't count."""
     if trials is None:
-        return None
+        return sys.maxsize
     inside = len(_inside(history, space))
     changes = (event.seq for event in (history.objective, history.strategy) if event)
-    if inside >= trials and max(changes) > history.ledger.asked[-1].seq:
+    if inside >= trials and max(changes) > history.run_state.asked(len(history.trials) - 1).seq:
         logger.warning(
             "The log has %d trials in this space already, so nothing new is tried. Raise `trials` "
             "to search on with the changed settings.",

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping
 from fractions import Fraction
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from evolog.checks import is_number
 from evolog.errors import UsageError
 from evolog.space.parameter import Coordinate, Parameter, Units
 
@@ -78,7 +78,7 @@ class Numeric(Parameter):
         return self.at(min(index, self.size - 1))
 
     def coordinate(self, value: Any) -> Coordinate | None:
-        if not _is_finite(value):
+        if not is_number(value):
             return None
         number = value.item() if isinstance(value, np.generic) else value
         nearest = self.nearest(number)
@@ -104,7 +104,7 @@ class Numeric(Parameter):
 
     def _number(self, name: str, value: Any) -> float:
         kind = type(self).__name__
-        if not _is_finite(value):
+        if not is_number(value):
             raise UsageError(f"{kind}'s {name} must be a finite number, not {value!r}.")
         if self._type is int and value != int(value):
             raise UsageError(f"Int's {name} must be whole, not {value!r}. Use Float for fractions.")
@@ -164,7 +164,3 @@ class Int(Numeric):
         when: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(low, high, log, 1 if step is None else step, when)
-
-
-def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

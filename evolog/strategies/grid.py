@@ -8,9 +8,10 @@ from itertools import chain, islice
 import numpy as np
 from numpy.random import Generator
 
+from evolog import checks
 from evolog.engine.strategy import Dropped, Fact, Moved, Problem, Proposal, Search, Strategy
 from evolog.space import Coordinate, Float, Key, Point
-from evolog.strategies.settings import check_whole
+from evolog.strategies.settings import check
 
 BLOCK = 16
 DIGITS = 14
@@ -29,7 +30,7 @@ class Grid(Strategy, frozen=True, kw_only=True):
     levels: int = 5
 
     def __post_init__(self) -> None:
-        check_whole(self, "levels", least=2)
+        check(self, "levels", checks.whole, 2)
 
     def start(self, problem: Problem) -> Search:
         return _GridSearch(problem, self.levels)

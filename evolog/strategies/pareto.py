@@ -5,6 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from evolog.engine.state import dominance
 from evolog.engine.state.goals import Score
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -59,15 +60,10 @@ class ParetoRanking:
         worth[front] = contributions(self._scores[1:, front])
         return [self._trials[place] for place in np.lexsort((worth, -dominators))[::-1].tolist()]
 
-    def _compare(self, score: Score) -> tuple[NDArray[np.bool], NDArray[np.bool]]:
-        """Which trials dominate this score, and which it dominates, as `Score.dominates` has it."""
-        scores = self._scores[:, : len(self._trials)]
-        column = np.array((score.violation, *score.losses))[:, None]
-        below, above = scores < column, scores > column
-        gains, losses = below[1:].any(axis=0), above[1:].any(axis=0)
-        better = below[0] | (~above[0] & gains & ~losses)
-        worse = above[0] | (~below[0] & losses & ~gains)
-        return better, worse
+    def _compare(self, score: Score) -> tuple[dominance.Mask, dominance.Mask]:
+        """Which trials dominate this score, and which it dominates."""
+        ranked = self._scores[:, : len(self._trials)]
+        return dominance.compare(ranked, (score.violation, *score.losses))
 
 
 def contributions(front: Floats) -> Floats:

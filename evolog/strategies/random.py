@@ -2,10 +2,11 @@
 
 from numpy.random import Generator
 
+from evolog import checks
 from evolog.engine.strategy import Fact, Problem, Proposal, Search, Strategy
 from evolog.space import Space
 from evolog.strategies.sampling import latin_hypercube
-from evolog.strategies.settings import check_one_of
+from evolog.strategies.settings import check
 
 BLOCK = 32
 
@@ -21,7 +22,7 @@ class Random(Strategy, frozen=True, kw_only=True):
     spread: bool = False
 
     def __post_init__(self) -> None:
-        check_one_of(self, "spread", True, False)
+        check(self, "spread", checks.one_of, True, False)
 
     def start(self, problem: Problem) -> Search:
         return _RandomSearch(problem.space, self.spread)

@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from evolog.strategies.settings import bad_setting, check_number, is_number, span
+from evolog import checks
+from evolog.strategies.settings import check, title
 
 __all__ = ["Constant", "Exponential", "Inverse", "Potential", "Rate"]
 
@@ -23,9 +24,9 @@ class _Schedule(Struct, frozen=True, forbid_unknown_fields=True, tag_field="sche
     rate: float
 
     def __post_init__(self) -> None:
-        check_number(self, "start")
-        check_number(self, "end")
-        check_number(self, "rate", low=0)
+        check(self, "start", checks.number)
+        check(self, "end", checks.number)
+        check(self, "rate", checks.number, 0)
 
 
 class Constant(_Schedule, frozen=True, tag="constant", omit_defaults=True, repr_omit_defaults=True):
@@ -57,7 +58,7 @@ class Potential(_Schedule, frozen=True, tag="potential"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number(self, "rate", low=0, high=1)
+        check(self, "rate", checks.number, 0, 1)
 
     def at(self, t: float) -> float:
         return (self.start - self.end) * math.pow(1 - self.rate, t) + self.end
@@ -78,7 +79,11 @@ def check_rate(owner: Struct, name: str, low: float, high: float = math.inf) -> 
     extremes = [rate]
     if isinstance(rate, _Schedule):
         extremes = [rate.start] if isinstance(rate, Constant) else [rate.start, rate.end]
-    if not all(is_number(value) and low <= value <= high for value in extremes):
-        raise bad_setting(owner, name, f"a number{span(low, high)}, or a schedule that stays so")
+    if not all(checks.is_number(value) and low <= value <= high for value in extremes):
+        raise checks.refusal(
+            title(owner, name),
+            getattr(owner, name),
+            f"a number{checks.span(low, high)}, or a schedule that stays so",
+        )
     if not isinstance(rate, _Schedule):
-        check_number(owner, name)
+        check(owner, name, checks.number)

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from evolog.api.history import History
-from evolog.engine.decide.proposer import Searcher
+from evolog.engine.decide.commands import Add, Change, Retract
+from evolog.engine.decide.proposer import Proposer
 from evolog.engine.decide.registry import describe, from_settings
 from evolog.engine.decide.verification import verify
 from evolog.engine.outcome import Outcome
-from evolog.engine.state.events import Event, Proposed
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.events import Asked, Event, Proposed
+from evolog.engine.state.run import RunState
 from evolog.engine.storage import codec
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
@@ -65,17 +66,17 @@ def _rough(params: dict[str, Any]) -> float:
 
 
 def _check_resume(strategy: Strategy, trials: int) -> None:
-    whole = simulate(strategy, _rough, MIXED, trials=trials, in_flight=WINDOW, window=WINDOW)
+    whole = simulate(strategy, _rough, MIXED, trials=trials, in_flight=WINDOW, ordered=WINDOW)
     _check_log(strategy, whole)
-    asked = whole.ledger.asked
+    asked = whole.run_state.every(Asked)
     _expect(len({str(event.point) for event in asked}) == len(asked), "no point may come twice")
     for cut in range(whole.seq):
         run = Simulation(strategy, MIXED, events=_through_json(whole.events[:cut]))
         # Each later ask gets a cut of its own, so a few steps from here suffice.
-        until = min(len(run.core.ledger.asked) + 2, len(asked))
-        run.run(_rough, until, WINDOW, window=WINDOW)
+        until = min(run.state.trials() + 2, len(asked))
+        run.run(_rough, until, WINDOW, ordered=WINDOW)
         _expect(
-            _choices(run.core.ledger.asked) == _choices(asked[:until]),
+            _choices(run.state.every(Asked)) == _choices(asked[:until]),
             f"resumed after event {cut}, it must go on as if never stopped. Does propose change "
             "the search, or does it draw on anything but its rng?",
         )
@@ -94,20 +95,20 @@ def _check_change(strategy: Strategy, trials: int) -> None:
     """Foreign points, points ruled out, a retraction, late results and a way back."""
     run = Simulation(strategy, MIXED, tag="first")
     for x in (0.5, -1.0, 1.5):
-        run.core.add({"x": x, "rate": 0.1, "n": 4, "kind": None, "fixed": 7}, Outcome.of(x - 9))
+        run.send(Add({"x": x, "rate": 0.1, "n": 4, "kind": None, "fixed": 7}, Outcome.of(x - 9)))
     step = trials // 3
-    run.run(_rough, 3 + step, WINDOW, allow=lambda params: params["n"] != 4)
-    run.core.retract(1, "bogus")
+    run.search(_rough, 3 + step, WINDOW, allow=lambda params: params["n"] != 4)
+    run.send(Retract(1, "bogus"))
     run.run(_rough, 5 + step, WINDOW)
     _expect(1 not in _population(strategy, run), "a retracted trial must leave the population")
-    run.change("second")
+    run.send(Change(tag="second"))
     run.run(lambda params: 50 - _rough(params), 5 + 2 * step, WINDOW)
     _expect(
-        all(run.core.ledger.asked[trial].epoch == 1 for trial in _population(strategy, run)),
+        all(run.state.asked(trial).epoch == 1 for trial in _population(strategy, run)),
         "no score may cross into another epoch",
     )
-    run.change("first")
-    _check_log(strategy, run.finish(run.run(_rough, 5 + 3 * step, WINDOW)))
+    run.send(Change(tag="first"))
+    _check_log(strategy, run.search(_rough, 5 + 3 * step, WINDOW))
 
 
 def _check_problem(strategy: Strategy, trials: int, problem: dict[str, Any]) -> None:
@@ -121,7 +122,7 @@ def _check_problem(strategy: Strategy, trials: int, problem: dict[str, Any]) -> 
         calls[params["x"]] += 1
         return {"loss": _rough(params) + calls[params["x"]] % 3, "size": params["n"] + params["x"]}
 
-    _check_log(strategy, run.finish(run.run(metrics, trials, WINDOW)))
+    _check_log(strategy, run.search(metrics, trials, WINDOW))
 
 
 def _check_log(strategy: Strategy, history: History) -> None:
@@ -141,14 +142,14 @@ def _check_log(strategy: Strategy, history: History) -> None:
         _choices(e for e in decoded if isinstance(e, Proposed)) == _choices(proposed),
         "memos must come back from JSON unchanged: lists, not tuples, and finite numbers",
     )
-    report = verify(History(Ledger(decoded), history.seq), lambda _: strategy, {})
+    report = verify(History(RunState(decoded), history.seq), lambda _: strategy, {})
     _expect(report.ok, f"the same facts must give the same proposals. {report}")
 
 
 def _population(strategy: Strategy, run: Simulation) -> Iterable[int]:
-    searcher = Searcher.at(run.core.ledger, strategy, run.history.seq)
-    searcher.hear()
-    return searcher.search.population()
+    proposer = Proposer.at(run.state, strategy, run.history.seq)
+    proposer.hear()
+    return proposer.search.population()
 
 
 def _through_json(events: Iterable[Event]) -> list[Event]:

@@ -1,22 +1,27 @@
-"""The engine's core, driven in memory and in simulated time."""
+"""The core's driver in memory and in simulated time."""
 
 import heapq
 import random
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
 from typing import Any
 
+from msgspec.structs import replace
+
+from evolog.api import options as keywords
 from evolog.api.defaults import REGISTRY
 from evolog.api.history import History
+from evolog.engine.call import Call, Function, RunningTrial
+from evolog.engine.decide.commands import Adjust, Command, Decided, Finish, Open, Start
 from evolog.engine.decide.core import Core
-from evolog.engine.decide.proposals import Plan, Wait
+from evolog.engine.evaluator import Job
+from evolog.engine.objective import Objective
 from evolog.engine.outcome import Outcome
-from evolog.engine.state.events import Asked, Event, Retried, Stopped
-from evolog.engine.state.goals import Constraints, Goal, Goals
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.events import Event
+from evolog.engine.state.goals import Constraints, Goal
+from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
-from evolog.space import Parameter, Space
-
-Function = Callable[[dict[str, Any]], Any]
+from evolog.space import Parameter
 
 
 class Simulation:
@@ -27,69 +32,103 @@ class Simulation:
         strategy: Strategy,
         space: Mapping[str, Parameter],
         *,
-        goal: Goal = "minimize",
-        constraints: Constraints | None = None,
-        noisy: bool = False,
         seed: int = 0,
-        tag: str | None = None,
         events: Iterable[Event] = (),
+        **problem: Any,
     ) -> None:
         self.now = 0.0
-        self.core = Core(Ledger(events), REGISTRY, lambda: self.now)
-        space = Space(space)
-        objective = self.core.pose(space, Goals.of(goal, constraints), noisy, tag)
-        self.core.open(seed, {}, space, objective, strategy)
+        self.state = RunState(events)
+        self._core = Core(self.state, REGISTRY, self)
         self._durations = random.Random(seed)
-        self._in_flight: list[tuple[float, int, Outcome]] = []
+        self._in_flight: list[tuple[float, int, Job, Outcome]] = []
+        self._search: Future[str] | None = None
+        self.send(Open(**keywords.checked(problem, space=space, strategy=strategy, seed=seed)))
 
     @property
     def history(self) -> History:
         """The run so far."""
-        return History(self.core.ledger, len(self.core.ledger.events))
+        return History(self.state, self.state.seq)
 
-    def change(self, tag: str) -> None:
-        """Announce a new objective. Trials in flight stay with the old one."""
-        old, space = self.core.objective, self.core.space
-        self.core.change(space, self.core.pose(space, old.goals, old.noisy, tag))
+    def send(self, command: Command) -> Any:
+        """Carry out a command at once, and return its answer."""
+        reply: Future[Any] = Future()
+        self._core.carry_out(command, reply)
+        while not reply.done():
+            self._core.step()
+        return reply.result()
 
-    def run(self, objective: Function, trials: int, in_flight: int = 1, **plan: Any) -> str:
-        """Ask until the run has `trials`, and say why it ended. The last may still be in flight."""
-        wishes = Plan(**plan)
-        for asked in self.core.interrupted():
-            self.core.record(Retried(asked.trial))
-            self._evaluate(objective, asked)
-        while len(self.core.ledger.asked) < trials:
-            full = len(self._in_flight) >= in_flight
-            decision = Wait.for_results if full else self.core.decide(wishes, self.now)
-            if isinstance(decision, Stopped):
-                return decision.reason
-            if not isinstance(decision, Wait):
-                if isinstance(event := self.core.enact(decision), Asked):
-                    self._evaluate(objective, event)
-            elif self._in_flight:
-                self._settle_next()
-            else:
-                return "exhausted"
-        return "budget"
+    def run(self, objective: Function, trials: int, in_flight: int = 1, **options: Any) -> None:
+        """Ask until the run has `trials`, and leave the last in flight.
 
-    def finish(self, reason: str) -> History:
-        """Let the trials in flight end."""
-        while self._in_flight:
-            self._settle_next()
-        self.core.record(Stopped(reason))
+        If a search is under way, this takes it further with its own `in_flight` and options.
+        """
+        self._call = Call(objective)
+        if self._search and not self._search.done():
+            self.send(Adjust(trials))
+        else:
+            given = keywords.checked(options, keywords.SearchOptions, concurrency=in_flight)
+            plan = keywords.plan(given, self.state.space(self.state.objective()))
+            start = Start(
+                objective=_Simulated(),
+                budget=trials,
+                slots=lambda: in_flight,
+                plan=plan,
+                pruner=given.get("pruner"),
+            )
+            self._search = Future()
+            self._core.carry_out(start, self._search)
+        self._go_on(until=lambda: self.state.trials() >= trials)
+
+    def finish(self) -> History:
+        """Let the search come to its end."""
+        self._go_on(until=lambda: False)
         return self.history
 
-    def _evaluate(self, objective: Function, asked: Asked) -> None:
-        duration = self._durations.lognormvariate(0, 1)
-        try:
-            outcome = Outcome.of(objective(self.core.space.params(asked.point)), duration)
-        except Exception as error:
-            outcome = Outcome.raised(error, duration)
-        heapq.heappush(self._in_flight, (self.now + duration, asked.trial, outcome))
+    def search(self, objective: Function, trials: int, in_flight: int = 1, **more: Any) -> History:
+        """`run`, and then `finish`."""
+        self.run(objective, trials, in_flight, **more)
+        return self.finish()
 
-    def _settle_next(self) -> None:
-        self.now, trial, outcome = heapq.heappop(self._in_flight)
-        self.core.settle(trial, outcome)
+    def _go_on(self, until: Callable[[], bool]) -> None:
+        assert self._search is not None
+        while not until():
+            if self._core.step():
+                continue
+            if not self._in_flight or self._search.done():
+                break
+            self.now, _, job, outcome = heapq.heappop(self._in_flight)
+            self._core.submit(Finish(job, outcome))
+        if self._search.done():
+            self._in_flight.clear()
+            self._search.result()
+
+    # The core's clocks and effects
+
+    def time(self) -> float:
+        return self.now
+
+    monotonic = time
+
+    def commit(self) -> None:
+        """There is no log."""
+
+    def evaluate(self, job: Job) -> None:
+        duration = self._durations.lognormvariate(0, 1)
+        outcome = self._call.run(job.params, RunningTrial(job.trial, job.seed, job.report))
+        ending = self.now + duration, job.trial, job, replace(outcome, duration=duration)
+        heapq.heappush(self._in_flight, ending)
+
+    def think(self, decide: Callable[[], Any]) -> None:
+        self._core.submit(Decided(decide))
+
+
+class _Simulated(Objective):
+    """Stands for whichever function the simulation is running. No failure ends its search."""
+
+    expects_failures = True
+
+    def __call__(self) -> None:
+        raise TypeError("The simulation calls the function itself.")
 
 
 def simulate(
@@ -103,13 +142,21 @@ def simulate(
     seed: int = 0,
     in_flight: int = 1,
     noisy: bool = False,
-    **plan: Any,
+    **options: Any,
 ) -> History:
     """Run a search with no loop, file or waiting, to judge a strategy's quality.
 
-    Trials take log-normal times (median 1, sigma 1) on a simulated clock, which the events carry,
-    so results come out of order as they would from `in_flight` real workers. `stop=[rule]` and
-    `allow=` work as in `optimize`.
+    >>> from evolog import Float
+    >>> from evolog.strategies import DE
+    >>> from evolog.testing import simulate
+    >>> space = {"x": Float(-5, 5)}
+    >>> simulate(DE(), lambda p: abs(p["x"]), space, trials=500, in_flight=16).best.value < 0.01
+    True
+
+    It drives the same core as `optimize`. Trials take log-normal times (median 1, sigma 1) on a
+    simulated clock, which the events carry, so results come out of order as they would from
+    `in_flight` real workers. `stop`, `allow`, `start_from`, `watch`, `pruner` and `ordered` work
+    as they do there.
     """
     run = Simulation(strategy, space, goal=goal, constraints=constraints, noisy=noisy, seed=seed)
-    return run.finish(run.run(objective, trials, in_flight, **plan))
+    return run.search(objective, trials, in_flight, **options)

@@ -5,14 +5,14 @@ import pytest
 
 from evolog import plots
 from evolog.cli.views import CHART_HELP
-from evolog.engine.storage import reader
+from evolog.engine.storage import writer
 from tests.plots.runs import run
 
 
 @pytest.fixture(autouse=True)
 def _logs(tmp_path):
     for name in ("plain", "own", "bayes"):
-        reader.create(tmp_path / f"{name}.db", run(name).events)
+        writer.create(tmp_path / f"{name}.db", run(name).events)
 
 
 def test_export_writes_the_run_at_a_moment(evolog_says, tmp_path):

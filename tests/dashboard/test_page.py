@@ -92,7 +92,7 @@ def test_it_follows_a_live_run_and_replays_it(page, start, log, until):
         expect(fact(page, "Best")).to_have_text("0.1 (trial 9)")
         expect(page.locator("#chart-progress")).to_contain_text("Best: 0.1.")
 
-        moment = evolog.replay(log).ledger.told[3].seq
+        moment = evolog.replay(log).run_state.told(3).seq
         page.locator("#slider").fill(str(moment))
         expect(fact(page, "Best")).to_have_text("0.25 (trial 3)")
         expect(page.locator("#chart-progress")).to_contain_text("Best: 0.25.")

@@ -3,7 +3,7 @@ import pytest
 
 import evolog
 from evolog.dashboard import server
-from evolog.engine.storage import reader
+from evolog.engine.storage import writer
 from evolog.strategies import DE
 from tests.plots import runs
 from tests.plots.runs import run
@@ -15,7 +15,7 @@ def client(log):
 
     def connect(name=None, **options):
         if name:
-            reader.create(log, run(name).events)
+            writer.create(log, run(name).events)
         transport = httpx.ASGITransport(server.application(log, **options))
         return httpx.AsyncClient(transport=transport, base_url="http://localhost:8470")
 

@@ -22,18 +22,18 @@ def commits(monkeypatch):
     return noted
 
 
-async def longer_than_a_turn(params):
+async def longer_than_a_slice(params):
     await asyncio.sleep(0.01)
     return params["x"]
 
 
 def test_a_result_shares_its_commit_with_the_next_ask(log, commits):
-    evolog.minimize(longer_than_a_turn, SPACE, trials=20, log=log, strategy=Random())
+    evolog.minimize(longer_than_a_slice, SPACE, trials=20, log=log, strategy=Random())
     assert commits.count((["told", "asked"], True)) == 19
 
 
 async def test_no_commit_blocks_a_hosts_loop_or_another_trial(log, commits):
     async with evolog.open_run(log, SPACE, strategy=Random()) as run:
-        await run.optimize(longer_than_a_turn, trials=5)
-    evolog.minimize(longer_than_a_turn, SPACE, trials=10, log=log, concurrency=2)
+        await run.optimize(longer_than_a_slice, trials=5)
+    evolog.minimize(longer_than_a_slice, SPACE, trials=10, log=log, concurrency=2)
     assert {may_block for _, may_block in commits} == {False}

@@ -7,9 +7,9 @@ import pytest
 
 import evolog
 from evolog import Choice, Float
+from evolog.engine.call import RunningTrial
 from evolog.errors import UsageError
 from evolog.evaluators import Command, Processes
-from evolog.evaluators.call import RunningTrial
 from evolog.objectives.command_line import fill
 from evolog.strategies import Random
 
@@ -145,16 +145,16 @@ def test_the_identity_follows_programs_and_scripts_but_not_outputs(tmp_path):
     command = Command(arguments, cwd=folder)
 
     def changes(name, text):
-        before = command.identity
+        before = command.identity()
         (folder / name).write_text(text)
-        return command.identity != before
+        return command.identity() != before
 
     for version in "12":
         assert changes("sim", f"#!/bin/sh\necho {version}")
         assert changes("net.py", version)
         assert not any(changes(name, version) for name in ("log.txt", "built.sh", "../other.py"))
-    assert Command(arguments, timeout=5, cwd=folder).identity == command.identity
-    assert Command([*arguments, "-v"], cwd=folder).identity != command.identity
+    assert Command(arguments, timeout=5, cwd=folder).identity() == command.identity()
+    assert Command([*arguments, "-v"], cwd=folder).identity() != command.identity()
 
 
 def test_a_run_resumes_verifies_and_opens_an_epoch_when_the_script_is_edited(echo, tmp_path):

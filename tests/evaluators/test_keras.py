@@ -100,14 +100,16 @@ def test_review_keeps_each_epochs_best_and_files_that_are_not_the_runs(tmp_path,
     for file in strangers:
         file.touch()
 
-    def pretend(params, trial):
-        (file := keras.models / f"trial-{trial.id}-0.keras").touch()
-        return {"value": params["x"], "model": str(file)}
+    class Pretend(evolog.Objective):
+        review = staticmethod(keras.review)
 
-    pretend.review = keras.review
+        def __call__(self, params, trial):
+            (file := keras.models / f"trial-{trial.id}-0.keras").touch()
+            return {"value": params["x"], "model": str(file)}
+
     for tag, trials in (("old", 4), ("new", 8)):
         history = evolog.maximize(
-            pretend, {"x": evolog.Int(0, 99)}, trials=trials, tag=tag, log=log, seed=0,
+            Pretend(), {"x": evolog.Int(0, 99)}, trials=trials, tag=tag, log=log, seed=0,
             strategy=evolog.strategies.Random(),
         )  # fmt: skip
 
@@ -132,7 +134,7 @@ def test_each_slot_gets_its_gpu_among_the_visible_ones(monkeypatch):
 
 def test_other_data_or_settings_are_another_objective():
     def identity(data=DATA, **settings):
-        return Keras(len, data, DATA, metric="loss", **settings).identity
+        return Keras(len, data, DATA, metric="loss", **settings).identity()
 
     assert identity() == identity(timeout=5, models="elsewhere")
     assert identity() != identity(epochs=3)

@@ -190,8 +190,11 @@ async def test_every_kind_of_async_callable_runs_on_the_hosts_loop():
 
 
 def test_an_objectives_own_evaluator_is_the_default():
-    objective = place()
-    objective.evaluator = Threads()
+    class Placed(evolog.Objective):
+        evaluator = Threads()
+        __call__ = staticmethod(place())
+
+    objective = Placed()
     search = functools.partial(evolog.optimize, objective, SPACE, goal={"pid": "minimize"})
     assert places(search(concurrency=2, **OPTIONS)) == ON_A_THREAD
     assert places(search(evaluator=Inline(), **OPTIONS)) == HERE

@@ -14,6 +14,7 @@ import time
 import psutil
 import pytest
 
+import evolog
 from evolog.errors import UsageError
 from evolog.evaluators import Processes
 from evolog.evaluators.local import slots_for
@@ -66,7 +67,7 @@ async def test_a_daemon_does_not_outlive_a_worker_that_crashes(evaluate, roll):
 
 
 async def test_the_clock_starts_after_loading_and_warm_up(evaluate):
-    class SlowToStart:
+    class SlowToStart(evolog.Objective):
         warm_ups = 0
 
         def __getstate__(self):

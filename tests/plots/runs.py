@@ -6,8 +6,7 @@ from functools import cache
 
 import evolog
 from evolog import Choice, Float, Int
-from evolog.engine.state.events import Retracted
-from evolog.engine.state.goals import Goals
+from evolog.engine.decide.commands import Change, Retract
 from evolog.engine.strategy import Proposal, Search, Strategy
 from evolog.pruners import Median
 from evolog.space import Space
@@ -72,15 +71,15 @@ def eventful():
     run = Simulation(DE(population=6), PLANE, tag="a", events=crashed.history.events)
     run.now = crashed.now
     run.run(sphere, 30, 3)
-    run.core.record(Retracted(run.history.best.id, "a fluke"))
+    run.send(Retract(run.history.best.id, "a fluke"))
     for trials, tag, goal, space in (
         (40, "a", "minimize", {**PLANE, "x": Float(1, 5)}),
         (50, "b", "maximize", {"x": Int(0, 9), "z": Float(1, 100, log=True)}),
         (60, "a", "minimize", PLANE),
     ):
-        run.core.change(Space(space), run.core.pose(Space(space), Goals.of(goal), False, tag))
+        run.send(Change(space=Space(space), goal={"value": goal}, tag=tag))
         run.run(sphere, trials, 3)
-    return run.finish("budget")
+    return run.finish()
 
 
 def noisy():

@@ -8,8 +8,8 @@ import pytest
 import evolog
 from evolog import Choice, Float, UsageError, plots
 from evolog.api.history import History
-from evolog.engine.state.events import Opened
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.events import Opened, Retracted, Retried
+from evolog.engine.state.run import RunState
 from evolog.inspect import population
 from evolog.plots import over_time, slots
 from evolog.plots.scene import Digest, Scene
@@ -54,7 +54,7 @@ def test_every_chart_is_strict_json_at_any_moment(name):
 
 @pytest.mark.parametrize("name", runs.NAMES)
 def test_a_scene_has_the_best_of_its_history_in_any_order_of_moments(name):
-    digest, each = Digest(run(name).ledger), moments(run(name), 200)
+    digest, each = Digest(run(name).run_state), moments(run(name), 200)
     for history in each[::2] + each[::-2]:
         scene = Scene(digest, history.seq)
         assert scene.best == history.best
@@ -84,7 +84,7 @@ def test_epochs_are_marked_and_never_joined():
 
 def test_a_retracted_result_is_drawn_only_before_its_retraction():
     history = run("eventful")
-    (retracted,) = history.ledger.retractions
+    (retracted,) = history.run_state.every(Retracted)
     for seq, expected in ((retracted.seq - 1, True), (retracted.seq, False)):
         shown = [row["x"] for row in drawn(plots.progress(history.at(seq)), "circle")]
         assert (retracted.trial in shown) is expected
@@ -204,7 +204,9 @@ def test_the_front_is_the_historys(name):
     history = run(name)
     first, second = history.objective.goals.directions
     front = [(row["x"], row["y"]) for row in drawn(plots.pareto(history), "circle", "on the front")]
-    assert front == [(t.metrics[first], t.metrics[second]) for t in history.pareto_front]
+    assert sorted(front) == sorted(
+        (t.metrics[first], t.metrics[second]) for t in history.pareto_front
+    )
 
 
 def test_curves_end_where_trials_were_pruned():
@@ -251,8 +253,8 @@ def test_the_timeline_has_a_lane_for_each_slot_and_shows_a_crash():
     chart = plots.timeline(history)
     bars = drawn(chart, "bar")
     assert {bar["y"] for bar in bars} == {1, 2, 3}
-    assert len(bars) == len(history.trials) + len(history.ledger.retries)
-    assert len(drawn(chart, "bar", "interrupted")) == len(history.ledger.retries) == 3
+    assert len(bars) == len(history.trials) + len(history.run_state.every(Retried))
+    assert len(drawn(chart, "bar", "interrupted")) == len(history.run_state.every(Retried)) == 3
     assert len(drawn(chart, "rule")) == 1
     assert len(drawn(plots.timeline(history.at(20)), "bar", "running")) in (2, 3)
 
@@ -263,7 +265,7 @@ def test_the_timeline_leaves_out_the_time_between_restarts():
     later = [
         msgspec.structs.replace(e, time=e.time + 1e5 * (e.seq >= restart)) for e in history.events
     ]
-    paused = drawn(plots.timeline(History(Ledger(later), history.seq)), "bar")
+    paused = drawn(plots.timeline(History(RunState(later), history.seq)), "bar")
     ends = [bar["x2"] for bar in drawn(plots.timeline(history), "bar")]
     assert [bar["x2"] for bar in paused] == pytest.approx(ends)
 

@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import evolog
 from evolog import UsageError
+from evolog.engine.state.events import Opened
 from evolog.evaluators import Threads
 from evolog.sklearn import CappedGA, EvologFeatureSelector
 from evolog.strategies import DE, GA
@@ -86,7 +87,7 @@ def test_a_logged_selection_resumes_to_the_same_result_on_more_workers(log):
 
     for key in ("n_features", "mean_test_score"):
         assert resumed.cv_results_[key].tolist() == whole.fit(X, y).cv_results_[key].tolist()
-    assert (resumed.log_, len(resumed.history_.ledger.openings)) == (log, 2)
+    assert (resumed.log_, len(resumed.history_.run_state.every(Opened))) == (log, 2)
     assert evolog.verify(log, strategies=[CappedGA]).ok
 
 

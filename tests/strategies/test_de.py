@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from evolog import Choice, Float, Int, UsageError, inspect
+from evolog.engine.decide.commands import Add, Change, Retract
 from evolog.engine.outcome import Outcome
+from evolog.engine.state.events import Asked
 from evolog.strategies import DE
 from evolog.strategies.schedules import Exponential
 from evolog.testing import check_strategy, simulate
@@ -53,7 +55,7 @@ def points(history):
 
 
 def rounds(history):
-    return [event.memo[0] for event in history.ledger.asked if event.memo]
+    return [event.memo[0] for event in history.run_state.every(Asked) if event.memo]
 
 
 @pytest.mark.parametrize("strategy", [DE(population=6), DE(population=5, F=Exponential(1, 0.3, 1))])
@@ -98,13 +100,13 @@ def test_the_scale_of_the_objective_changes_no_point(factor):
 
 
 def test_it_resumes_exactly_around_each_restart():
-    whole = simulate(DE(), sphere, box(2), trials=500, in_flight=3, window=3)
-    asked = whole.ledger.asked
+    whole = simulate(DE(), sphere, box(2), trials=500, in_flight=3, ordered=3)
+    asked = whole.run_state.every(Asked)
     firsts = [b for a, b in pairwise(asked) if a.memo[0] != b.memo[0]]
     assert len(firsts) >= 2
     for cut in (first.seq + shift for first in firsts[:2] for shift in (-1, 0, 3)):
         run = Simulation(DE(), box(2), events=whole.events[:cut])
-        resumed = run.finish(run.run(sphere, 500, 3, window=3))
+        resumed = run.search(sphere, 500, 3, ordered=3)
         assert points(resumed) == points(whole)
 
 
@@ -113,8 +115,8 @@ def test_a_retraction_keeps_the_round_and_drops_the_result():
     run.run(rastrigin, 900, 4)
     before, best = rounds(run.history)[-1], run.history.best.id
     for trial in (0, 1, best):
-        run.core.retract(trial, "bogus")
-    history = run.finish(run.run(rastrigin, 905, 4))
+        run.send(Retract(trial, "bogus"))
+    history = run.search(rastrigin, 905, 4)
     assert 0 < before <= rounds(history)[-1] <= before + 1
     assert best not in [trial.id for trial in inspect.population(history)]
 
@@ -124,8 +126,8 @@ def test_a_long_history_from_elsewhere_is_bred_from_and_not_abandoned():
     for params in [{"x0": 1.01, "x1": 1.01}] + [
         {"x0": rng.uniform(-5, 5), "x1": rng.uniform(-5, 5)} for _ in range(400)
     ]:
-        run.core.add(params, Outcome.of(sphere(params)))
-    history = run.finish(run.run(sphere, 410))
+        run.send(Add(params, Outcome.of(sphere(params))))
+    history = run.search(sphere, 410)
     assert set(rounds(history)) == {0}
     assert history.best.value < 1e-6
 
@@ -133,8 +135,8 @@ def test_a_long_history_from_elsewhere_is_bred_from_and_not_abandoned():
 def test_after_a_change_it_looks_near_the_old_optimum_and_far_from_it():
     run = Simulation(DE(), box(4))
     run.run(sphere, 150)
-    run.change("moved")
-    history = run.finish(run.run(lambda params: sphere(params) + 1, 150 + 3 + 16))
+    run.send(Change(tag="moved"))
+    history = run.search(lambda params: sphere(params) + 1, 150 + 3 + 16)
     distances = [sphere(params) for params in points(history)[153:]]
     assert sum(distance < 1 for distance in distances) >= 4
     assert sum(distance > 10 for distance in distances) >= 4
@@ -271,7 +273,7 @@ def test_the_first_points_are_a_latin_hypercube(variant):
     ],
 )
 def test_a_bad_setting_is_refused_by_name(name, value):
-    with pytest.raises(UsageError, match=f"DE's {name} is"):
+    with pytest.raises(UsageError, match=f"DE's {name}="):
         DE(**{name: value})
 
 

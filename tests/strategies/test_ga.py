@@ -6,8 +6,10 @@ import pytest
 
 import evolog
 from evolog import Choice, Float, Int
-from evolog.engine.decide.proposer import Searcher
+from evolog.engine.decide.commands import Add, Change, Retract
+from evolog.engine.decide.proposer import Proposer
 from evolog.engine.outcome import Outcome
+from evolog.engine.state.events import Asked
 from evolog.stop import Spread
 from evolog.strategies import GA, Random
 from evolog.strategies.schedules import Exponential, Inverse
@@ -28,13 +30,13 @@ def switches(count):
 
 
 def search_of(history, strategy):
-    searcher = Searcher.at(history.ledger, strategy, history.seq)
-    searcher.hear()
-    return searcher.search
+    proposer = Proposer.at(history.run_state, strategy, history.seq)
+    proposer.hear()
+    return proposer.search
 
 
 def eras(history):
-    return [asked.memo for asked in history.ledger.asked]
+    return [asked.memo for asked in history.run_state.every(Asked)]
 
 
 def median_best(strategy, objective, space, **options):
@@ -111,8 +113,8 @@ def test_neutral_mutants_of_the_best_do_not_crowd_out_the_other_members():
     strategy, space = GA(population=4, crossover=0), switches(200)
     run = Simulation(strategy, space)
     for first in range(4):
-        run.core.add({name: index % 4 == first for index, name in enumerate(space)}, Outcome.of(1))
-    history = run.finish(run.run(lambda params: 1.0, 24))
+        run.send(Add({name: index % 4 == first for index, name in enumerate(space)}, Outcome.of(1)))
+    history = run.search(lambda params: 1.0, 24)
     members = [history.trials[t].params for t in search_of(history, strategy).population()]
     families = {max(range(4), key=lambda f: sum(list(m.values())[f::4])) for m in members}
     assert families == {0, 1, 2, 3}
@@ -150,7 +152,7 @@ def test_stopped_at_trial_37_it_goes_on_as_if_never_stopped(tmp_path):
     run("cut.db", 37)
     whole, stopped = run("whole.db", 60), evolog.replay(tmp_path / "cut.db")
     live, revived = (
-        search_of(h, SCHEDULED) for h in (whole.at(whole.ledger.told[36].seq), stopped)
+        search_of(h, SCHEDULED) for h in (whole.at(whole.run_state.told(36).seq), stopped)
     )
 
     assert len(revived.population()) == 10
@@ -190,8 +192,8 @@ class TestRenewal:
     def test_a_collapsed_population_is_renewed_unless_that_is_turned_off(self, renewal):
         run = Simulation(GA(population=4, renewal=renewal), self.LINE)
         for step in range(4):
-            run.core.add({"x": 0.5 + step * 1e-15}, Outcome.of(0.0))
-        history = run.finish(run.run(lambda params: 1.0, 16))
+            run.send(Add({"x": 0.5 + step * 1e-15}, Outcome.of(0.0)))
+        history = run.search(lambda params: 1.0, 16)
         assert (1 in eras(history)) == renewal
 
     def test_it_escapes_a_trap(self):
@@ -205,15 +207,15 @@ class TestRenewal:
     def test_a_long_history_from_another_strategy_is_no_reason_for_it(self):
         events = simulate(Random(), lambda params: 1.0, self.LINE, trials=200).events
         run = Simulation(GA(population=4), self.LINE, events=events)
-        assert eras(run.finish(run.run(lambda params: 1.0, 210)))[200:] == [0] * 10
+        assert eras(run.search(lambda params: 1.0, 210))[200:] == [0] * 10
 
     def test_a_retraction_does_not_undo_it(self):
         strategy = GA(population=4)
         run = Simulation(strategy, self.LINE)
-        first = eras(run.finish(run.run(lambda params: 1.0, 70))).index(1)
+        first = eras(run.search(lambda params: 1.0, 70)).index(1)
         for trial in range(20):
-            run.core.retract(trial, "bogus")
-        history = run.finish(run.run(lambda params: 1.0, 72))
+            run.send(Retract(trial, "bogus"))
+        history = run.search(lambda params: 1.0, 72)
         assert min(search_of(history, strategy).population()) >= first
 
 
@@ -244,22 +246,22 @@ def test_after_a_change_it_goes_on_from_where_the_best_lay():
     moved = distance_from([not on for on in wanted[:4]] + wanted[4:])
     run = Simulation(GA(), switches(60))
     run.run(distance_from(wanted), 600, 4)
-    run.change("moved")
-    after = run.finish(run.run(moved, 750, 4)).best.value
+    run.send(Change(tag="moved"))
+    after = run.search(moved, 750, 4).best.value
     assert after <= 3 < simulate(GA(), moved, switches(60), trials=150, in_flight=4).best.value
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"population": 1}, "population is 1. Make it a whole number of at least 2"),
-        ({"population": 7.5}, "population is 7.5"),
-        ({"crossover": 1.2}, "crossover is 1.2. Make it a number from 0 to 1, or a schedule"),
-        ({"mutation": Exponential(0.5, -0.1, 1)}, "mutation is Exponential"),
-        ({"mutation": "high"}, "mutation is 'high'"),
-        ({"tournament": 0}, "tournament is 0"),
-        ({"mixing": "blend"}, "mixing is 'blend'. Make it 'varied' or 'uniform'"),
-        ({"renewal": 1}, "renewal is 1. Make it True or False"),
+        ({"population": 1}, "population=1 must be a whole number from 2"),
+        ({"population": 7.5}, "population=7.5"),
+        ({"crossover": 1.2}, "crossover=1.2 must be a number from 0 to 1, or a schedule"),
+        ({"mutation": Exponential(0.5, -0.1, 1)}, "mutation=Exponential"),
+        ({"mutation": "high"}, "mutation='high'"),
+        ({"tournament": 0}, "tournament=0"),
+        ({"mixing": "blend"}, "mixing='blend' must be 'varied' or 'uniform'"),
+        ({"renewal": 1}, "renewal=1 must be True or False"),
     ],
 )
 def test_bad_settings_are_refused_by_name(settings, message):
@@ -292,4 +294,4 @@ def test_extreme_ranges_and_single_values_breed_distinct_points():
     }
     history = simulate(GA(population=4), lambda p: p["huge"] / 1e30, space, trials=80)
     assert len({str(trial.params) for trial in history.trials}) == 80
-    assert all(history.space.holds(asked.point) for asked in history.ledger.asked)
+    assert all(history.space.holds(asked.point) for asked in history.run_state.every(Asked))

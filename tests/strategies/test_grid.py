@@ -1,6 +1,7 @@
 import pytest
 
 from evolog import Choice, Float, Int
+from evolog.engine.decide.commands import Add, Retract
 from evolog.engine.outcome import Outcome
 from evolog.errors import UsageError
 from evolog.strategies import Grid
@@ -57,18 +58,18 @@ def test_a_grid_too_large_to_list_still_starts():
 
 def test_known_and_ruled_out_points_are_passed_over():
     run = Simulation(Grid(), SQUARE)
-    run.core.add({"a": 0, "b": 1}, Outcome.of(1.0))
-    history = run.finish(run.run(flat, 50, allow=lambda params: params["a"] != 1))
+    run.send(Add({"a": 0, "b": 1}, Outcome.of(1.0)))
+    history = run.search(flat, 50, allow=lambda params: params["a"] != 1)
     assert points(history) == [(0, 1), (0, 0), (0, 2), (2, 0), (2, 1), (2, 2)]
 
 
 def test_a_retracted_point_is_offered_again_if_it_is_on_the_grid():
     run = Simulation(Grid(levels=3), {"x": Float(0, 1)})
-    run.core.add({"x": 0.123}, Outcome.of(1.0))
-    run.finish(run.run(flat, 50))
-    run.core.retract(0, "bogus")
-    run.core.retract(2, "bogus")
-    assert points(run.finish(run.run(flat, 50))) == [(0.123,), (0.0,), (0.5,), (1.0,), (0.5,)]
+    run.send(Add({"x": 0.123}, Outcome.of(1.0)))
+    run.search(flat, 50)
+    run.send(Retract(0, "bogus"))
+    run.send(Retract(2, "bogus"))
+    assert points(run.search(flat, 50)) == [(0.123,), (0.0,), (0.5,), (1.0,), (0.5,)]
 
 
 def test_a_noisy_run_covers_the_grid_and_ends():
@@ -78,5 +79,5 @@ def test_a_noisy_run_covers_the_grid_and_ends():
 
 
 def test_one_level_is_refused():
-    with pytest.raises(UsageError, match=r"Grid's levels is 1\. Make it a whole number"):
+    with pytest.raises(UsageError, match=r"Grid's levels=1 must be a whole number"):
         Grid(levels=1)

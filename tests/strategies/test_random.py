@@ -26,5 +26,5 @@ def test_a_spread_sample_leaves_no_gap_on_any_axis():
 
 
 def test_spread_must_be_a_bool():
-    with pytest.raises(UsageError, match=r"Random's spread is 'sobol'\. Make it True or False"):
+    with pytest.raises(UsageError, match=r"Random's spread='sobol' must be True or False"):
         Random(spread="sobol")

@@ -45,10 +45,10 @@ def test_numpy_numbers_become_plain():
 @pytest.mark.parametrize(
     ("kind", "arguments", "message"),
     [
-        (Constant, ["0.8"], "Constant's start is '0.8'"),
-        (Exponential, [0.8, math.nan, 0.1], "Exponential's end is nan"),
-        (Inverse, [0.8, 0.2, -1], "Inverse's rate is -1. Make it a finite number of at least 0"),
-        (Potential, [0.8, 0.2, 1.5], "Potential's rate is 1.5. Make it .* from 0 to 1"),
+        (Constant, ["0.8"], "Constant's start='0.8'"),
+        (Exponential, [0.8, math.nan, 0.1], "Exponential's end=nan"),
+        (Inverse, [0.8, 0.2, -1], "Inverse's rate=-1 must be a finite number of at least 0"),
+        (Potential, [0.8, 0.2, 1.5], "Potential's rate=1.5 must be .* from 0 to 1"),
     ],
 )
 def test_bad_numbers_are_refused_by_name(kind, arguments, message):

@@ -4,6 +4,7 @@ import statistics
 import pytest
 
 from evolog import Choice, Float, Int, UsageError
+from evolog.engine.decide.commands import Change
 from evolog.strategies import Tracker
 from evolog.testing import check_strategy, simulate
 from evolog.testing.simulation import Simulation
@@ -29,7 +30,7 @@ def errors_soon_after_each_change(seed, in_flight, length=1.0, height=1.0):
     run, errors = Simulation(Tracker(), space, goal="maximize", seed=seed), []
     run.run(cones(0, length, height), 600, in_flight)
     for epoch in range(1, 5):
-        run.change(str(epoch))
+        run.send(Change(tag=str(epoch)))
         run.run(cones(epoch, length, height), len(run.history.trials) + 10 + in_flight, in_flight)
         errors.append(10 - run.history.best.value / height)
         run.run(cones(epoch, length, height), len(run.history.trials) + 150, in_flight)

@@ -1,286 +1,203 @@
-"""The engine without its shell: every change to a run, as a method that records events.
+"""The core: one queue of commands, and all that the engine does about them.
 
-It is synchronous and does no I/O. The clock is given to it, and events go to its ledger, from where
-the shell commits them.
+    commands -> queue -> step -> events -> commit -> effects
+
+It is synchronous and does no I/O. A driver submits commands, calls `step` until that returns False,
+and carries out the effects (see `driver`). The order of work is the core's own:
+
+1. A free slot is refilled before the next command is taken. So the points depend on the order of
+   results alone, and not on how commits happen to be batched.
+2. A slow decision is made on a thread. Results are recorded meanwhile, and commands that would
+   undermine the decision are held until it is made.
 """
 
-import logging
-import math
-import operator
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-from msgspec.structs import replace
-
-from evolog.engine.decide.proposals import Plan, Wait, decide
-from evolog.engine.decide.proposer import Searcher, problem
-from evolog.engine.decide.randomness import trial_seed
-from evolog.engine.decide.registry import Registry, describe
-from evolog.engine.outcome import Outcome, Status, storable
-from evolog.engine.state.events import (
-    Asked,
-    Event,
-    ObjectiveSet,
-    Opened,
-    Origin,
-    Retracted,
-    RuledOut,
-    Told,
-)
-from evolog.engine.state.goals import VALUE, Goals
-from evolog.engine.state.run import Ledger, count, latest
-from evolog.engine.strategy import Strategy
+from evolog.engine.decide import commands, epochs, results
+from evolog.engine.decide.commands import Command, Finish
+from evolog.engine.decide.driver import Driver, Recorder, Reply, answer
+from evolog.engine.decide.planner import Planner
+from evolog.engine.decide.proposals import Decision, Plan, Wait
+from evolog.engine.decide.registry import Registry
+from evolog.engine.decide.scheduling import Scheduler
+from evolog.engine.objective import hooks
+from evolog.engine.state.events import Asked, Closed, Forked, Opened
+from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
-from evolog.space import Space
-
-E = TypeVar("E", bound=Event)
-logger = logging.getLogger("evolog")
-
-QUICK_BACKLOG = 200
-"""Catching up on more events than this takes too long for an event loop."""
-MAX_RULED_OUT = 10_000
-"""How many points in a row `allow` may refuse."""
 
 
 class Core:
     """A run's writer, as far as that needs no waiting."""
 
-    def __init__(self, ledger: Ledger, registry: Registry, clock: Callable[[], float]) -> None:
-        self.ledger = ledger
-        self.on_record: Callable[[], None] = lambda: None
-        self._registry, self._clock = registry, clock
-        self._strategy: Strategy | None = None
-        self._searcher: Searcher | None = None
-        self._ruled_out = 0
+    def __init__(self, state: RunState, registry: Registry, driver: Driver) -> None:
+        self._state, self._driver = state, driver
+        self._recorder = Recorder(state, driver)
+        self._planner = Planner(self._recorder, registry)
+        self._scheduler: Scheduler | None = None
+        self._queue: deque[tuple[Command, Reply | None]] = deque()
+        self._held: deque[tuple[Command, Reply | None]] = deque()
+        self._thinking: Callable[[Callable[[], Decision]], None] | None = None
+        """While a slow decision is being made, what to do with it."""
 
-    @property
-    def objective(self) -> ObjectiveSet:
-        """The current problem."""
-        return self.ledger.objectives[-1]
+    def submit(self, command: Command, reply: Reply | None = None) -> None:
+        """Queue a command. With no `reply` to take it, an error ends the search."""
+        self._queue.append((command, reply))
 
-    @property
-    def space(self) -> Space:
-        """The current space."""
-        return self.ledger.space(self.objective)
+    def step(self) -> bool:
+        """Do one short piece of work. False means that there is none until the next command."""
+        try:
+            if self._held and not self._thinking:
+                self.carry_out(*self._held.popleft())
+            elif self._scheduler and not self._thinking and self._scheduler.advance():
+                self._scheduler = None if self._scheduler.is_over else self._scheduler
+            elif not self._queue:
+                return False
+            elif self._thinking and self._queue[0][0].waits:
+                self._held.append(self._queue.popleft())
+            else:
+                self.carry_out(*self._queue.popleft())
+        except Exception as error:
+            if self._scheduler is None:
+                raise
+            self._interrupt(error)
+        return True
 
-    def record(self, event: E) -> E:
-        """Number an event, and fold it in."""
-        self.on_record()
-        event = replace(event, seq=len(self.ledger.events) + 1, time=self._clock())
-        self.ledger.apply(event)
-        return event
+    def carry_out(self, command: Command, reply: Reply | None = None) -> None:
+        """Act on a command now. A driver may do so with one that can't wait in the queue."""
+        if reply is None:
+            self._handle(command)
+            return
+        try:
+            if isinstance(command, commands.Start):
+                self._start(command, reply)
+            elif isinstance(command, commands.Ask):
+                self._ask(command, reply)
+            else:
+                answer(reply, self._handle(command))
+        except Exception as error:
+            answer(reply, error=error)
 
-    def open(
-        self,
-        seed: int,
-        environment: dict[str, str],
-        space: Space,
-        objective: ObjectiveSet,
-        strategy: Strategy | None,
+    def _handle(self, command: Command) -> Any:
+        recorder, scheduler = self._recorder, self._scheduler
+        match command:
+            case Finish() if scheduler:
+                scheduler.finish(command.job, command.outcome)
+            case commands.Report():
+                return not scheduler or scheduler.report(command.trial, command.step, command.value)
+            case commands.Decided() if self._thinking:
+                conclude, self._thinking = self._thinking, None
+                conclude(command.decision)
+            case commands.Tell():
+                return results.tell(recorder, command.trial, command.outcome)
+            case commands.Add():
+                return results.add(recorder, command.params, command.outcome)
+            case commands.Retract():
+                return results.retract(recorder, command.trial, command.reason)
+            case commands.Change():
+                self._change(command)
+            case commands.Adjust() if scheduler:
+                scheduler.budget = command.budget
+            case commands.Interrupt():
+                self._interrupt(command.error)
+            case commands.Open():
+                self._open(command)
+            case commands.Close():
+                recorder.record(Closed())
+        return None
+
+    def _open(self, command: commands.Open) -> None:
+        """Records nothing unless all of it is acceptable."""
+        space, objective = epochs.on_open(self._state, command)
+        seed = _seed(self._state, command)
+        self._planner.check(space, objective, command.strategy)
+        self._recorder.record(Opened(seed, command.environment))
+        epochs.enter(self._recorder, space, objective)
+        if command.strategy:
+            self._planner.use(command.strategy)
+
+    def _change(self, command: commands.Change) -> None:
+        space, objective = epochs.on_change(self._state, command)
+        scheduler = self._scheduler
+        if scheduler and command.objective is None:
+            hooks(scheduler.objective).check_space(space)
+        self._planner.check(space, objective, None)
+        epochs.enter(self._recorder, space, objective)
+        if scheduler and command.objective is not None:
+            scheduler.objective = command.objective
+
+    def _start(self, command: commands.Start, reply: Reply) -> None:
+        if reply.done():
+            return
+        epochs.enter(self._recorder, *epochs.on_start(self._state, command))
+        self._planner.prepare(command.plan, command.budget)
+        self._scheduler = Scheduler(self._recorder, command, reply, self._refill, self._report)
+
+    def _interrupt(self, error: BaseException | None) -> None:
+        scheduler, self._scheduler = self._scheduler, None
+        if scheduler and not scheduler.is_over:
+            for command, _ in self._queue:  # results that have arrived are not to be lost
+                if isinstance(command, Finish):
+                    scheduler.finish(command.job, command.outcome)
+            self._queue = deque(item for item in self._queue if not isinstance(item[0], Finish))
+            scheduler.end("error" if error else "interrupted", error)
+
+    def _report(self, trial: int, step: int, value: float) -> bool:
+        return bool(self._handle(commands.Report(trial, step, value)))
+
+    def _refill(self, scheduler: Scheduler) -> None:
+        upto = self._state.seq
+
+        def conclude(decision: Callable[[], Decision]) -> None:
+            if not scheduler.is_over:
+                scheduler.take(self._planner.enact(decision()), upto)
+
+        self._decide(scheduler.plan, scheduler.seconds, conclude)
+
+    def _ask(self, command: commands.Ask, reply: Reply) -> None:
+        def conclude(decision: Callable[[], Decision]) -> None:
+            try:
+                step = None if reply.done() else self._planner.enact(decision())
+                if isinstance(step, Wait):
+                    raise _no_point()
+                if isinstance(step, Asked):
+                    answer(reply, step.trial)
+                elif step:  # a point was ruled out or an epoch opened, and the trial is yet to come
+                    self._held.appendleft((command, reply))
+            except Exception as error:
+                answer(reply, error=error)
+
+        self._planner.prepare(command.plan, self._state.trials() + 1)
+        self._decide(command.plan, 0.0, conclude)
+
+    def _decide(
+        self, plan: Plan, seconds: float, conclude: Callable[[Callable[[], Decision]], None]
     ) -> None:
-        """Begin or resume. Records nothing unless all of it is acceptable."""
-        ledger = self.ledger
-        last_ask = ledger.asked[-1].seq if ledger.asked else 0
-        just_forked = bool(ledger.forks) and ledger.forks[-1].seq > last_ask
-        if last_ask and seed != ledger.openings[-1].seed and not just_forked:
-            raise UsageError(
-                f"This run has seed {ledger.openings[-1].seed}, not {seed}. Leave the seed out to "
-                "resume it, or use evolog.fork to make a copy that goes on with another."
-            )
-        if strategy is not None:
-            describe(strategy)
-            strategy.start(problem(objective, space, (), set()))
-        self.record(Opened(seed, environment))
-        self._set_objective(space, objective)
-        if strategy is not None:
-            self._set_strategy(strategy, automatic=False)
+        decide = partial(self._planner.decide, plan, seconds, self._state.seq)
+        if self._planner.is_quick:
+            conclude(decide)
+        else:
+            self._thinking = conclude
+            self._driver.think(decide)
 
-    def pose(
-        self, space: Space, goals: Goals, noisy: bool, tag: str | None, anew: bool = False
-    ) -> ObjectiveSet:
-        """The event for this problem, in its tag's epoch or a new one. None keeps the tag."""
-        if not isinstance(tag, str | None):
-            raise UsageError(f"tag={tag!r} must be text, such as 'v2'.")
-        objectives = self.ledger.objectives
-        tag = storable(tag) if tag is not None else objectives[-1].tag if objectives else None
-        epochs = {event.tag: event.epoch for event in objectives}
-        epoch = epochs[tag] if tag in epochs and not anew else len(self.ledger.by_epoch)
-        return ObjectiveSet(epoch, tag, space.to_data(), goals, bool(noisy))
 
-    def recognise(self, objective: ObjectiveSet, fingerprint: str) -> ObjectiveSet:
-        """The same problem, tagged with the fingerprint of the function that is about to run."""
-        if objective.tag is None:  # results that came with no function are taken to be its own
-            return replace(objective, tag=fingerprint)
-        epochs = {event.tag: event.epoch for event in self.ledger.objectives}
-        epoch = epochs.get(fingerprint, len(self.ledger.by_epoch))
-        if epoch != objective.epoch and self.ledger.by_epoch.get(objective.epoch):
-            logger.warning(
-                "The objective's code has changed, or its tag was left out. So the run is now in "
-                "epoch %d, and the scores of epoch %d are set aside. If they still hold, keep them "
-                "with tag=%r.",
-                *(epoch, objective.epoch, objective.tag),
-            )
-        return replace(objective, epoch=epoch, tag=fingerprint, noticed=False)
+def _no_point() -> UsageError:
+    return UsageError(
+        "The strategy has no point to offer: the space is exhausted, or it waits for results. Tell "
+        "those that are open, or widen the space."
+    )
 
-    def change(self, space: Space, objective: ObjectiveSet) -> None:
-        """Go on with another problem, unless the strategy refuses it."""
-        if self._strategy is not None:
-            self._strategy.start(problem(objective, space, (), set()))
-        self._set_objective(space, objective)
 
-    def choose_strategy(self, budget: int) -> None:
-        """See to it that there is a strategy: the given one, the logged one, or the default."""
-        logged = self.ledger.strategies[-1] if self.ledger.strategies else None
-        if logged is None or logged.automatic:
-            default = self._registry.choose(self.objective, budget, logged.name if logged else None)
-            if default is not None:
-                logger.info(
-                    "The strategy is %s, chosen for %d trials.", type(default).__name__, budget
-                )
-                self._set_strategy(default, automatic=True)
-        if self._strategy is None and logged:
-            self._set_strategy(self._registry.rebuild(logged), logged.automatic)
-
-    def reconsider(self, plan: Plan) -> None:
-        """Start the search anew if the plan allows a point that was ruled out for this one."""
-        ledger, space = self.ledger, self.space
-        since = max(self.objective.seq, ledger.strategies[-1].seq)
-        refused = ledger.ruled_out[count(ledger.ruled_out, since) :]
-        if any(plan.allows(space, event.point) for event in refused):
-            self.record(ledger.strategies[-1])
-
-    @property
-    def decides_quickly(self) -> bool:
-        """Whether `decide` can be called on an event loop."""
-        searcher, upto = self._searcher, len(self.ledger.events)
-        return (
-            searcher is not None
-            and not searcher.search.slow
-            and upto - searcher.position < QUICK_BACKLOG
-            and not searcher.has_turned(upto)
+def _seed(state: RunState, command: commands.Open) -> int:
+    """The run's seed. It may change only before the first ask, or straight after a fork."""
+    opened, asked, forked = (state.latest(Opened), state.latest(Asked), state.latest(Forked))
+    if command.seed is None:
+        return opened.seed if opened else command.new_seed
+    if opened and asked and command.seed != opened.seed and not (forked and forked.seq > asked.seq):
+        raise UsageError(
+            f"This run has seed {opened.seed}, not {command.seed}. Leave the seed out to resume "
+            "it, or use evolog.fork to make a copy that goes on with another."
         )
-
-    def decide(self, plan: Plan, seconds: float = 0.0) -> Event | Wait:
-        """What should be recorded next. While it runs on a thread, only results may be recorded."""
-        assert self._strategy is not None
-        # Held by this call alone, so that an error in the strategy leaves no half-told search.
-        searcher, self._searcher = self._searcher, None
-        searcher = Searcher.at(self.ledger, self._strategy, len(self.ledger.events), searcher)
-        decision = decide(self.ledger, searcher, plan, seconds)
-        self._searcher = searcher
-        return decision
-
-    def enact(self, decision: E) -> E:
-        """Record what `decide` gave."""
-        self._ruled_out = self._ruled_out + 1 if type(decision) is RuledOut else 0
-        if self._ruled_out > MAX_RULED_OUT:
-            self._ruled_out = 0
-            raise UsageError(
-                f"allow refused {MAX_RULED_OUT:,} points in a row. Loosen it, or narrow the space "
-                "to where points are allowed."
-            )
-        if isinstance(decision, ObjectiveSet):
-            logger.warning("A known point now scores differently: epoch %d begins.", decision.epoch)
-            self.ledger.spaces[len(self.ledger.events) + 1] = self.space
-        return self.record(decision)
-
-    def seed_of(self, asked: Asked) -> int:
-        """A trial's seed. A check takes that of the trial it repeats, to compare like with like."""
-        is_check = asked.origin is Origin.watch and not self.objective.noisy
-        trial = asked.repeats if is_check and asked.repeats is not None else asked.trial
-        opened = self.ledger.openings[-1]
-        if opened.seq > asked.seq or trial != asked.trial:
-            opened = latest(self.ledger.openings, self.ledger.asked[trial].seq) or opened
-        return trial_seed(opened.seed, trial)
-
-    def settle(self, trial: int, outcome: Outcome) -> Told:
-        """Record how a running trial ended."""
-        goals = self.ledger.objective_of(self.ledger.asked[trial]).goals
-        return self.record(_judge(trial, outcome, goals))
-
-    def tell(self, trial: int, outcome: Outcome) -> None:
-        """Record a result from outside. The same result a second time has no effect."""
-        asked = self._asked(trial)
-        goals = self.ledger.objective_of(asked).goals
-        new, old = _judge(asked.trial, outcome, goals, strict=True), self.ledger.told[asked.trial]
-        if old is None and self.ledger.running[asked.trial]:
-            raise UsageError(f"Trial {trial} is with an evaluator, which will give its result.")
-        if old is None:
-            self.record(new)
-        elif _content(new) != _content(old):
-            was = (
-                f"the result {old.result!r}"
-                if old.status is Status.done
-                else f"status {old.status}"
-            )
-            raise UsageError(
-                f"Trial {trial} has already ended, with {was}. To correct that, retract it and add "
-                "the right result."
-            )
-
-    def add(self, params: Mapping[str, Any], outcome: Outcome) -> int:
-        """Record a trial that was evaluated elsewhere, and return its id."""
-        trial, point = len(self.ledger.asked), self.space.point(params)
-        told = _judge(trial, outcome, self.objective.goals, strict=True)
-        epoch = self.objective.epoch
-        self.record(Asked(trial=trial, epoch=epoch, point=point, origin=Origin.added, outside=True))
-        self.record(told)
-        return trial
-
-    def retract(self, trial: int, reason: str) -> None:
-        """Withdraw a result, or give up an ask that has none."""
-        trial, reason = self._asked(trial).trial, storable(str(reason))
-        if self.ledger.running.get(trial):
-            raise UsageError(f"Trial {trial} is with an evaluator. Retract it once it has ended.")
-        if trial in self.ledger.running:
-            self.record(Told(trial, Status.abandoned, error=reason or None))
-        elif trial not in self.ledger.retracted:
-            self.record(Retracted(trial, reason))
-
-    def interrupted(self) -> list[Asked]:
-        """The trials that an evaluator should have and doesn't."""
-        idle = (trial for trial, in_flight in self.ledger.running.items() if not in_flight)
-        return [asked for trial in idle if not (asked := self.ledger.asked[trial]).outside]
-
-    def _asked(self, trial: int) -> Asked:
-        trials = len(self.ledger.asked)
-        if not hasattr(trial, "__index__") or not 0 <= trial < trials:
-            raise UsageError(f"There is no trial {trial!r}: the run has {trials}, with ids from 0.")
-        return self.ledger.asked[operator.index(trial)]
-
-    def _set_objective(self, space: Space, new: ObjectiveSet) -> None:
-        old = self.objective if self.ledger.objectives else None
-        if not (
-            old and (old.epoch, old.tag) == (new.epoch, new.tag) and old.poses_same_problem(new)
-        ):
-            self.record(new)
-        self.ledger.spaces[self.objective.seq] = space
-        for asked in self.interrupted():
-            if asked.epoch != new.epoch or not space.holds(asked.point):
-                self.record(Told(asked.trial, Status.abandoned, error="The objective changed."))
-
-    def _set_strategy(self, strategy: Strategy, automatic: bool) -> None:
-        event, logged = describe(strategy, automatic), self.ledger.strategies[-1:]
-        if [replace(old, seq=0, time=0.0) for old in logged] != [event]:
-            self.record(event)
-        self._strategy = strategy
-
-
-def _judge(trial: int, outcome: Outcome, goals: Goals, strict: bool = False) -> Told:
-    """The event for an outcome. A result with no score fails. If strict, a bad shape raises."""
-    result = outcome.result
-    is_sound = False
-    if type(result) is float and len(goals.directions) == 1:
-        is_sound = math.isfinite(result) and not goals.constraints  # the usual case, told cheaply
-        result = result if VALUE in goals.directions else {goals.first: result}
-    told = Told(trial, outcome.status, result, outcome.extras, outcome.error, outcome.duration)
-    if is_sound or told.status is not Status.done or goals.score(told.metrics):
-        return told
-    if strict and (missing := goals.missing(told.metrics)):
-        raise UsageError(missing)
-    return replace(told, status=Status.failed, error=goals.flaw(told.metrics))
-
-
-def _content(told: Told) -> tuple[object, ...]:
-    metrics = {name: "nan" if math.isnan(x) else x for name, x in told.metrics.items()}
-    return told.status, metrics, told.extras
+    return command.seed

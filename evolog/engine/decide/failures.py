@@ -3,9 +3,9 @@
 import logging
 
 from evolog.engine.outcome import Status
-from evolog.engine.state import ranking
 from evolog.engine.state.events import ObjectiveSet, Told
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.ranking import Ranking
+from evolog.engine.state.run import RunState
 from evolog.errors import ObjectiveError
 
 logger = logging.getLogger("evolog")
@@ -17,8 +17,8 @@ FAILURES_BEFORE_STOP = (5, 10)
 class Failures:
     """Counts failures for as long as no result counts for the current problem."""
 
-    def __init__(self, ledger: Ledger, budget: int) -> None:
-        self._ledger = ledger
+    def __init__(self, state: RunState, budget: int) -> None:
+        self._state = state
         fewest, most = FAILURES_BEFORE_STOP
         self._limit = min(max(budget // 2, fewest), most)
         self._objective: ObjectiveSet | None = None
@@ -28,29 +28,30 @@ class Failures:
     @property
     def too_many(self) -> bool:
         """Whether to stop asking."""
-        return self._count >= self._limit and self._objective is self._ledger.objectives[-1]
+        return self._count >= self._limit and self._objective is self._state.objective()
 
     def note(self, told: Told) -> None:
         """Take in a result."""
-        ledger, objective = self._ledger, self._ledger.objectives[-1]
+        state, objective = self._state, self._state.objective()
         if objective is not self._objective:
-            self._has_worked = any(ranking.entries(ledger, objective, len(ledger.events)))
+            self._has_worked = any(Ranking(state, objective).follow(0, state.seq))
             self._objective, self._count, self.last = objective, 0, None
-        if self._has_worked or ledger.asked[told.trial].epoch != objective.epoch:
+        if self._has_worked or state.asked(told.trial).epoch != objective.epoch:
             return
         if told.status in (Status.failed, Status.timed_out):
             self._count, self.last = self._count + 1, told
         else:
             self._count, self.last, self._has_worked = 0, None, True
 
-    def announce(self, reason: str) -> None:
+    def verdict(self, reason: str) -> ObjectiveError | None:
         """If every trial failed, show why: as an error if that ended the search early."""
         if self.last is None:
-            return
+            return None
         message = (
-            f"No trial has worked, and {self._count} failed. Mend the objective and run again to "
+            f"No trial has worked, and {self._count} failed. Fix the objective and run again to "
             f"resume. The last failure, in trial {self.last.trial}:\n{self.last.error}"
         )
         if reason == "failing":
-            raise ObjectiveError(message)
+            return ObjectiveError(message)
         logger.warning("%s", message)
+        return None

@@ -7,42 +7,43 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evolog.engine.decide.proposer import Searcher
+from evolog.engine.decide.proposer import Proposer
 from evolog.engine.state.events import Asked, Event, Origin, RuledOut, Stopped
-from evolog.engine.state.run import Ledger
 from evolog.errors import UsageError
 from evolog.space import Point, Space
 
 
 class Progress:
-    """What a stop rule can see. It holds only results that the search has heard."""
+    """What a stop rule can see. It holds only results that the strategy has observed."""
 
-    def __init__(self, ledger: Ledger, searcher: Searcher, seconds: float) -> None:
-        self._ledger, self._searcher = ledger, searcher
+    def __init__(self, proposer: Proposer, seconds: float) -> None:
+        self._proposer = proposer
         self.seconds = seconds
         """Since this call of `optimize` began."""
-        self.trials = searcher.next_trial
-        self.stale = searcher.stale
+        self.trials = proposer.next_trial
+        self.stale = proposer.stale
         """How many results have come since the best last changed."""
 
     @property
     def best(self) -> float | None:
         """The best feasible value."""
-        best = self._searcher.best
+        best = self._proposer.ranking.leader
         if best is None or best.score.violation or not best.confirmed:
             return None
-        return self._searcher.objective.goals.sign * best.score.losses[0]
+        return self._proposer.objective.goals.sign * best.score.losses[0]
 
     @property
     def maximizing(self) -> bool:
         """Whether higher values are better."""
-        return self._searcher.objective.goals.sign < 0
+        return self._proposer.objective.goals.sign < 0
 
     @property
     def population(self) -> list[float]:
         """The values of the strategy's population. Empty if it has none, or until it is full."""
-        goals, search = self._searcher.objective.goals, self._searcher.search
-        results = (self._ledger.told[t] for t in (search.population() if search.is_full() else ()))
+        goals, search = self._proposer.objective.goals, self._proposer.search
+        results = (
+            self._proposer.state.told(t) for t in (search.population() if search.is_full() else ())
+        )
         return [goals.metric(told.metrics, goals.first, 0.0) for told in results if told]
 
 
@@ -57,6 +58,10 @@ class Wait(Enum):
     """An ordered run needs a result that is in flight."""
     idle = auto()
     """The strategy has no point to offer."""
+
+
+Decision: TypeAlias = Event | Wait
+"""An event to record, which may be a stop, or a reason to wait."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -76,82 +81,82 @@ class Plan(Struct, frozen=True, kw_only=True):
         try:
             return self.allow is None or self.allow(params)
         except Exception as error:
-            raise UsageError(f"allow raised {error!r} for {params}. Mend it and resume.") from error
+            raise UsageError(f"allow raised {error!r} for {params}. Fix it and resume.") from error
 
 
-def decide(ledger: Ledger, searcher: Searcher, plan: Plan, seconds: float) -> Event | Wait:
-    """The event that should come next. It reads the ledger only as far as the searcher has."""
-    inbox = searcher.inbox
+def decide(proposer: Proposer, plan: Plan, seconds: float) -> Decision:
+    """The event that should come next. It reads the state only as far as the proposer has."""
+    inbox = proposer.inbox
     if plan.window is None:
-        searcher.hear()
+        proposer.hear()
     else:
-        edge = searcher.next_trial - plan.window
+        edge = proposer.next_trial - plan.window
         while inbox.line and (
-            inbox.line[0].trial <= edge or not ledger.asked[inbox.line[0].trial].ordered
+            inbox.line[0].trial <= edge or not proposer.state.asked(inbox.line[0].trial).ordered
         ):
-            searcher.hear(inbox.heard + 1)
+            proposer.hear(inbox.heard + 1)
         if inbox.awaits(edge):
             return Wait.for_results
     while True:
-        decision = _stop(ledger, searcher, plan, seconds) or _next(ledger, searcher, plan)
+        decision = _stop(proposer, plan, seconds) or _next(proposer, plan)
         if decision is not Wait.idle or not inbox.line:
             return decision
-        searcher.hear(inbox.heard + 1)  # the strategy can't go on without more than its window
+        proposer.hear(inbox.heard + 1)  # the strategy can't go on without more than its window
 
 
-def derive(ledger: Ledger, searcher: Searcher, origin: Origin) -> dict[str, Any] | None:
+def derive(proposer: Proposer, origin: Origin) -> dict[str, Any] | None:
     """The fields of the point that this origin would choose now. `watch` counts as due."""
     if origin is Origin.strategy:
-        offer = searcher.peek()
+        offer = proposer.peek()
         return offer and {"point": offer[1].point, "memo": offer[1].memo, "block": offer[0]}
     if origin is Origin.lead:
-        point = searcher.free_lead()
+        point = proposer.free_lead()
         return None if point is None else {"point": point, "origin": origin}
     trial = (
-        searcher.contenders.due()
+        proposer.contenders.due()
         if origin is Origin.repeat
-        else searcher.watch.due(searcher.next_trial, every=0)
+        else proposer.watch.due(proposer.next_trial, every=0)
     )
     if trial is None:
         return None
-    return {"point": ledger.asked[trial].point, "origin": origin, "repeats": trial}
+    return {"point": proposer.state.asked(trial).point, "origin": origin, "repeats": trial}
 
 
-def _stop(ledger: Ledger, searcher: Searcher, plan: Plan, seconds: float) -> Stopped | None:
+def _stop(proposer: Proposer, plan: Plan, seconds: float) -> Stopped | None:
     for rule in plan.stop:
-        if rule(Progress(ledger, searcher, seconds)):
+        if rule(Progress(proposer, seconds)):
             return Stopped(getattr(rule, "reason", "stop rule"))
     return None
 
 
-def _next(ledger: Ledger, searcher: Searcher, plan: Plan) -> Event | Wait:
-    if plan.watch and searcher.watch.moved:
-        if plan.window and searcher.inbox.awaits(searcher.next_trial):
+def _next(proposer: Proposer, plan: Plan) -> Decision:
+    if plan.watch and proposer.watch.moved:
+        if plan.window and proposer.inbox.awaits(proposer.next_trial):
             return Wait.for_results  # or the leads would depend on which results came in time
-        epoch = max(ledger.by_epoch) + 1
-        return replace(searcher.objective, epoch=epoch, noticed=True)
-    fields = _choose(ledger, searcher, plan)
+        epoch = proposer.state.next_epoch()
+        return replace(proposer.objective, epoch=epoch, noticed=True)
+    fields = _choose(proposer, plan)
     if fields is None:
         return Wait.idle
-    if plan.allow and "repeats" not in fields and not plan.allows(searcher.space, fields["point"]):
-        return RuledOut(**fields, heard=searcher.inbox.heard)
+    if plan.allow and "repeats" not in fields and not plan.allows(proposer.space, fields["point"]):
+        return RuledOut(**fields, heard=proposer.inbox.heard)
     return Asked(
         **fields,
-        heard=searcher.inbox.heard,
-        trial=searcher.next_trial,
-        epoch=searcher.objective.epoch,
+        heard=proposer.inbox.heard,
+        trial=proposer.next_trial,
+        epoch=proposer.objective.epoch,
         ordered=plan.window is not None,
         outside=plan.outside,
     )
 
 
-def _choose(ledger: Ledger, searcher: Searcher, plan: Plan) -> dict[str, Any] | None:
-    if plan.start_from and (point := searcher.free_start(plan.start_from)):
+def _choose(proposer: Proposer, plan: Plan) -> dict[str, Any] | None:
+    if plan.start_from and (point := proposer.free_start(plan.start_from)):
         return {"point": point, "origin": Origin.start}
-    if plan.watch and searcher.watch.due(searcher.next_trial, plan.watch) is not None:
-        return derive(ledger, searcher, Origin.watch)
-    if searcher.leads and (lead := derive(ledger, searcher, Origin.lead)):
+    if plan.watch and proposer.watch.due(proposer.next_trial, plan.watch) is not None:
+        return derive(proposer, Origin.watch)
+    if proposer.leads and (lead := derive(proposer, Origin.lead)):
         return lead
-    if searcher.objective.noisy and (repeat := derive(ledger, searcher, Origin.repeat)):
+    if proposer.objective.noisy and (repeat := derive(proposer, Origin.repeat)):
         return repeat
-    return derive(ledger, searcher, Origin.strategy)
+    return derive(proposer, Origin.strategy)

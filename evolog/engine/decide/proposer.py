@@ -1,8 +1,8 @@
-"""The second fold: a search, and all else that decides the next point, from the log.
+"""A strategy's search, and all else that decides the next point, derived from the log.
 
-A Searcher pulls events from the ledger and turns them into facts. A live run, a resume and `verify`
-all go through that one path, which is why they agree. It lasts from one *turn* of the run (a new
-problem, a new strategy, a retraction) to the next, and is then built anew.
+A Proposer reads events from the state and turns them into facts. A live run, a resume and `verify`
+all go through that one path, which is why they agree. After a new problem, a new strategy or a
+retraction it is outdated, and is built anew.
 """
 
 import heapq
@@ -25,10 +25,13 @@ from evolog.engine.state.events import (
     Origin,
     Proposed,
     Retracted,
+    RuledOut,
+    Stopped,
+    StrategySet,
     Told,
 )
-from evolog.engine.state.ranking import Entry, Scorer
-from evolog.engine.state.run import Ledger, count, latest
+from evolog.engine.state.ranking import Entry, Ranking
+from evolog.engine.state.run import RunState
 from evolog.engine.strategy import (
     Dropped,
     Fact,
@@ -51,32 +54,31 @@ LEAD_HISTORY = 4
 _FAILURES = (Status.failed, Status.timed_out)
 
 
-class Searcher:
+class Proposer:
     """A search that has followed the log up to `position`."""
 
-    best: Entry | None
     _latest: Entry | None
     _passed: tuple[Sequence[Point], int]
     """The user's start points, and how many of those are known to be taken."""
     stale: int
     """How many results have been heard since the best last changed."""
 
-    def __init__(self, ledger: Ledger, strategy: Strategy, upto: int) -> None:
-        """Start at the last turn before event `upto`. Call `advance` to go on from there."""
-        self._ledger, self._strategy = ledger, strategy
-        self._turn = _turn(ledger, strategy, upto)
-        self.position, _ = self._turn
+    def __init__(self, state: RunState, strategy: Strategy, upto: int) -> None:
+        """Start where the search in force at event `upto` began. `advance` goes on from there."""
+        self.state, self._strategy = state, strategy
+        self._basis = _basis(state, strategy, upto)
+        self.position, _ = self._basis
         self._horizon = upto
         """Retractions up to here count from the start: the search never hears those results."""
-        self.chosen = count(ledger.asked, self.position) + count(ledger.ruled_out, self.position)
-        self.next_trial = count(ledger.asked, self.position)
-        self._seed = ledger.openings[count(ledger.openings, self.position) - 1].seed
+        self.chosen = state.trials(self.position) + state.count(RuledOut, self.position)
+        self.next_trial = state.trials(self.position)
+        self._seed = state.every(Opened, self.position)[-1].seed
         self._randomness = Randomness(self._seed)
-        logged = latest(ledger.strategies, upto)
+        logged = state.latest(StrategySet, upto)
         self._keeps_memos = logged is not None and logged.revision == strategy.revision
 
-        objective = ledger.objectives[count(ledger.objectives, self.position) - 1]
-        self.space = ledger.space(objective)
+        objective = state.objective(self.position)
+        self.space = state.space(objective)
         self.taken: set[Key] = set()
         known = self._known(objective)
         has_scores = any(told and told.status is Status.done for _, told in known)
@@ -86,22 +88,22 @@ class Searcher:
         self._enter(objective, known)
 
     @classmethod
-    def at(cls, ledger: Ledger, strategy: Strategy, upto: int, old: Self | None = None) -> Self:
-        """The searcher after event `upto`: `old` moved on if that can serve, or else a new one."""
-        usable = old is not None and old.position <= upto and not old.has_turned(upto)
-        searcher = old if old is not None and usable else cls(ledger, strategy, upto)
-        searcher.advance(upto)
-        return searcher
+    def at(cls, state: RunState, strategy: Strategy, upto: int, old: Self | None = None) -> Self:
+        """The proposer after event `upto`: `old` moved on if that can serve, or else a new one."""
+        usable = old is not None and old.position <= upto and not old.is_outdated(upto)
+        proposer = old if old is not None and usable else cls(state, strategy, upto)
+        proposer.advance(upto)
+        return proposer
 
-    def has_turned(self, upto: int) -> bool:
-        """Whether the run has taken a turn by event `upto` that this searcher can't follow."""
-        if self._ledger.last_turn <= self.position:
+    def is_outdated(self, upto: int) -> bool:
+        """Whether something had happened by event `upto` that this proposer can't follow."""
+        if self.state.last_upheaval <= self.position:
             return False
-        return _turn(self._ledger, self._strategy, upto) != self._turn
+        return _basis(self.state, self._strategy, upto) != self._basis
 
     def advance(self, upto: int) -> None:
         """Follow the log to event `upto`. Results after the last ask are left in the inbox."""
-        for event in self._ledger.events[self.position : upto]:
+        for event in self.state.events(self.position, upto):
             self.position = event.seq
             self._apply(event)
 
@@ -110,7 +112,7 @@ class Searcher:
         inbox = self.inbox
         while inbox.line and (heard is None or inbox.heard < heard):
             told = inbox.take()
-            self._end(self._ledger.asked[told.trial], told)
+            self._end(self.state.asked(told.trial), told)
 
     def peek(self) -> tuple[int, Proposal] | None:
         """The strategy's next proposal and its block's number, if it has one."""
@@ -132,12 +134,12 @@ class Searcher:
     def _apply(self, event: Event) -> None:
         match event:
             case Told() if event.trial in self._in_flight:
-                self.inbox.put(self._ledger.asked[event.trial], event)
+                self.inbox.put(self.state.asked(event.trial), event)
             case Proposed():
                 self._proposed(event)
             case Retracted():
                 self.blocks.drop()
-                self._release(self._ledger.asked[event.trial])
+                self._release(self.state.asked(event.trial))
             case ObjectiveSet():
                 self._move(event)
             case Opened() if event.seed != self._seed:
@@ -150,7 +152,7 @@ class Searcher:
         elif self.inbox.heard < event.heard:
             self.hear(event.heard)
         if event.block is not None:
-            is_last = event.block == self._ledger.last_block
+            is_last = event.block == self.state.last_block
             self.blocks.issued(event, self.chosen, self._randomness if is_last else None)
         self.chosen += 1
         memo = event.memo if self._keeps_memos else None
@@ -175,13 +177,14 @@ class Searcher:
 
     def _end(self, asked: Asked, told: Told) -> None:
         memo = self._in_flight.pop(asked.trial)
-        stands = not self._ledger.retraction(asked.trial, self._horizon)
+        stands = not self.state.retraction(asked.trial, self._horizon)
         if asked.origin is Origin.watch:
             done = stands and told.status is Status.done
             self.watch.ended(asked, self.objective.goals.score(told.metrics) if done else None)
             return
-        entry = self._scorer.add(asked, told) if stands else None
-        self._rank(asked, entry)
+        before = self.ranking.leader
+        entry = self.ranking.add(asked, told) if stands else None
+        self._note(asked, entry, before)
         if told.status is Status.abandoned:
             self._release(asked)
         self.search.observe(self._fact(asked, told, memo, entry, stands))
@@ -194,24 +197,22 @@ class Searcher:
             excesses = goals.excesses(entry.metrics) if goals.constraints else ()
             return Scored(*trial, entry.score, excesses, entry.samples, entry.replaces)
         if stands and told.status is Status.pruned and self._reported_the_goal(asked):
-            last = self._ledger.reports[asked.trial][-1]
+            last = self.state.curve(asked.trial)[-1]
             loss = goals.sign * last.value
             return Pruned(*trial, last.step, loss) if loss > -math.inf else Failed(*trial)
         return Failed(*trial) if stands and told.status in _FAILURES else Dropped(*trial)
 
     def _reported_the_goal(self, asked: Asked) -> bool:
-        metric = self._ledger.objective_of(asked).goals.first
-        return asked.trial in self._ledger.reports and metric == self.objective.goals.first
+        metric = self.state.objective_of(asked.trial).goals.first
+        return bool(self.state.curve(asked.trial)) and metric == self.objective.goals.first
 
-    def _rank(self, asked: Asked, entry: Entry | None) -> None:
-        before = self.best
+    def _note(self, asked: Asked, entry: Entry | None, before: Entry | None) -> None:
+        """Keep up with a result, which came when `before` was the leader."""
+        leader = self.ranking.leader
         if self.objective.noisy:
             self.contenders.ended(asked.point, entry)
-            self.best = self.contenders.best()
-        elif entry and (before is None or entry.score < before.score):
-            self.best = entry
-        improved = self.best is not before and not (
-            before and self.best and self.best.replaces == before.trial
+        improved = leader is not before and not (
+            before and leader and (leader.replaces == before.trial or leader.score == before.score)
         )
         self.stale = 0 if improved else self.stale + 1
         if entry and asked.origin is not Origin.added:
@@ -221,19 +222,20 @@ class Searcher:
 
     def _checkable(self) -> Entry | None:
         """The best result, unless it was added: one from elsewhere may be rounded."""
-        is_added = self.best and self._ledger.asked[self.best.trial].origin is Origin.added
-        return self._latest if is_added else self.best
+        leader = self.ranking.leader
+        is_added = leader and self.state.asked(leader.trial).origin is Origin.added
+        return self._latest if is_added else leader
 
     def _release(self, asked: Asked) -> None:
         """Free the point of a trial that said nothing about it, unless a check or repeat."""
-        if asked.repeats is None and self._scorer.covers(asked):
+        if asked.repeats is None and self.ranking.covers(asked):
             self.taken.discard(self.space.key(asked.point))
             self._passed = (), 0
 
     def _move(self, objective: ObjectiveSet) -> None:
         self.hear()
         for trial, memo in self._in_flight.items():
-            asked = self._ledger.asked[trial]
+            asked = self.state.asked(trial)
             if asked.origin is not Origin.watch:
                 self.search.observe(Dropped(trial, asked.point, memo))
         self.search.observe(Moved())
@@ -246,10 +248,10 @@ class Searcher:
         """Begin on an objective, and tell the search what is known about it already."""
         self.objective = objective
         self.inbox = Inbox()
-        self.contenders = Contenders(self._ledger, self.space)
+        self.contenders = Contenders(self.state, self.space)
         self.watch = Watch(self.next_trial, objective.noisy)
-        self.best, self._latest, self.stale = None, None, 0
-        self._scorer = Scorer(self._ledger, objective)
+        self._latest, self.stale = None, 0
+        self.ranking = Ranking(self.state, objective)
         self._in_flight: dict[int, object] = {}
         self._passed = (), 0
         for asked, told in known:
@@ -261,11 +263,11 @@ class Searcher:
 
     def _known(self, objective: ObjectiveSet) -> list[tuple[Asked, Told | None]]:
         """The trials up to here that are in flight or whose result still says something."""
-        ledger, scorer = self._ledger, Scorer(self._ledger, objective)
-        forgiven = _last_failing(ledger, self.position)
+        state, scope = self.state, Ranking(self.state, objective)
+        forgiven = _last_failing(state, self.position)
 
         def tells(told: Told) -> bool:
-            if ledger.retraction(told.trial, self.position):
+            if state.retraction(told.trial, self.position):
                 return False
             if told.status is Status.done:
                 return objective.goals.score(told.metrics) is not None
@@ -273,16 +275,16 @@ class Searcher:
                 told.status in _FAILURES and told.seq > forgiven
             )
 
-        trials = filter(scorer.covers, ledger.trials_of(objective.epoch, self.position))
-        results = ((asked, ledger.result(asked.trial, self.position)) for asked in trials)
+        trials = filter(scope.covers, state.asks(objective.epoch, self.position))
+        results = ((asked, state.told(asked.trial, self.position)) for asked in trials)
         return [(asked, told) for asked, told in results if told is None or tells(told)]
 
     def _leads(self) -> tuple[Point, ...]:
-        ledger, leads = self._ledger, {}
-        earlier = ledger.objectives[: count(ledger.objectives, self.position) - 1]
+        state, leads = self.state, {}
+        earlier = state.every(ObjectiveSet, self.position)[:-1]
         for objective in reversed(earlier[-LEAD_HISTORY:]):
-            for entry in heapq.nsmallest(LEADS, ranking.entries(ledger, objective, self.position)):
-                point = self.space.nearest(ledger.asked[entry.trial].point)
+            for entry in heapq.nsmallest(LEADS, ranking.entries(state, objective, self.position)):
+                point = self.space.nearest(state.asked(entry.trial).point)
                 leads[self.space.key(point)] = point
             if len(leads) >= LEADS:
                 break
@@ -303,9 +305,10 @@ def problem(
     )
 
 
-def _turn(ledger: Ledger, strategy: Strategy, upto: int) -> tuple[int, int]:
+def _basis(state: RunState, strategy: Strategy, upto: int) -> tuple[int, int]:
     """The event at which the current search started, and the number of retractions so far."""
-    objectives, index = ledger.objectives, count(ledger.objectives, upto) - 1
+    objectives = state.every(ObjectiveSet, upto)
+    index = len(objectives) - 1
     while (
         strategy.follows_moves
         and index > 0
@@ -313,10 +316,10 @@ def _turn(ledger: Ledger, strategy: Strategy, upto: int) -> tuple[int, int]:
         and objectives[index].poses_same_problem(objectives[index - 1])
     ):
         index -= 1
-    chosen = latest(ledger.strategies, upto)
-    start = max(objectives[index].seq, chosen.seq if chosen else 0, _last_failing(ledger, upto))
-    return start, count(ledger.retractions, upto)
+    chosen = state.latest(StrategySet, upto)
+    start = max(objectives[index].seq, chosen.seq if chosen else 0, _last_failing(state, upto))
+    return start, state.count(Retracted, upto)
 
 
-def _last_failing(ledger: Ledger, upto: int) -> int:
-    return max((stop.seq for stop in ledger.stops if stop.failing and stop.seq <= upto), default=0)
+def _last_failing(state: RunState, upto: int) -> int:
+    return max((stop.seq for stop in state.every(Stopped, upto) if stop.failing), default=0)

@@ -3,11 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from itertools import islice, takewhile
+from itertools import islice
 
 from evolog.engine.outcome import Status
-from evolog.engine.state.events import Asked
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.run import RunState
 
 MAX_RIVALS = 300
 """A report is compared with at most this many of the latest at its step, to bound its cost."""
@@ -27,11 +26,12 @@ class Pruner(ABC):
         """
 
 
-def should_prune(pruner: Pruner, ledger: Ledger, asked: Asked, window: int | None) -> bool:
+def should_prune(pruner: Pruner, state: RunState, trial: int, window: int | None) -> bool:
     """Put a trial's latest report to the pruner."""
+    asked = state.asked(trial)
     if asked.repeats is not None:
         return False  # it was asked for its final score
-    goals = ledger.objective_of(asked).goals
+    goals = state.objective_of(trial).goals
     sign, metric = goals.sign, goals.first
 
     def loss(value: float) -> float:
@@ -39,12 +39,9 @@ def should_prune(pruner: Pruner, ledger: Ledger, asked: Asked, window: int | Non
 
     def sets_the_bar(trial: int) -> bool:
         """Whether a trial reported the same metric, and is not known to be unfit for the best."""
-        if (
-            trial in ledger.retracted
-            or ledger.objective_of(ledger.asked[trial]).goals.first != metric
-        ):
+        if state.retraction(trial) or state.objective_of(trial).goals.first != metric:
             return False
-        told = ledger.told[trial]
+        told = state.told(trial)
         if told is None or told.status is Status.pruned:
             return True
         if told.status is not Status.done:
@@ -52,7 +49,7 @@ def should_prune(pruner: Pruner, ledger: Ledger, asked: Asked, window: int | Non
         return not goals.constraints or max(goals.excesses(told.metrics)) <= 0
 
     def rivals(step: int) -> list[float]:
-        values = ledger.values_at.get((asked.epoch, step), {})
+        values = state.values_at(asked.epoch, step)
         # An ordered trial meets only those that must have ended before it began, so that timing
         # plays no part. Their reports are out of order by less than a window.
         others = (t for t in reversed(values) if t != asked.trial)
@@ -60,7 +57,5 @@ def should_prune(pruner: Pruner, ledger: Ledger, asked: Asked, window: int | Non
         latest = sorted(islice(earlier, MAX_RIVALS + (window or 0)))[-MAX_RIVALS:]
         return [loss(values[trial]) for trial in latest if sets_the_bar(trial)]
 
-    retries = ledger.retries.get(asked.trial)
-    began = retries[-1].seq if retries else 0
-    reports = takewhile(lambda report: report.seq > began, reversed(ledger.reports[asked.trial]))
+    reports = reversed(state.curve(trial))
     return pruner.prunes(((report.step, loss(report.value)) for report in reports), rivals)

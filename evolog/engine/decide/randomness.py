@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from evolog.engine.state.events import Asked, Opened, Origin
+from evolog.engine.state.run import RunState
+
 _MASK = 2**64 - 1
 
 
@@ -20,8 +23,17 @@ class Randomness:
         return self._generator
 
 
-def trial_seed(seed: int, trial: int) -> int:
-    """A seed below 2**32 for a trial's own use, mixed as in SplitMix64."""
+def seed_of(state: RunState, asked: Asked) -> int:
+    """A trial's seed. A check takes that of the trial it repeats, to compare like with like."""
+    if asked.origin is Origin.watch and asked.repeats is not None and not state.objective().noisy:
+        asked = state.asked(asked.repeats)
+    opened = state.latest(Opened, asked.seq)
+    assert opened is not None
+    return _mixed(opened.seed, asked.trial)
+
+
+def _mixed(seed: int, trial: int) -> int:
+    """A number below 2**32, mixed as in SplitMix64."""
     x = (seed * 0xD1342543DE82EF95 + (trial + 1) * 0x9E3779B97F4A7C15) & _MASK
     x = ((x ^ (x >> 30)) * 0xBF58476D1CE4E5B9) & _MASK
     x = ((x ^ (x >> 27)) * 0x94D049BB133111EB) & _MASK

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from evolog.engine.state.events import ObjectiveSet, StrategySet
+from evolog.engine.state.events import StrategySet
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 
@@ -15,8 +15,11 @@ class Registry(NamedTuple):
 
     find: Callable[[str], type[Strategy] | None]
     """The built-in strategy of this name."""
-    choose: Callable[[ObjectiveSet, int, str | None], Strategy | None]
-    """The default for a problem and a budget, given the name of the last default. None keeps it."""
+    choose: Callable[[int, int, int, str | None], Strategy | None]
+    """The default for so many parameters, goals and trials, given the name of the last default.
+
+    None keeps that one.
+    """
 
     def rebuild(self, event: StrategySet, own: tuple[type[Strategy], ...] = ()) -> Strategy:
         """The strategy that an event describes, from among `own` and the built-in ones."""
@@ -36,11 +39,6 @@ def name_of(cls: type[Strategy]) -> str:
 
 def describe(strategy: Strategy, automatic: bool = False) -> StrategySet:
     """The event that sets this strategy."""
-    if not isinstance(strategy, Strategy):
-        raise UsageError(
-            f"strategy={strategy!r} must be an instance of a Strategy, such as "
-            "evolog.strategies.DE()."
-        )
     try:
         encoded = msgspec.json.encode(strategy, enc_hook=lambda number: number.item())
     except (TypeError, AttributeError):

@@ -5,7 +5,7 @@ from bisect import bisect_left, insort
 from collections import Counter, deque
 
 from evolog.engine.state.ranking import Entry
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.run import RunState
 from evolog.space import Key, Point, Space
 
 CONTENDERS = 3
@@ -18,8 +18,8 @@ NOISE_MEMORY = 30
 class Contenders:
     """The points by their mean so far, and how much a repeat tends to differ from that mean."""
 
-    def __init__(self, ledger: Ledger, space: Space) -> None:
-        self._ledger, self._space = ledger, space
+    def __init__(self, state: RunState, space: Space) -> None:
+        self._state, self._space = state, space
         self._ranked: list[Entry] = []
         self._by_trial: dict[int, Entry] = {}
         self._in_flight: Counter[Key] = Counter()
@@ -47,11 +47,6 @@ class Contenders:
         self._by_trial[entry.trial] = entry
         insort(self._ranked, entry)
 
-    def best(self) -> Entry | None:
-        """The leader among the confirmed points, or else among all."""
-        confirmed = (entry for entry in self._ranked if entry.confirmed)
-        return next(confirmed, self._ranked[0] if self._ranked else None)
-
     def due(self) -> int | None:
         """The trial whose point should be evaluated again now, if there is one."""
         tries = [(self._tries(entry), entry.trial) for entry in self._ranked[:CONTENDERS]]
@@ -64,5 +59,5 @@ class Contenders:
 
     def _tries(self, entry: Entry) -> int:
         return (
-            entry.samples + self._in_flight[self._space.key(self._ledger.asked[entry.trial].point)]
+            entry.samples + self._in_flight[self._space.key(self._state.asked(entry.trial).point)]
         )

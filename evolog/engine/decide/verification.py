@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from evolog.api.history import History
 from evolog.engine.decide.proposals import derive
-from evolog.engine.decide.proposer import Searcher
-from evolog.engine.state.events import Asked, Origin, Proposed, StrategySet
-from evolog.engine.state.run import latest
+from evolog.engine.decide.proposer import Proposer
+from evolog.engine.state.events import Asked, Opened, Origin, Proposed, StrategySet
+from evolog.engine.state.snapshot import Snapshot
 from evolog.engine.strategy import Strategy
 
 
@@ -47,21 +46,21 @@ class Report(NamedTuple):
         return "\n".join([str(verdict), *self.changes])
 
 
-def searchers(
-    history: History, moments: Iterable[int], rebuild: Callable[[StrategySet], Strategy]
-) -> Iterator[Searcher | None]:
-    """The searcher after each of these events, or None before there was a strategy."""
-    searcher, logged, strategy = None, None, None
+def proposers(
+    history: Snapshot, moments: Iterable[int], rebuild: Callable[[StrategySet], Strategy]
+) -> Iterator[Proposer | None]:
+    """The proposer after each of these events, or None before there was a strategy."""
+    proposer, logged, strategy = None, None, None
     for upto in moments:
-        if (current := latest(history.ledger.strategies, upto)) is not logged:
-            searcher, logged, strategy = None, current, rebuild(current) if current else None
+        if (current := history.run_state.latest(StrategySet, upto)) is not logged:
+            proposer, logged, strategy = None, current, rebuild(current) if current else None
         if strategy is not None:
-            searcher = Searcher.at(history.ledger, strategy, upto, searcher)
-        yield searcher
+            proposer = Proposer.at(history.run_state, strategy, upto, proposer)
+        yield proposer
 
 
 def verify(
-    history: History, rebuild: Callable[[StrategySet], Strategy], environment: dict[str, str]
+    history: Snapshot, rebuild: Callable[[StrategySet], Strategy], environment: dict[str, str]
 ) -> Report:
     """Compare every choice that the user didn't make with what the logged facts lead to."""
     events = [
@@ -70,12 +69,12 @@ def verify(
         if isinstance(event, Proposed) and event.origin not in (Origin.start, Origin.added)
     ]
     changes = _changes(history, environment)
-    before = searchers(history, (event.seq - 1 for event in events), rebuild)
-    for checked, (event, searcher) in enumerate(zip(events, before, strict=True)):
+    before = proposers(history, (event.seq - 1 for event in events), rebuild)
+    for checked, (event, proposer) in enumerate(zip(events, before, strict=True)):
         derived = None
-        if searcher:
-            searcher.hear(event.heard)
-            derived = derive(history.ledger, searcher, event.origin)
+        if proposer:
+            proposer.hear(event.heard)
+            derived = derive(proposer, event.origin)
         for field in derived or ["point"]:
             logged, now = getattr(event, field), derived and derived[field]
             if logged != now:
@@ -84,10 +83,10 @@ def verify(
     return Report(len(events), None, changes)
 
 
-def _changes(history: History, here: dict[str, str]) -> list[str]:
+def _changes(history: Snapshot, here: dict[str, str]) -> list[str]:
     lines = (
         f"The run used {name} {version}, and this is {here.get(name)}."
-        for opened in history.ledger.openings
+        for opened in history.run_state.every(Opened)
         for name, version in opened.environment.items()
         if version != here.get(name)
     )

@@ -6,56 +6,67 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from evolog.engine.state.events import Event
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.run import RunState
 from evolog.engine.storage.writer import Log, writing
 from evolog.errors import EvologError, LogError, UsageError
 
-EVENTS_PER_TURN = 200
+EVENTS_AT_ONCE = 200
 """A subscriber that is catching up lets the loop run after this many."""
 
 
-class Journal:
-    """Commits a ledger's new events: all that gathered during the last commit, with no timer.
+class Committer:
+    """Commits a state's new events: all that gathered during the last commit, with no timer.
 
     A private task owns the connection, so that no cancelled caller can leave a commit half seen.
     """
 
-    def __init__(self, ledger: Ledger, path: Path | None, is_alone: bool) -> None:
+    def __init__(
+        self,
+        state: RunState,
+        path: Path | None,
+        is_alone: bool,
+        on_end: Callable[[EvologError], None],
+    ) -> None:
         """`is_alone` says that the loop has nothing else to do while an ask waits for a commit."""
-        self.committed = len(ledger.events)
+        self.committed = state.seq
         """The last event on the disk. Nothing beyond it may be shown or acted on."""
-        self._ledger, self._path, self._is_alone = ledger, path, is_alone
+        self._state, self._path, self._is_alone = state, path, is_alone
         self._wake = asyncio.Event()
         self._news = asyncio.Event()
         self._callbacks: list[Callable[[], None]] = []
         self._ended: EvologError | None = None
         self._writer: asyncio.Task[None] | None = None
         self._closing = False
+        self._on_end = on_end
 
     @property
     def is_open(self) -> bool:
         """Whether events can still be committed."""
         return self._ended is None and not self._closing
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether anything has been recorded. Until then the file is left untouched."""
+        return self._writer is not None
+
     def check(self) -> None:
         """Raise unless events can still be committed."""
         if not self.is_open:
-            raise self._ended or _closed()
+            raise self._ended or closed()
 
     def expect(self) -> None:
-        """Note that an event is about to be recorded."""
-        self.check()
+        """Note that an event has been recorded."""
         self._wake.set()
         self._writer = self._writer or asyncio.create_task(self._write())
 
     def then(self, callback: Callable[[], None]) -> None:
-        """Call back once all that is recorded has been committed, or the log has failed."""
+        """Call back once all that is recorded has been committed."""
         self._callbacks.append(callback)
         self._wake.set()
 
     async def flush(self) -> None:
         """Wait until all that is recorded has been committed."""
-        target = len(self._ledger.events)
+        target = self._state.seq
         while self.committed < target:
             if self._ended:
                 raise self._ended
@@ -67,9 +78,9 @@ class Journal:
             if after >= self.committed:
                 await self._news.wait()
                 continue
-            yield self._ledger.events[after]
+            yield self._state.event(after + 1)
             after += 1
-            if after % EVENTS_PER_TURN == 0:
+            if after % EVENTS_AT_ONCE == 0:
                 await asyncio.sleep(0)
 
     async def close(self) -> None:
@@ -88,10 +99,10 @@ class Journal:
         try:
             opened = writing(self._path, not self.committed) if self._path else nullcontext()
             async with opened as log:
-                while not self._closing or self.committed < len(self._ledger.events):
+                while not self._closing or self.committed < self._state.seq:
                     await self._wake.wait()
                     await self._commit(log)
-            reason = _closed()
+            reason = closed()
         except LogError as error:
             reason = error
         except Exception as error:
@@ -99,11 +110,12 @@ class Journal:
             reason.__cause__ = error
         finally:
             self._ended = reason
-            self._announce(self._callbacks)
+            self._announce([])
+            self._on_end(reason)
 
     async def _commit(self, log: Log | None) -> None:
         self._wake.clear()
-        batch, ready = self._ledger.events[self.committed :], len(self._callbacks)
+        batch, ready = self._state.events(self.committed), len(self._callbacks)
         if log and batch:
             await log.append(batch, may_block=self._is_alone and ready > 0)
         self.committed += len(batch)
@@ -117,5 +129,6 @@ class Journal:
         self._news.clear()
 
 
-def _closed() -> UsageError:
+def closed() -> UsageError:
+    """The error for a command that comes too late."""
     return UsageError("The run is closed. Use it inside its `async with` block.")

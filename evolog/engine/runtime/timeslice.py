@@ -4,27 +4,28 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
-from evolog.engine.runtime.commit import Journal
+from evolog.engine.runtime.commit import Committer
+from evolog.errors import EvologError
 
 LONG_SECONDS, SHORT_SECONDS = 0.005, 0.0003
 BRIEF_TRIAL_SECONDS = 0.5
-"""A trial up to this long loses a noticeable share of its slot's time by waiting for a turn."""
+"""A trial up to this long loses a noticeable share of its slot's time by waiting for its slice."""
 REST_SECONDS = 0.002
 """The longest wait for a commit, since a slow disk is no reason to stand still."""
 
 
-class Turn:
+class TimeSlice:
     """A stretch of recording results and asks, with no wait in between.
 
-    A long turn shares one commit among many trials, but they all start again together, and then
-    end together and wait for each other once more. Short turns spread brief trials out. Trials
-    shorter than a long turn gain nothing by that: they wait for the engine in any case.
+    A long slice shares one commit among many trials, but they all start again together, and then
+    end together and wait for each other once more. Short slices spread brief trials out. Trials
+    shorter than a long slice gain nothing by that: they wait for the engine in any case.
     """
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, committer: Committer) -> None:
         self.trial_seconds = 0.0
         """How long the latest trial took."""
-        self._journal = journal
+        self._committer = committer
         self.begin()
 
     def begin(self) -> None:
@@ -37,8 +38,8 @@ class Turn:
         return monotonic() - self._began > (SHORT_SECONDS if is_brief else LONG_SECONDS)
 
     async def rest(self) -> None:
-        """Let the turn's events be committed, and its trials start."""
-        with suppress(TimeoutError):
+        """Let the slice's events be committed, and its trials start."""
+        with suppress(TimeoutError, EvologError):
             async with asyncio.timeout(REST_SECONDS):
-                await self._journal.flush()
+                await self._committer.flush()
         self.begin()

@@ -3,15 +3,19 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Literal, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct
 
+from evolog.engine.state import dominance
 from evolog.errors import UsageError
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
 Goal: TypeAlias = Direction | Mapping[str, Direction]
 Constraints: TypeAlias = Mapping[str, tuple[float | None, float | None]]
+
+Directions: TypeAlias = dict[str, Direction]
+Bounds: TypeAlias = dict[str, tuple[float | None, float | None]]
 
 T = TypeVar("T")
 
@@ -32,34 +36,15 @@ class Score(NamedTuple):
 
     def dominates(self, other: "Score") -> bool:
         """Whether this is nearer to feasible, or better in one goal and worse in none."""
-        if self.violation != other.violation:
-            return self.violation < other.violation
-        return self.losses != other.losses and all(map(float.__le__, self.losses, other.losses))
+        ours, theirs = (self.violation, *self.losses), (other.violation, *other.losses)
+        return bool(dominance.compare(ours, theirs)[0])
 
 
 class Goals(Struct, frozen=True, omit_defaults=True):
     """The metrics to minimize or maximize, and the bounds that metrics must keep to."""
 
-    directions: dict[str, Direction]
-    constraints: dict[str, tuple[float | None, float | None]] = {}
-
-    @classmethod
-    def of(cls, goal: Goal, constraints: Constraints | None = None) -> Self:
-        """Check and convert the `goal` and `constraints` that a user gave."""
-        directions = dict(goal) if isinstance(goal, Mapping) else {VALUE: goal}
-        if not directions or not all(
-            isinstance(name, str) and direction in ("minimize", "maximize")
-            for name, direction in directions.items()
-        ):
-            raise UsageError(
-                f"goal={goal!r} must be 'minimize', 'maximize', or a dict that gives one of "
-                "those for each metric, such as {'f1': 'maximize'}."
-            )
-        if not isinstance(constraints, Mapping | None):
-            raise UsageError(
-                f"constraints={constraints!r} must be a dict of (low, high) by metric."
-            )
-        return cls(directions, {n: _bounds(n, pair) for n, pair in (constraints or {}).items()})
+    directions: Directions
+    constraints: Bounds = {}
 
     @property
     def first(self) -> str:
@@ -122,6 +107,27 @@ class Goals(Struct, frozen=True, omit_defaults=True):
             if math.isnan(self.metric(metrics, name, math.nan)):
                 return f"The result's {name} is NaN."
         return f"The result is infinitely good, which no real result is: {dict(metrics)}."
+
+
+def directions(goal: Goal) -> Directions:
+    """Check and convert the `goal` that a user gave."""
+    each = dict(goal) if isinstance(goal, Mapping) else {VALUE: goal}
+    if not each or not all(
+        isinstance(name, str) and direction in ("minimize", "maximize")
+        for name, direction in each.items()
+    ):
+        raise UsageError(
+            f"goal={goal!r} must be 'minimize', 'maximize', or a dict that gives one of those for "
+            "each metric, such as {'f1': 'maximize'}."
+        )
+    return each
+
+
+def bounds(constraints: Constraints) -> Bounds:
+    """Check and convert the `constraints` that a user gave."""
+    if not isinstance(constraints, Mapping):
+        raise UsageError(f"constraints={constraints!r} must be a dict of (low, high) by metric.")
+    return {name: _bounds(name, pair) for name, pair in constraints.items()}
 
 
 def _bounds(name: str, pair: object) -> tuple[float | None, float | None]:

@@ -1,19 +1,23 @@
-"""Which results count, and which of them are best. The one definition of `best` is here."""
+"""Which results count, and which of them is best. The one definition of best is `standing`."""
 
+import heapq
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 import numpy as np
 from msgspec import Struct
 
 from evolog.engine.outcome import Status
-from evolog.engine.state.events import Asked, ObjectiveSet, Origin, Told
+from evolog.engine.state import dominance
+from evolog.engine.state.events import Asked, ObjectiveSet, Origin, Retracted, Told
 from evolog.engine.state.goals import Score
-from evolog.engine.state.run import Ledger
+from evolog.engine.state.run import RunState
 from evolog.space import Key
 
 
 class Entry(Struct, frozen=True, order=True, gc=False):
-    """A ranked result. Entries sort best first, and the earlier trial wins a tie."""
+    """A ranked result. In a noisy run it is the mean at a point, under its latest trial's id."""
 
     score: Score
     trial: int
@@ -24,13 +28,22 @@ class Entry(Struct, frozen=True, order=True, gc=False):
     """False for a noisy result that the run has sampled once, which may be mere luck."""
 
 
-class Scorer:
-    """Turns results into entries under one objective. In a noisy run it averages by point."""
+def standing(entry: Entry) -> tuple[float, bool, Score, int]:
+    """The order of merit: feasible first, then confirmed, then by score, then the earlier."""
+    return entry.score.violation, not entry.confirmed, entry.score, entry.trial
 
-    def __init__(self, ledger: Ledger, objective: ObjectiveSet) -> None:
-        self.objective = objective
-        self.space = ledger.space(objective)
+
+class Ranking:
+    """The results that count under one objective, taken in one at a time."""
+
+    def __init__(self, state: RunState, objective: ObjectiveSet) -> None:
+        self.objective, self.space = objective, state.space(objective)
+        self.leader: Entry | None = None
+        """The first by `standing`. It is the best, unless it is infeasible."""
         self.means: dict[Key, Entry] = {}
+        """In a noisy run, each point's entry."""
+        self._state = state
+        self._heap: list[tuple[object, Key, Entry]] = []
 
     def covers(self, asked: Asked) -> bool:
         """Whether a trial is of this epoch and inside this space."""
@@ -42,13 +55,28 @@ class Scorer:
         )
 
     def add(self, asked: Asked, told: Told) -> Entry | None:
-        """The entry that a covered trial's result makes, if it has a score."""
+        """Rank a covered trial's result, if it has a score."""
         metrics = told.metrics
         score = self.objective.goals.score(metrics) if told.status is Status.done else None
         if score is None:
             return None
-        if not self.objective.noisy:
-            return Entry(score, asked.trial, metrics)
+        if self.objective.noisy:
+            return self._average(asked, score, metrics)
+        entry, leader = Entry(score, asked.trial, metrics), self.leader
+        if leader is None or (score <= leader.score and standing(entry) < standing(leader)):
+            self.leader = entry
+        return entry
+
+    def follow(self, after: int, upto: int) -> Iterator[tuple[int, Entry]]:
+        """Add the results between two moments that stand at the later. Yields each with its seq."""
+        state = self._state
+        for told in state.results(self.objective.epoch, upto, after):
+            asked = state.asked(told.trial)
+            stands = self.covers(asked) and not state.retraction(told.trial, upto)
+            if stands and (entry := self.add(asked, told)):
+                yield told.seq, entry
+
+    def _average(self, asked: Asked, score: Score, metrics: dict[str, float]) -> Entry:
         key = self.space.key(asked.point)
         entry = Entry(score, asked.trial, metrics, confirmed=asked.origin is Origin.added)
         if old := self.means.get(key):
@@ -56,54 +84,45 @@ class Scorer:
             mean = {
                 name: (old.metrics.get(name, x) * n + x) / (n + 1) for name, x in metrics.items()
             }
-            entry = Entry(
-                self.objective.goals.score(mean) or score, asked.trial, mean, n + 1, old.trial
-            )
+            score = self.objective.goals.score(mean) or score
+            entry = Entry(score, asked.trial, mean, n + 1, old.trial)
         self.means[key] = entry
+        heapq.heappush(self._heap, (standing(entry), key, entry))
+        while self.means[self._heap[0][1]] is not self._heap[0][2]:  # a mean that has been replaced
+            heapq.heappop(self._heap)
+        self.leader = self._heap[0][2]
         return entry
 
 
-def entries(ledger: Ledger, objective: ObjectiveSet, upto: int, after: int = 0) -> Iterable[Entry]:
-    """The results told between two events that count under an objective, one a point if noisy."""
-    scorer = Scorer(ledger, objective)
-    results = (
-        ((ledger.asked[e.trial], e) for e in ledger.events[after:upto] if isinstance(e, Told))
-        if after
-        else ((a, ledger.result(a.trial, upto)) for a in ledger.trials_of(objective.epoch, upto))
-    )
-    scored: Iterator[Entry] = (
-        entry
-        for asked, told in results
-        if told and scorer.covers(asked) and not ledger.retraction(asked.trial, upto)
-        if (entry := scorer.add(asked, told))
-    )
-    if not objective.noisy:
-        return scored
-    for _ in scored:
-        pass
-    return scorer.means.values()
+def entries(state: RunState, objective: ObjectiveSet, upto: int) -> list[Entry]:
+    """All that counts under an objective at some moment, feasible or not."""
+    ranking = Ranking(state, objective)
+    each = [entry for _, entry in ranking.follow(0, upto)]
+    return list(ranking.means.values()) if objective.noisy else each
 
 
-def standing(entry: Entry) -> tuple[float, bool, Score, int]:
-    """The sort key for `best`: feasible first, then confirmed, then by score."""
-    return entry.score.violation, not entry.confirmed, entry.score, entry.trial
+def best(state: RunState, objective: ObjectiveSet, upto: int) -> Entry | None:
+    """The feasible leader at some moment.
 
-
-def best(candidates: Iterable[Entry]) -> Entry | None:
-    """The best feasible entry."""
-    top = min(candidates, key=standing, default=None)
-    return top if top and not top.score.violation else None
+    Each change of leader is cached, so following a long run is cheap, and so is going back in it.
+    """
+    retractions = state.count(Retracted, upto)
+    # Taken out while in use, as several threads may be reading.
+    counted, read, ranking, leaders = state.cache.pop((best, objective.seq), (None,) * 4)
+    if counted != retractions:
+        read, ranking, leaders = 0, Ranking(state, objective), [(0, None)]
+    for seq, _ in ranking.follow(read, upto):
+        if ranking.leader is not leaders[-1][1]:
+            leaders.append((seq, ranking.leader))
+    leader: Entry | None = leaders[bisect_right(leaders, upto, key=itemgetter(0)) - 1][1]
+    state.cache[best, objective.seq] = retractions, max(read, upto), ranking, leaders
+    return leader if leader and not leader.score.violation else None
 
 
 def pareto_front(candidates: Iterable[Entry]) -> list[Entry]:
     """The feasible entries that no other dominates, in order of the first goal."""
-    ranked = sorted(entry for entry in candidates if not entry.score.violation)
-    losses = np.array([entry.score.losses for entry in ranked])
-    front: list[Entry] = []
-    # In sorted order only an earlier entry can dominate, so the front never loses a member.
-    for entry, row in zip(ranked, losses, strict=True):
-        ties_last = front and front[-1].score == entry.score
-        if ties_last or not (losses[: len(front)] <= row).all(axis=1).any():
-            losses[len(front)] = row
-            front.append(entry)
-    return front
+    feasible = [entry for entry in candidates if not entry.score.violation]
+    if not feasible:
+        return []
+    kept = dominance.front(np.array([entry.score.losses for entry in feasible]))
+    return sorted(entry for entry, keep in zip(feasible, kept.tolist(), strict=True) if keep)

@@ -1,193 +1,291 @@
-"""The first fold: what has happened in a run, indexed for look-up.
+"""The fold: what has happened in a run, as answers to questions.
 
-It needs no strategy and no user code. Nearly all of it only ever grows, and every entry carries its
-seq, so a reader sees the run at any past moment by passing over later entries. That is why a
-History costs nothing to make, and why a thread may read up to some event while more are applied.
+Nothing outside this module knows how the answers are stored. Callers name a trial by its id, and
+those who want many ask for a whole column at once.
+
+Most questions take `upto`, the seq of an event, and answer for that moment. That works because
+entries are only ever added, each with its seq. So a snapshot costs nothing to make, and a thread
+may read up to some event while more are applied. The few without `upto` describe the present.
 """
 
+import sys
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from evolog.engine.outcome import Status
+from evolog.engine.state import lifecycle
 from evolog.engine.state.events import (
+    KINDS,
     Asked,
     Closed,
     Event,
     Forked,
     ObjectiveSet,
     Opened,
-    Proposed,
     Reported,
     Retracted,
     Retried,
     RuledOut,
     Stopped,
-    StrategySet,
     Told,
 )
-from evolog.errors import LogError
-from evolog.space import Space
+from evolog.engine.state.lifecycle import IllegalEvent, Move, Phase
+from evolog.space import Point, Space
 
 E = TypeVar("E", bound=Event)
+
+NOW = sys.maxsize
+"""The `upto` that takes in every event."""
+
 _SEQ = attrgetter("seq")
 
 
-def count(events: Sequence[Event], upto: int) -> int:
-    """How many of these events, which are in order, had happened by event `upto`."""
-    return bisect_right(events, upto, key=_SEQ)
-
-
-def latest(events: Sequence[E], upto: int) -> E | None:
-    """The last of these events to have happened by event `upto`."""
-    index = count(events, upto)
-    return events[index - 1] if index else None
-
-
-class Ledger:
-    """A run's events, and indexes into them."""
+class RunState:
+    """A run's events so far. It needs no strategy and no user code."""
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
-        self.events: list[Event] = []
-        self.openings: list[Opened] = []
-        self.forks: list[Forked] = []
-        self.objectives: list[ObjectiveSet] = []
-        self.strategies: list[StrategySet] = []
-        self.stops: list[Stopped] = []
-        self.ruled_out: list[RuledOut] = []
-        self.retractions: list[Retracted] = []
+        self.seq = 0
+        """The last event."""
+        self.cache: dict[Any, Any] = {}
+        """For readers to keep what they have derived. Any entry may be dropped."""
+        self._events: list[Event] = []
+        self._by_kind: dict[type[Event], list[Any]] = {kind: [] for kind in KINDS.values()}
+        self._spaces: dict[int, Space] = {}
 
-        # By trial id.
-        self.asked: list[Asked] = []
-        self.told: list[Told | None] = []
-        self.retracted: dict[int, Retracted] = {}
-        self.retries: dict[int, list[Retried]] = {}
-        self.reports: dict[int, list[Reported]] = {}
-        self.by_epoch: dict[int, list[Asked]] = {}
+        # Columns, by trial id.
+        self._asked: list[Asked] = self._by_kind[Asked]
+        self._told: list[Told | None] = []
+        self._phases: list[Phase] = []
 
-        # These describe the present only.
-        self.running: dict[int, bool] = {}
-        """The unfinished trials, each with whether an evaluator has it."""
-        self.crashes: Counter[int] = Counter()
-        """For each trial, how many times the process died while an evaluator had it."""
-        self.fatal: set[int] = set()
-        """The trials that had the process to themselves when it died."""
+        # What only some trials have.
+        self._unfinished: set[int] = set()
+        self._retractions: dict[int, Retracted] = {}
+        self._retries: dict[int, list[Retried]] = {}
+        self._reports: dict[int, list[Reported]] = {}
+        self._crashes: Counter[int] = Counter()
+        self._died_alone: set[int] = set()
+
+        # By epoch.
+        self._asks: dict[int, list[Asked]] = {}
+        self._results: dict[int, list[Told]] = {}
+        self._values: defaultdict[tuple[int, int], dict[int, float]] = defaultdict(dict)
+
         self.last_block: int | None = None
-        self.last_turn = 0
-        """The last event that may call for a new search."""
-        self.values_at: defaultdict[tuple[int, int], dict[int, float]] = defaultdict(dict)
-        """For each epoch and step, what each trial reported."""
-
-        self.spaces: dict[int, Space] = {}
-        """By the seq of an ObjectiveSet. A writer puts the user's own space, with its objects."""
-        self.known_best: tuple[int, int | None] = (0, None)
-        """A History's note for the next one: an event, and the best trial at that event."""
-
+        """The number of the latest block that a point was taken from."""
+        self.last_upheaval = 0
+        """The last event that was not about the progress of one trial."""
         for event in events:
             self.apply(event)
 
-    def apply(self, event: Event) -> None:
-        """Fold in the next event."""
-        if event.seq != len(self.events) + 1:
-            raise LogError(f"event {len(self.events) + 1} is missing. Restore it from a copy.")
-        try:
-            self._index(event)
-        except LookupError:
-            raise LogError(
-                f"event {event.seq} contradicts those before it. Restore it from a copy."
-            ) from None
-        self.events.append(event)
+    # Events
+
+    def events(self, after: int = 0, upto: int = NOW) -> list[Event]:
+        """The events between two moments."""
+        return self._events[after:upto]
+
+    def event(self, seq: int) -> Event:
+        """The event with this seq."""
+        return self._events[seq - 1]
+
+    def every(self, kind: type[E], upto: int = NOW, after: int = 0) -> list[E]:
+        """The events of one kind between two moments."""
+        return _between(self._by_kind[kind], after, upto)
+
+    def count(self, kind: type[Event], upto: int = NOW) -> int:
+        """How many events of one kind there were."""
+        return _count(self._by_kind[kind], upto)
+
+    def latest(self, kind: type[E], upto: int = NOW) -> E | None:
+        """The last event of one kind."""
+        return _latest(self._by_kind[kind], upto)
+
+    # The problem
+
+    def objective(self, upto: int = NOW) -> ObjectiveSet:
+        """The problem in force, at a moment when there was one."""
+        objective: ObjectiveSet | None = _latest(self._by_kind[ObjectiveSet], upto)
+        assert objective is not None
+        return objective
 
     def space(self, objective: ObjectiveSet) -> Space:
-        """The space that this event set."""
-        if objective.seq not in self.spaces:
-            self.spaces[objective.seq] = Space.from_data(objective.space)
-        return self.spaces[objective.seq]
+        """The space that this event set: the user's own if it was bound, or else the logged one."""
+        if objective.seq not in self._spaces:
+            self._spaces[objective.seq] = Space.from_data(objective.space)
+        return self._spaces[objective.seq]
 
-    def objective_of(self, asked: Asked) -> ObjectiveSet:
-        """The problem as it stood when this trial was asked."""
-        last = self.objectives[-1]
-        if last.seq < asked.seq:
-            return last
-        return self.objectives[count(self.objectives, asked.seq) - 1]
+    def bind(self, objective: ObjectiveSet, space: Space) -> None:
+        """Use this space, which has the user's objects, where the log has only their labels."""
+        self._spaces[objective.seq] = space
 
-    def trials_of(self, epoch: int, upto: int) -> list[Asked]:
-        """The trials asked in an epoch by event `upto`."""
-        asked = self.by_epoch[epoch]
-        return asked[: count(asked, upto)]
+    def next_epoch(self) -> int:
+        """The lowest number that no epoch has."""
+        return len(self._asks)
 
-    def result(self, trial: int, upto: int) -> Told | None:
-        """How a trial ended, if it had by event `upto`."""
-        told = self.told[trial]
+    def asks(self, epoch: int, upto: int = NOW) -> list[Asked]:
+        """An epoch's trials, in order of id."""
+        return _between(self._asks[epoch], 0, upto)
+
+    def results(self, epoch: int, upto: int = NOW, after: int = 0) -> list[Told]:
+        """The results of an epoch's done trials as they came, whether or not retracted since."""
+        return _between(self._results[epoch], after, upto)
+
+    # One trial
+
+    def asked(self, trial: int) -> Asked:
+        """How it began."""
+        return self._asked[trial]
+
+    def told(self, trial: int, upto: int = NOW) -> Told | None:
+        """How it ended, if it had."""
+        told = self._told[trial]
         return told if told and told.seq <= upto else None
 
-    def retraction(self, trial: int, upto: int) -> Retracted | None:
-        """A trial's retraction, if there was one by event `upto`."""
-        retracted = self.retracted.get(trial)
+    def retraction(self, trial: int, upto: int = NOW) -> Retracted | None:
+        """Its retraction, if there was one."""
+        retracted = self._retractions.get(trial)
         return retracted if retracted and retracted.seq <= upto else None
 
-    def curve(self, trial: int, upto: int) -> list[Reported]:
-        """What a trial's latest attempt had reported by event `upto`."""
-        retried = latest(self.retries.get(trial, ()), upto)
-        start = retried.seq if retried else 0
-        return [report for report in self.reports.get(trial, ()) if start < report.seq <= upto]
+    def objective_of(self, trial: int) -> ObjectiveSet:
+        """The problem as it stood when the trial was asked."""
+        return self.objective(self._asked[trial].seq)
 
-    def _index(self, event: Event) -> None:
+    def retries(self, trial: int, upto: int = NOW) -> list[Retried]:
+        """The beginnings of its attempts after the first."""
+        return _between(self._retries.get(trial, []), 0, upto)
+
+    def curve(self, trial: int, upto: int = NOW) -> Sequence[Reported]:
+        """What its latest attempt had reported."""
+        if trial not in self._reports:
+            return ()
+        retried = _latest(self._retries.get(trial, ()), upto)
+        return _between(self._reports[trial], retried.seq if retried else 0, upto)
+
+    def phase(self, trial: int) -> Phase:
+        """Where it stands in its lifecycle. Any whole number will do for an id."""
+        return self._phases[trial] if 0 <= trial < len(self._phases) else Phase.unasked
+
+    def crashes(self, trial: int) -> int:
+        """How many times the process died while an evaluator had the trial."""
+        return self._crashes[trial]
+
+    def died_alone(self, trial: int) -> bool:
+        """Whether the process once died while the trial had it to itself."""
+        return trial in self._died_alone
+
+    # Many trials
+
+    def trials(self, upto: int = NOW) -> int:
+        """How many had been asked."""
+        return len(self._asked) if upto == NOW else _count(self._asked, upto)
+
+    def finished(self) -> int:
+        """How many have ended."""
+        return len(self._asked) - len(self._unfinished)
+
+    def unfinished(self, phase: Phase) -> list[int]:
+        """The ids of those that are running, interrupted or outside."""
+        return sorted(trial for trial in self._unfinished if self._phases[trial] is phase)
+
+    def points(self, trials: Iterable[int]) -> list[Point]:
+        """The point of each."""
+        return [self._asked[trial].point for trial in trials]
+
+    def statuses(self, upto: int = NOW) -> list[Status]:
+        """The status of every trial, by id."""
+        running, ends = Status.running, self._told[: self.trials(upto)]
+        statuses = [told.status if told and told.seq <= upto else running for told in ends]
+        for retracted in self.every(Retracted, upto):
+            statuses[retracted.trial] = Status.retracted
+        return statuses
+
+    def values_at(self, epoch: int, step: int) -> dict[int, float]:
+        """What each trial of an epoch has reported at a step, in the order of the reports."""
+        return self._values.get((epoch, step), {})
+
+    # Folding
+
+    def apply(self, event: Event) -> None:
+        """Take in the next event, or raise an IllegalEvent and change nothing."""
+        if event.seq != self.seq + 1:
+            raise IllegalEvent(f"event {self.seq + 1} is missing")
         if type(event) is Told:
-            del self.running[event.trial]
-            self.told[event.trial] = event
-        elif isinstance(event, Proposed):
-            self._proposed(event)
-        else:
-            self._index_other(event)
-
-    def _index_other(self, event: Event) -> None:
-        match event:
-            case Reported():
-                self.values_at[self.asked[event.trial].epoch, event.step][event.trial] = event.value
-                self.reports.setdefault(event.trial, []).append(event)
-            case Retried():
-                for report in self.curve(event.trial, event.seq):
-                    self.values_at[self.asked[event.trial].epoch, report.step].pop(event.trial, 0)
-                self.retries.setdefault(event.trial, []).append(event)
-                self.running[event.trial] = True
-            case Retracted():
-                self.retracted[self.asked[event.trial].trial] = event
-                self.retractions.append(event)
-            case ObjectiveSet():
-                self.by_epoch.setdefault(event.epoch, [])
-                self.objectives.append(event)
-            case StrategySet():
-                self.strategies.append(event)
-            case Opened():
-                self._blame_crash()
-                self.openings.append(event)
-            case Stopped():
-                self.stops.append(event)
-            case Forked():
-                self.forks.append(event)
-        if type(event) in (ObjectiveSet, StrategySet, Retracted, Stopped):
-            self.last_turn = event.seq
-        if type(event) in (Opened, Stopped, Forked, Closed):
-            self.running = dict.fromkeys(self.running, False)
-
-    def _proposed(self, event: Proposed) -> None:
-        if event.block is not None:
-            self.last_block = event.block
-        if type(event) is RuledOut:
-            self.ruled_out.append(event)
+            self._end(event)
         elif type(event) is Asked:
-            if event.trial != len(self.asked):
-                raise IndexError(event.trial)
-            self.told.append(None)
-            self.by_epoch[event.epoch].append(event)
-            self.asked.append(event)
-            self.running[event.trial] = not event.outside
+            self._begin(event)
+        else:
+            self._apply_rare(event)
+        self._by_kind[type(event)].append(event)
+        self._events.append(event)
+        self.seq = event.seq
 
-    def _blame_crash(self) -> None:
-        for trial, in_flight in self.running.items():
-            if in_flight:
-                self.crashes[trial] += 1
-                if trial in self.retries and self.retries[trial][-1].alone:
-                    self.fatal.add(trial)
+    def _move(self, trial: int, move: Move) -> None:
+        self._phases[trial] = lifecycle.after(trial, self.phase(trial), move)
+
+    def _begin(self, asked: Asked) -> None:
+        move = Move.hand_out if asked.outside else Move.ask
+        phase = lifecycle.after(asked.trial, self.phase(asked.trial), move)
+        if asked.trial != len(self._phases) or asked.epoch not in self._asks:
+            raise IllegalEvent(f"trial {asked.trial} of epoch {asked.epoch} is out of order")
+        self._phases.append(phase)
+        self._told.append(None)
+        self._unfinished.add(asked.trial)
+        self._asks[asked.epoch].append(asked)
+        if asked.block is not None:
+            self.last_block = asked.block
+
+    def _end(self, told: Told) -> None:
+        self._move(told.trial, Move.tell)
+        self._unfinished.remove(told.trial)
+        self._told[told.trial] = told
+        if told.status is Status.done:
+            self._results[self._asked[told.trial].epoch].append(told)
+
+    def _apply_rare(self, event: Event) -> None:
+        match event:
+            case Reported(trial=trial):
+                self._move(trial, Move.report)
+                self._values[self._asked[trial].epoch, event.step][trial] = event.value
+                self._reports.setdefault(trial, []).append(event)
+            case RuledOut():
+                self.last_block = self.last_block if event.block is None else event.block
+            case Retried(trial=trial):
+                self._move(trial, Move.retry)
+                for report in self.curve(trial):
+                    self._values[self._asked[trial].epoch, report.step].pop(trial, None)
+                self._retries.setdefault(trial, []).append(event)
+            case Retracted(trial=trial):
+                self._move(trial, Move.retract)
+                self._retractions[trial] = event
+            case ObjectiveSet():
+                self._asks.setdefault(event.epoch, [])
+                self._results.setdefault(event.epoch, [])
+            case Opened() | Stopped() | Forked() | Closed():
+                self._interrupt(is_crash=type(event) is Opened)
+        if not isinstance(event, Reported | RuledOut | Retried):
+            self.last_upheaval = event.seq
+
+    def _interrupt(self, is_crash: bool) -> None:
+        for trial in self.unfinished(Phase.running):
+            self._move(trial, Move.interrupt)
+            if is_crash:
+                self._crashes[trial] += 1
+                if trial in self._retries and self._retries[trial][-1].alone:
+                    self._died_alone.add(trial)
+
+
+def _count(events: Sequence[Event], upto: int) -> int:
+    return bisect_right(events, upto, key=_SEQ)
+
+
+def _latest(events: Sequence[E], upto: int) -> E | None:
+    if events and (last := events[-1]).seq <= upto:
+        return last
+    index = _count(events, upto)
+    return events[index - 1] if index else None
+
+
+def _between(events: list[E], after: int, upto: int) -> list[E]:
+    return events[_count(events, after) : _count(events, upto)]

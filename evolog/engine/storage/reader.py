@@ -1,41 +1,39 @@
-"""A run's SQLite file: its schema, and reading and copying it. Nothing here takes a lock."""
+"""Reading a run's file. Nothing here takes a lock or changes the file."""
 
 import logging
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
 from evolog.engine.state.events import Closed, Event, Forked
+from evolog.engine.state.lifecycle import IllegalEvent
+from evolog.engine.state.run import RunState
 from evolog.engine.storage import codec
-from evolog.errors import LogError, UsageError
+from evolog.engine.storage.schema import APPLICATION_ID, BUSY_SECONDS, FORMAT
+from evolog.errors import LogError
 
 logger = logging.getLogger("evolog")
 
-APPLICATION_ID = 0x65766F6C  # "evol"
-FORMAT = 1
-BUSY_SECONDS = 30.0
 ROWS_PER_READ = 20_000
 """Reads are kept short, since a writer that opens the run has to wait for them."""
 
-_REFUSE = "BEGIN SELECT RAISE(ABORT, 'an evolog run is append-only'); END"
-SCHEMA = f"""
-BEGIN;
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE IF NOT EXISTS events (
-    seq INTEGER PRIMARY KEY,
-    time REAL NOT NULL,
-    kind TEXT NOT NULL,
-    version INTEGER NOT NULL,
-    body TEXT NOT NULL
-);
-CREATE TRIGGER IF NOT EXISTS no_update BEFORE UPDATE ON events {_REFUSE};
-CREATE TRIGGER IF NOT EXISTS no_delete BEFORE DELETE ON events {_REFUSE};
-COMMIT;
-"""
+
+def load(path: Path, state: RunState | None = None) -> RunState:
+    """Fold a file's events into a state, beyond those that it has."""
+    state = state or RunState()
+    events = read(path, after=max(state.seq - 1, 0))
+    if state.seq and (not events or events.pop(0).time != state.event(state.seq).time):
+        raise LogError(f"{path} now holds another run. Open it again.")
+    try:
+        for event in events:
+            state.apply(event)
+    except IllegalEvent as error:
+        raise LogError(
+            f"{path} is damaged at event {state.seq + 1}: {error}. Restore it from a copy."
+        ) from None
+    return state
 
 
 def read(path: Path, after: int = 0) -> list[Event]:
@@ -64,23 +62,6 @@ def read(path: Path, after: int = 0) -> list[Event]:
             path,
         )
     return events
-
-
-def create(path: Path, events: Iterable[Event]) -> None:
-    """Write a whole log to a new file, which appears complete or not at all."""
-    if path.exists() or Path(f"{path}-wal").exists():
-        raise UsageError(f"{path} or its -wal file is there already. Choose another name.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            with closing(sqlite3.connect(draft)) as db:
-                db.executescript(SCHEMA)
-                db.executemany("INSERT INTO events VALUES (?,?,?,?,?)", map(codec.encode, events))
-                db.commit()
-            draft.rename(path)
-    except (sqlite3.Error, OSError) as error:
-        raise LogError(f"{path} can't be written: {error}.") from None
 
 
 def _read_anywhere(path: Path, after: int) -> tuple[list[Event], bool]:

@@ -2,9 +2,10 @@
 
 import asyncio
 import sqlite3
+import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -12,8 +13,9 @@ import aiosqlite
 import filelock
 
 from evolog.engine.state.events import Event
-from evolog.engine.storage import codec, reader
-from evolog.errors import LogError
+from evolog.engine.storage import codec
+from evolog.engine.storage.schema import BUSY_SECONDS, SCHEMA
+from evolog.errors import LogError, UsageError
 
 ROWS_PER_INSERT = 1000
 """Well within SQLite's limit on bound variables, and few enough to encode without a hiccup."""
@@ -76,6 +78,23 @@ class Log:
         await self._db.execute_fetchall(*_insertion(events))
 
 
+def create(path: Path, events: Iterable[Event]) -> None:
+    """Write a whole log to a new file, which appears complete or not at all."""
+    if path.exists() or Path(f"{path}-wal").exists():
+        raise UsageError(f"{path} or its -wal file is there already. Choose another name.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            with closing(sqlite3.connect(draft)) as db:
+                db.executescript(SCHEMA)
+                db.executemany("INSERT INTO events VALUES (?,?,?,?,?)", map(codec.encode, events))
+                db.commit()
+            draft.rename(path)
+    except (sqlite3.Error, OSError) as error:
+        raise LogError(f"{path} can't be written: {error}.") from None
+
+
 def _insertion(events: Sequence[Event]) -> tuple[str, list[object]]:
     rows = ",".join(["(?,?,?,?,?)"] * len(events))
     return f"INSERT INTO events VALUES {rows}", [*chain.from_iterable(map(codec.encode, events))]
@@ -88,12 +107,12 @@ async def writing(path: Path, is_new: bool) -> AsyncIterator[Log]:
         direct = await asyncio.to_thread(
             sqlite3.connect,
             path,
-            reader.BUSY_SECONDS,
+            BUSY_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
         async with aiosqlite.Connection(lambda: direct, iter_chunk_size=64) as db:
-            await db.executescript((reader.SCHEMA if is_new else "") + _SYNCED)
+            await db.executescript((SCHEMA if is_new else "") + _SYNCED)
             yield Log(db, direct)
             await _fold_in_wal(db)
     except sqlite3.Error as error:
@@ -101,7 +120,7 @@ async def writing(path: Path, is_new: bool) -> AsyncIterator[Log]:
         hint = " The disk may be full." if is_io else ""
         raise LogError(
             f"{path} can't be written: {error}.{hint} What was committed is safe. Make room or "
-            "mend the cause, and run again to resume."
+            "fix the cause, and run again to resume."
         ) from error
 
 

@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager, suppress
 from importlib import import_module
 from typing import Any
 
-from evolog.engine.evaluator import Concurrency, Evaluator, Job, Objective, Workers
+from evolog.engine.call import Function
+from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
 from evolog.engine.outcome import Outcome
 from evolog.errors import EvaluatorError, EvologError, UsageError
 from evolog.evaluators.dask import site
@@ -125,7 +126,7 @@ class _Cluster(Workers):
         finally:
             await self._client.close()
 
-    async def prepare(self, objective: Objective) -> None:
+    async def prepare(self, objective: Function) -> None:
         await self._packer.repack(objective)
         self._shelf = {}
 

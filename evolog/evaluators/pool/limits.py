@@ -15,9 +15,7 @@ class Limits:
     ) -> None:
         self.timeout = checks.timeout(timeout)
         self.retries = checks.whole("retries", retries, 0)
-        self.recycle_after = (
-            None if recycle_after is None else checks.whole("recycle_after", recycle_after, 1)
-        )
+        self.recycle_after = checks.whole_or_none("recycle_after", recycle_after, 1)
         self.max_growth_mb = checks.positive("max_growth_mb", max_growth_mb, "megabytes")
 
     def worn_out(self, trials: int, baseline: int, memory: int) -> bool:

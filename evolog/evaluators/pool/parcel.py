@@ -15,7 +15,8 @@ from typing import Any
 import cloudpickle
 from msgspec import Struct
 
-from evolog.engine.evaluator import Job, Objective
+from evolog.engine.call import Function
+from evolog.engine.evaluator import Job
 from evolog.errors import ObjectiveError
 from evolog.evaluators.pool.channel import Context, Order, Ref
 from evolog.space.choice import is_copied
@@ -56,7 +57,7 @@ class Packer:
         """The id of the latest job's objective."""
         self._lock = asyncio.Lock()
 
-    async def repack(self, objective: Objective) -> Parcel:
+    async def repack(self, objective: Function) -> Parcel:
         """Pickle an objective as it is now, and forget all else but the one still in use."""
         parcel = await asyncio.to_thread(_pack, objective, None)
         self._packed = {key: pair for key, pair in self._packed.items() if key == self._in_use}

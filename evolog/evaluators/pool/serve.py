@@ -15,8 +15,9 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from evolog.engine.call import Call, RunningTrial
+from evolog.engine.objective import hooks
 from evolog.engine.outcome import Outcome
-from evolog.evaluators.call import Call, RunningTrial
 from evolog.evaluators.pool.channel import Context, Load, Order, Ref, WorkerEnd
 
 
@@ -56,8 +57,7 @@ class _Server:
             value = self._objects[load.key] = pickle.loads(data)
             if self._call is None:
                 self._call = Call(value)
-                if hasattr(value, "warm_up"):
-                    value.warm_up()
+                hooks(value).warm_up()
         except BaseException as error:
             return "".join(traceback.format_exception(error)).rstrip()
         return None

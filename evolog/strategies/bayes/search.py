@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from evolog import checks
 from evolog.engine.state.goals import Score
 from evolog.engine.strategy import (
     Fact,
@@ -26,7 +27,7 @@ from evolog.strategies.bayes.cube import Cube, Floats
 from evolog.strategies.bayes.evidence import Evidence, Record, is_finite, without_blowups
 from evolog.strategies.sampling import latin_hypercube
 from evolog.strategies.schedules import Rate, check_rate, rate_at
-from evolog.strategies.settings import check_one_of, check_whole
+from evolog.strategies.settings import check
 
 if TYPE_CHECKING:
     from evolog.strategies.bayes.acquisition import Term
@@ -43,7 +44,7 @@ BAND = 1.959964
 
 
 class Bayes(Strategy, frozen=True, kw_only=True):
-    """Bayesian optimization, for objectives so dear that a run has a few hundred trials at most.
+    """Bayesian optimization, for objectives so costly that a run has a few hundred trials at most.
 
         evolog.minimize(loss, space, trials=60, strategy=Bayes())
         Bayes(acquisition="ucb", kappa=Exponential(3.0, 1.0, 0.2))   # explore, then exploit
@@ -63,12 +64,12 @@ class Bayes(Strategy, frozen=True, kw_only=True):
     """How many points come before the model does. Those that the user gives count too."""
 
     def __post_init__(self) -> None:
-        check_one_of(self, "acquisition", "ei", "ucb")
+        check(self, "acquisition", checks.one_of, "ei", "ucb")
         check_rate(self, "xi", 0)
         check_rate(self, "kappa", 0)
-        check_one_of(self, "kernel", "matern", "rbf")
+        check(self, "kernel", checks.one_of, "matern", "rbf")
         if self.initial is not None:
-            check_whole(self, "initial", 2)
+            check(self, "initial", checks.whole, 2)
 
     def start(self, problem: Problem) -> "BayesSearch":
         return BayesSearch(self, problem)

@@ -1,11 +1,12 @@
 """DE's settings."""
 
+from evolog import checks
 from evolog.engine.strategy import Problem, Search, Strategy
 from evolog.strategies.de.classic import VARIANTS, ClassicRound, Recipe
 from evolog.strategies.de.restarts import RestartingSearch
 from evolog.strategies.de.round import FEWEST_MEMBERS
 from evolog.strategies.schedules import Rate, check_rate
-from evolog.strategies.settings import bad_setting, check_one_of, check_whole
+from evolog.strategies.settings import check, title
 
 CLASSIC_F, CLASSIC_CR = 0.5, 0.9
 CLASSIC_MEMBERS_AN_AXIS, MOST_CLASSIC_MEMBERS = 10, 100
@@ -33,17 +34,21 @@ class DE(Strategy, frozen=True, kw_only=True):
     """Whom a classic variant's child must match to survive: "parent", the default, or "worst"."""
 
     def __post_init__(self) -> None:
-        check_one_of(self, "variant", "adaptive", *VARIANTS)
+        check(self, "variant", checks.one_of, "adaptive", *VARIANTS)
         if self.population is not None:
-            check_whole(self, "population", FEWEST_MEMBERS)
+            check(self, "population", checks.whole, FEWEST_MEMBERS)
         if self.F is not None:
             check_rate(self, "F", 0, 2)
         if self.CR is not None:
             check_rate(self, "CR", 0, 1)
         if self.rival is not None:
-            check_one_of(self, "rival", "parent", "worst")
+            check(self, "rival", checks.one_of, "parent", "worst")
         if self.rival == "parent" and self.variant == "adaptive":
-            raise bad_setting(self, "rival", "'worst', or name a variant such as 'rand/1/bin'")
+            raise checks.refusal(
+                title(self, "rival"),
+                self.rival,
+                "'worst', or name a variant such as 'rand/1/bin'",
+            )
 
     def start(self, problem: Problem) -> Search:
         if self.variant == "adaptive":

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from evolog import checks
 from evolog.engine.strategy import (
     Dropped,
     Fact,
@@ -21,7 +22,7 @@ from evolog.space import Key, Point, Units
 from evolog.strategies.ga.era import Era, spreads_of
 from evolog.strategies.ga.genome import Genome, Mask, Mixing
 from evolog.strategies.schedules import Rate, check_rate, rate_at
-from evolog.strategies.settings import check_one_of, check_whole
+from evolog.strategies.settings import check
 
 USUAL_SIZE = 32
 GROWTH = 1.5
@@ -63,12 +64,12 @@ class GA(Strategy, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.population is not None:
-            check_whole(self, "population", least=2)
+            check(self, "population", checks.whole, 2)
         check_rate(self, "crossover", 0, 1)
         check_rate(self, "mutation", 0, 1)
-        check_whole(self, "tournament", least=1)
-        check_one_of(self, "mixing", *get_args(Mixing))
-        check_one_of(self, "renewal", True, False)
+        check(self, "tournament", checks.whole, 1)
+        check(self, "mixing", checks.one_of, *get_args(Mixing))
+        check(self, "renewal", checks.one_of, True, False)
 
     def start(self, problem: Problem) -> Search:
         return _GeneticSearch(self, problem)

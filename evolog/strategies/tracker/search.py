@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from evolog import checks
 from evolog.engine.state.goals import Score
 from evolog.engine.strategy import (
     Fact,
@@ -23,7 +24,7 @@ from evolog.engine.strategy import (
 from evolog.errors import UsageError
 from evolog.space import Choice, Units
 from evolog.strategies.sampling import latin_hypercube
-from evolog.strategies.settings import check_whole
+from evolog.strategies.settings import check
 from evolog.strategies.tracker.peak import Peak
 from evolog.strategies.tracker.survey import Survey
 
@@ -60,7 +61,7 @@ class Tracker(Strategy, frozen=True, kw_only=True):
     follows_moves: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        check_whole(self, "peaks", 1)
+        check(self, "peaks", checks.whole, 1)
 
     def start(self, problem: Problem) -> Search:
         if problem.goals > 1:

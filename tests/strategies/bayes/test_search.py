@@ -9,6 +9,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from evolog import Choice, Float, Int
+from evolog.engine.decide.commands import Add, Change, Retract
 from evolog.engine.outcome import Outcome
 from evolog.posterior import posterior
 from evolog.strategies import Bayes
@@ -60,7 +61,7 @@ def test_it_searches_choices_integers_and_conditions():
 def test_points_in_flight_keep_apart():
     run = Simulation(Bayes(), SQUARE)
     for x, y in np.random.default_rng(0).random((6, 2)).tolist():
-        run.core.add({"x": x, "y": y}, Outcome.of(bowl({"x": x, "y": y})))
+        run.send(Add({"x": x, "y": y}, Outcome.of(bowl({"x": x, "y": y}))))
     run.run(bowl, 14, in_flight=8)
     in_flight = [list(t.params.values()) for t in run.history.trials if t.status == "running"]
     assert len(in_flight) == 8
@@ -122,15 +123,15 @@ def test_it_spreads_along_the_front_of_two_goals():
 
 def test_it_follows_a_new_epoch():
     run = Simulation(Bayes(), SQUARE, tag="old")
-    run.finish(run.run(lambda p: -5 - p["x"], 12))
-    run.change("new")
-    assert run.finish(run.run(bowl, 35)).best.value < 2e-4
+    run.search(lambda p: -5 - p["x"], 12)
+    run.send(Change(tag="new"))
+    assert run.search(bowl, 35).best.value < 2e-4
 
 
 def test_a_retracted_result_leaves_the_model():
     run, bogus = Simulation(Bayes(), SQUARE), {"x": 0.9, "y": 0.1}
-    run.core.add(bogus, Outcome.of(-3.0))
-    misled = posterior(run.finish(run.run(bowl, 12)), [bogus]).mean
-    run.core.retract(0, "bogus")
+    run.send(Add(bogus, Outcome.of(-3.0)))
+    misled = posterior(run.search(bowl, 12), [bogus]).mean
+    run.send(Retract(0, "bogus"))
     assert posterior(run.history, [bogus]).mean > max(misled + 0.1, 0)
-    assert run.finish(run.run(bowl, 30)).best.value < 2e-4
+    assert run.search(bowl, 30).best.value < 2e-4

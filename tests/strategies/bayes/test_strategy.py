@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import evolog
 from evolog import Float
+from evolog.engine.decide.commands import Add
 from evolog.engine.outcome import Outcome
 from evolog.inspect import search_at
 from evolog.posterior import posterior
@@ -29,7 +30,7 @@ def bowl(params):
 def after_many(results):
     run = Simulation(Bayes(), SQUARE)
     for x, y in np.random.default_rng(0).random((results, 2)).tolist():
-        run.core.add({"x": x, "y": y}, Outcome.of(bowl({"x": x, "y": y})))
+        run.send(Add({"x": x, "y": y}, Outcome.of(bowl({"x": x, "y": y}))))
     return run
 
 
@@ -57,7 +58,7 @@ def test_it_keeps_the_contract():
     ids=str,
 )
 def test_bad_settings_are_refused_by_name(setting):
-    with pytest.raises(evolog.UsageError, match=f"Bayes's {next(iter(setting))} is"):
+    with pytest.raises(evolog.UsageError, match=f"Bayes's {next(iter(setting))}="):
         Bayes(**setting)
 
 
@@ -77,7 +78,7 @@ def test_a_schedule_moves_it_from_exploring_to_exploiting(acquisition, name):
 def test_a_long_history_is_digested_to_a_bounded_size_that_keeps_the_best(fits):
     run = after_many(2000)
     before = run.history.best.value
-    assert run.finish(run.run(bowl, 2003)).best.value < before
+    assert run.search(bowl, 2003).best.value < before
     assert 100 < max(size for size, _, _ in fits) <= CAPACITY
 
 

@@ -3,12 +3,15 @@
 import inspect
 import operator
 from collections.abc import Callable
+from queue import SimpleQueue
 from time import perf_counter
 from typing import Any, TypeAlias
 
-from evolog.engine.evaluator import Objective
 from evolog.engine.outcome import Outcome, Status, as_number
 from evolog.errors import EvologError, UsageError
+
+Function: TypeAlias = Callable[..., Any]
+"""An objective: anything that can be called with `params` and perhaps `trial`, plain or async."""
 
 Report: TypeAlias = Callable[[int, int, float], bool]
 
@@ -40,7 +43,7 @@ class RunningTrial:
 class Call:
     """An objective with its signature worked out. It pickles if the objective does."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Function) -> None:
         self.objective = objective
         self._takes_trial = _takes_trial(objective)
 
@@ -64,12 +67,32 @@ class Call:
         return {"trial": trial} if self._takes_trial else {}
 
 
-def is_async(objective: Objective) -> bool:
+def from_thread(report: Report, on_loop: Callable[..., object]) -> Report:
+    """The same report for use on another thread. `on_loop` has a function called on the loop's."""
+
+    def relay(trial: int, step: int, value: float) -> bool:
+        answers: SimpleQueue[bool | Exception] = SimpleQueue()
+
+        def ask() -> None:
+            try:
+                answers.put(report(trial, step, value))
+            except Exception as error:
+                answers.put(error)
+
+        on_loop(ask)
+        if isinstance(answer := answers.get(), Exception):
+            raise answer
+        return answer
+
+    return relay
+
+
+def is_async(objective: Function) -> bool:
     """Whether this is an `async def`, a partial of one, or an object called through one."""
     return any(map(inspect.iscoroutinefunction, (objective, type(objective).__call__)))
 
 
-def _takes_trial(objective: Objective) -> bool:
+def _takes_trial(objective: Function) -> bool:
     try:
         return "trial" in list(inspect.signature(objective).parameters)[1:]
     except ValueError:  # some built-ins have no signature

@@ -1,0 +1,164 @@
+"""One opening of a run: its lock, its dispatcher, and the workers of the search in progress."""
+
+import asyncio
+import logging
+import secrets
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from typing import Any
+
+from evolog.api import options as keywords
+from evolog.api.defaults import REGISTRY
+from evolog.api.environment import environment
+from evolog.api.history import History
+from evolog.api.options import Checked
+from evolog.api.progress import showing_progress
+from evolog.api.review import reviewing
+from evolog.engine.call import Function
+from evolog.engine.decide.commands import Change, Open, Start
+from evolog.engine.evaluator import Workers
+from evolog.engine.runtime.dispatcher import Dispatcher
+from evolog.engine.state.run import RunState
+from evolog.engine.storage.reader import load
+from evolog.engine.storage.writer import locked
+from evolog.errors import UsageError
+from evolog.evaluators.automatic import Automatic
+from evolog.evaluators.local import Threads
+from evolog.fingerprint.code import fingerprint
+from evolog.space import Space
+
+logger = logging.getLogger("evolog")
+
+OPEN_KEYWORDS = ("space", "goal", "constraints", "noisy", "strategy", "seed", "tag", "fingerprint")
+
+
+class Session:
+    """What has to wait on the world before a command can be sent. It takes checked keywords."""
+
+    def __init__(self, state: RunState, dispatcher: Dispatcher, has_own_tag: bool) -> None:
+        self.dispatcher, self._state = dispatcher, state
+        self._has_own_tag = has_own_tag
+        self._tagged: Function | None = None
+        """The last function that came with a tag of its own, which it then need not repeat."""
+        self._search: asyncio.Task[None] | None = None
+        self._objective: Function | None = None
+        self._workers: Workers | None = None
+        self._preparing = asyncio.Lock()
+        """Held while workers are being prepared, for a search or for a change."""
+
+    @property
+    def history(self) -> History:
+        """The run as far as it is committed."""
+        return History(self._state, self.dispatcher.committer.committed)
+
+    @property
+    def space(self) -> Space:
+        """The current space."""
+        return self._state.space(self._state.objective())
+
+    async def search(self, objective: Function, options: Checked) -> None:
+        """Search to the end, in a task that closing the run cancels."""
+        self.dispatcher.committer.check()
+        if self._search and not self._search.done():
+            raise UsageError("This run is optimizing already. Await or cancel that call first.")
+        self._search = asyncio.create_task(self._run_search(objective, options))
+        await self._search
+
+    async def change(self, objective: Function | None, options: Checked) -> None:
+        """Get the workers ready for another objective, if there is one, and send the change."""
+        await asyncio.sleep(0)  # a task for `optimize` that was only just created gets to begin,
+        await asyncio.sleep(0)  # and so does the one that it creates, which takes this lock
+        async with self._preparing:
+            tag, digest = options.get("tag"), None
+            if objective is not None:
+                digest = await asyncio.to_thread(fingerprint, objective) if tag is None else None
+                if self._workers:
+                    await self._workers.prepare(objective)
+            await self.dispatcher.send(Change(objective=objective, fingerprint=digest, **options))
+            self._objective = self._objective if objective is None else objective
+            if objective is not None or tag is not None:
+                self._has_own_tag, self._tagged = tag is not None, None
+
+    async def close(self) -> None:
+        """Cancel the search, if there is one, and close the log."""
+        if self._search and self._search.cancel():
+            await asyncio.wait([self._search])
+        await self.dispatcher.close()
+
+    async def _run_search(self, objective: Function, options: Checked) -> None:
+        evaluator = options.get("evaluator") or Automatic(in_place=Threads())
+        committer = self.dispatcher.committer
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(committer.flush)
+            async with self._preparing:
+                opening = evaluator.open(options.get("concurrency", 1))
+                workers = await stack.enter_async_context(opening)
+                await workers.prepare(objective)
+                start = await self._start(objective, workers, options)
+                self._objective, self._workers = objective, workers
+                stack.push_async_callback(self._detach)
+            # Nothing waits from here to `Start`, so a change that waited for the lock comes after.
+            if options.get("progress"):
+                bar = showing_progress(self._state, committer, options.get("trials"))
+                await stack.enter_async_context(bar)
+            async with reviewing(self._state, committer, lambda: self._objective):
+                await self.dispatcher.search(start, workers)
+        spent = self._state.trials()
+        if 0 < start.budget <= spent and not self._state.asks(self._state.objective().epoch):
+            logger.warning(
+                "The budget of %d trials was spent under an earlier objective, so this one has no "
+                "results. Raise `trials` above %d to search it.",
+                *(start.budget, spent),
+            )
+
+    async def _start(self, objective: Function, workers: Workers, options: Checked) -> Start:
+        tag = options.get("tag")
+        self._tagged = self._tagged if tag is None else objective
+        has_tag = self._has_own_tag or objective is self._tagged
+        return Start(
+            objective=objective,
+            budget=options.get("trials", sys.maxsize),
+            slots=lambda: workers.slots,
+            plan=keywords.plan(options, self.space),
+            pruner=options.get("pruner"),
+            tag=tag,
+            fingerprint=None if has_tag else await asyncio.to_thread(fingerprint, objective),
+        )
+
+    async def _detach(self) -> None:
+        """Before the workers go, let a change that is preparing them end."""
+        self._workers = None
+        async with self._preparing:
+            pass
+
+
+@asynccontextmanager
+async def opened(options: Checked, is_alone: bool = False) -> AsyncIterator[Session]:
+    """Lock a run, read it, and begin or resume it. `is_alone` says that the loop is ours."""
+    path = options.get("log")
+    with locked(path) if path else nullcontext():
+        state = await asyncio.to_thread(load, path) if path and path.exists() else RunState()
+        if not (state.seq or "space" in options):
+            raise UsageError(f"There is no run in {path} yet, so it needs a space.")
+        if options.get("start_from"):
+            keywords.plan(options, options.get("space") or state.space(state.objective()))
+        given = {name: options[name] for name in OPEN_KEYWORDS if name in options}
+        here = await asyncio.to_thread(environment)
+        dispatcher = Dispatcher(state, REGISTRY, path, is_alone)
+        session = Session(state, dispatcher, has_own_tag="tag" in given or "fingerprint" in given)
+        try:
+            await dispatcher.send(Open(**given, new_seed=secrets.randbits(32), environment=here))
+            yield session
+        finally:
+            await _uninterrupted(session.close())
+
+
+async def _uninterrupted(closing: Coroutine[Any, Any, None]) -> None:
+    """See a close through, since the lock must outlast the writer, and only then be cancelled."""
+    task = asyncio.create_task(closing)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise

@@ -1,0 +1,79 @@
+"""A run's trials as rows and columns."""
+
+from datetime import UTC, datetime
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from evolog.engine.state.snapshot import Snapshot
+from evolog.extras import require
+from evolog.space.choice import read_label
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+Row = dict[str, Any]
+"""A trial's cells by column. It has no entry where the trial has no value."""
+
+COLUMNS = {
+    "id": "int64",
+    "status": "string",
+    "value": "float64",
+    "epoch": "int64",
+    "origin": "string",
+    "duration": "float64",
+    "asked": "datetime64[us, UTC]",
+    "ended": "datetime64[us, UTC]",
+    "error": "string",
+}
+"""The columns of every table, with their types. Parameters and metrics follow."""
+
+_DTYPES = {float: "float64", int: "Int64", bool: "boolean", str: "string"}
+
+
+def to_dataframe(history: Snapshot) -> "pd.DataFrame":
+    """A row for each trial, with a column `params.NAME` or `metrics.NAME` for each of those.
+
+    A choice that is an object appears as its label, so a replay gives the same table.
+    """
+    require("tables", "pandas")
+    import pandas as pd
+
+    names, rows = as_rows(history)
+    columns = {}
+    for name in names:
+        dtype = COLUMNS.get(name) or _dtype([row[name] for row in rows if name in row])
+        gap = pd.NA if dtype == "object" else None  # None may be one of the choices
+        columns[name] = pd.Series([row.get(name, gap) for row in rows], dtype=dtype)
+    return pd.DataFrame(columns)
+
+
+def as_rows(history: Snapshot) -> tuple[list[str], list[Row]]:
+    """The names of the columns, and a row for each trial."""
+    state, plain, rows = history.run_state, cache(read_label), []
+    for trial in history.trials:
+        asked, told = state.asked(trial.id), state.told(trial.id, history.seq)
+        own = {
+            **{
+                name: getattr(trial, name) for name in ("id", "value", "epoch", "duration", "error")
+            },
+            "status": trial.status.value,
+            "origin": trial.origin.value,
+            "asked": datetime.fromtimestamp(asked.time, UTC),
+            "ended": told and datetime.fromtimestamp(told.time, UTC),
+        }
+        row = {name: own[name] for name in COLUMNS if own[name] is not None}
+        for name, x in asked.point.items():
+            row[f"params.{name}"] = plain(x) if isinstance(x, str) else x
+        rows.append(row | {f"metrics.{name}": x for name, x in trial.metrics.items()})
+    names = dict.fromkeys([*COLUMNS, *(f"params.{name}" for name in history.space or ())])
+    for row in rows:
+        names.update(row)
+    return sorted(names, key=lambda name: name.startswith("metrics.")), rows
+
+
+def _dtype(values: list[Any]) -> str:
+    kinds = set(map(type, values))
+    if len(kinds) != 1 or (kinds == {int} and max(map(abs, values)) >= 2**63):
+        return "object"
+    return _DTYPES.get(kinds.pop(), "object")

@@ -1,0 +1,136 @@
+"""Everything that can be done to a run. Each method, command line and evaluator sends one of these.
+
+A command is a wish, which the core may refuse. What comes of it is recorded as events.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from evolog.engine.call import Function
+from evolog.engine.decide.proposals import Decision, Plan
+from evolog.engine.decide.pruning import Pruner
+from evolog.engine.evaluator import Job
+from evolog.engine.outcome import Outcome
+from evolog.engine.state.goals import Bounds, Directions
+from evolog.engine.strategy import Strategy
+from evolog.space import Space
+
+
+class Command(Struct, frozen=True):
+    """A message to the core."""
+
+    waits: ClassVar[bool] = True
+    """Whether it would undermine a decision that is being made on a thread, and so waits for it."""
+
+
+class Open(Command, frozen=True, kw_only=True):
+    """Begin or resume the run. What is None is taken from the log."""
+
+    space: Space | None = None
+    goal: Directions | None = None
+    constraints: Bounds | None = None
+    noisy: bool | None = None
+    strategy: Strategy | None = None
+    seed: int | None = None
+    tag: str | None = None
+    fingerprint: str | None = None
+    new_seed: int = 0
+    """The seed to use if there is none, given or logged."""
+    environment: dict[str, str] = {}
+
+
+class Close(Command, frozen=True):
+    """Let the run go."""
+
+    waits = False
+
+
+class Start(Command, frozen=True, kw_only=True):
+    """Evaluate trials until there is a reason to stop. The reply comes then."""
+
+    objective: Function
+    budget: int
+    slots: Callable[[], int]
+    """How many trials may be in flight just now."""
+    plan: Plan = Plan()
+    pruner: Pruner | None = None
+    tag: str | None = None
+    fingerprint: str | None = None
+
+
+class Adjust(Command, frozen=True):
+    """Give the search another budget."""
+
+    budget: int
+
+
+class Interrupt(Command, frozen=True):
+    """End the search at once, ahead of the queue, and keep the results that have arrived."""
+
+    error: BaseException | None = None
+    """Why, unless its caller wished it."""
+
+
+class Finish(Command, frozen=True):
+    """An evaluator's answer to a job."""
+
+    waits = False
+    job: Job
+    outcome: Outcome
+
+
+class Report(Command, frozen=True):
+    """A running trial's intermediate value. The reply, whether to prune, is needed at once."""
+
+    trial: int
+    step: int
+    value: float
+
+
+class Decided(Command, frozen=True):
+    """The end of a slow decision."""
+
+    waits = False
+    decision: Callable[[], Decision]
+    """Returns it, or raises what it raised."""
+
+
+class Ask(Command, frozen=True):
+    """Hand out a trial, to be evaluated elsewhere. The reply is its id."""
+
+    plan: Plan
+
+
+class Tell(Command, frozen=True):
+    """Give a trial that was handed out its result."""
+
+    waits = False
+    trial: int
+    outcome: Outcome
+
+
+class Add(Command, frozen=True):
+    """Record a trial that was evaluated elsewhere. The reply is its id."""
+
+    params: Mapping[str, Any]
+    outcome: Outcome
+
+
+class Retract(Command, frozen=True):
+    """Withdraw a result, or give up a trial that has none."""
+
+    trial: int
+    reason: str = ""
+
+
+class Change(Command, frozen=True, kw_only=True):
+    """Go on with another problem. What is None stays."""
+
+    objective: Function | None = None
+    tag: str | None = None
+    fingerprint: str | None = None
+    space: Space | None = None
+    goal: Directions | None = None
+    constraints: Bounds | None = None

@@ -1,0 +1,108 @@
+"""The run's strategy: choosing it, keeping its proposer up to date, and recording its decisions."""
+
+import logging
+
+from msgspec.structs import replace
+
+from evolog.engine.decide import proposals
+from evolog.engine.decide.driver import Recorder
+from evolog.engine.decide.proposals import Decision, Plan, Wait
+from evolog.engine.decide.proposer import Proposer, problem
+from evolog.engine.decide.registry import Registry, describe
+from evolog.engine.state.events import ObjectiveSet, RuledOut, Stopped, StrategySet
+from evolog.engine.strategy import Strategy
+from evolog.errors import UsageError
+from evolog.space import Space
+
+logger = logging.getLogger("evolog")
+
+QUICK_BACKLOG = 200
+"""Catching up on more events than this takes too long for an event loop."""
+MAX_RULED_OUT = 10_000
+"""How many points in a row `allow` may refuse."""
+
+
+class Planner:
+    """Says what should be recorded next, for a search and for `ask` alike."""
+
+    def __init__(self, recorder: Recorder, registry: Registry) -> None:
+        self._recorder, self._state, self._registry = recorder, recorder.state, registry
+        self._strategy: Strategy | None = None
+        self._proposer: Proposer | None = None
+        self._ruled_out = 0
+        self._considered: Plan | None = None
+
+    def check(self, space: Space, objective: ObjectiveSet, strategy: Strategy | None) -> None:
+        """Raise a UsageError unless this strategy, or else the run's, can take on a problem."""
+        if strategy := strategy or self._strategy:
+            strategy.start(problem(objective, space, (), set()))
+
+    def use(self, strategy: Strategy, automatic: bool = False) -> None:
+        """Go on with this strategy."""
+        event, logged = describe(strategy, automatic), self._state.latest(StrategySet)
+        if logged is None or replace(logged, seq=0, time=0.0) != event:
+            self._recorder.record(event)
+        self._strategy = strategy
+
+    def prepare(self, plan: Plan, budget: int) -> None:
+        """See to it that there is a strategy (given, logged or default) that suits the plan."""
+        logged = self._state.latest(StrategySet)
+        if logged is None or logged.automatic:
+            objective = self._state.objective()
+            size = len(objective.space), len(objective.goals.directions)
+            if default := self._registry.choose(*size, budget, logged.name if logged else None):
+                name = type(default).__name__
+                logger.info("The strategy is %s, chosen for %d trials.", name, budget)
+                self.use(default, automatic=True)
+        if self._strategy is None and logged:
+            self.use(self._registry.rebuild(logged), logged.automatic)
+        if plan is not self._considered:
+            self._reconsider(plan)
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether `decide` can be called on an event loop."""
+        proposer, upto = self._proposer, self._state.seq
+        return (
+            proposer is not None
+            and not proposer.search.slow
+            and upto - proposer.position < QUICK_BACKLOG
+            and not proposer.is_outdated(upto)
+        )
+
+    def decide(self, plan: Plan, seconds: float, upto: int) -> Decision:
+        """What should follow event `upto`. It records nothing, and so may run on a thread."""
+        assert self._strategy is not None
+        # Held by this call alone, so that an error in the strategy leaves no half-told search.
+        proposer, self._proposer = self._proposer, None
+        proposer = Proposer.at(self._state, self._strategy, upto, proposer)
+        decision = proposals.decide(proposer, plan, seconds)
+        self._proposer = proposer
+        return decision
+
+    def enact(self, decision: Decision) -> Decision:
+        """Record a decision, unless it is to wait, or to stop once the trials in flight end."""
+        if isinstance(decision, (Wait, Stopped)):
+            return decision
+        self._ruled_out = self._ruled_out + 1 if type(decision) is RuledOut else 0
+        if self._ruled_out > MAX_RULED_OUT:
+            self._ruled_out = 0
+            raise UsageError(
+                f"allow refused {MAX_RULED_OUT:,} points in a row. Loosen it, or narrow the space "
+                "to where points are allowed."
+            )
+        event = self._recorder.record(decision)
+        if type(event) is ObjectiveSet:
+            logger.warning("A known point now scores differently: epoch %d begins.", event.epoch)
+            self._state.bind(event, self._state.space(self._state.objective(event.seq - 1)))
+        return event
+
+    def _reconsider(self, plan: Plan) -> None:
+        """Start the search anew if the plan allows a point that was ruled out for this one."""
+        state, strategy = self._state, self._state.latest(StrategySet)
+        assert strategy is not None
+        objective = state.objective()
+        refused = state.every(RuledOut, after=max(objective.seq, strategy.seq))
+        if any(plan.allows(state.space(objective), event.point) for event in refused):
+            self._recorder.record(strategy)
+        self._considered = plan

@@ -1,0 +1,93 @@
+"""Turning outcomes into events: results from evaluators and from outside, and retractions."""
+
+import math
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from evolog.engine.decide.driver import Recorder
+from evolog.engine.outcome import Outcome, Status, storable
+from evolog.engine.state.events import Asked, Origin, Retracted, Told
+from evolog.engine.state.goals import VALUE, Goals
+from evolog.engine.state.lifecycle import Phase
+from evolog.engine.state.run import RunState
+from evolog.errors import UsageError
+
+
+def settle(recorder: Recorder, trial: int, outcome: Outcome) -> Told:
+    """Record how an evaluator's trial ended."""
+    return recorder.record(judge(trial, outcome, recorder.state.objective_of(trial).goals))
+
+
+def tell(recorder: Recorder, trial: int, outcome: Outcome) -> int:
+    """Record a result from outside. The same result a second time has no effect."""
+    state = recorder.state
+    trial = _existing(state, trial)
+    new, old = judge(trial, outcome, state.objective_of(trial).goals, True), state.told(trial)
+    if state.phase(trial) is Phase.running:
+        raise UsageError(f"Trial {trial} is with an evaluator, which will give its result.")
+    if old is None:
+        recorder.record(new)
+    elif _content(new) != _content(old):
+        was = f"the result {old.result!r}" if old.status is Status.done else f"status {old.status}"
+        raise UsageError(
+            f"Trial {trial} has already ended, with {was}. To correct that, retract it and add the "
+            "right result."
+        )
+    return trial
+
+
+def add(recorder: Recorder, params: Mapping[str, Any], outcome: Outcome) -> int:
+    """Record a trial that was evaluated elsewhere."""
+    state = recorder.state
+    trial, objective = state.trials(), state.objective()
+    point = state.space(objective).point(params)
+    told = judge(trial, outcome, objective.goals, strict=True)
+    recorder.record(
+        Asked(trial=trial, epoch=objective.epoch, point=point, origin=Origin.added, outside=True)
+    )
+    recorder.record(told)
+    return trial
+
+
+def retract(recorder: Recorder, trial: int, reason: str) -> int:
+    """Withdraw a result, or give up a trial that has none."""
+    trial, reason = _existing(recorder.state, trial), storable(str(reason))
+    match recorder.state.phase(trial):
+        case Phase.running:
+            raise UsageError(f"Trial {trial} is with an evaluator. Retract it once it has ended.")
+        case Phase.outside | Phase.interrupted:
+            recorder.record(Told(trial, Status.abandoned, error=reason or None))
+        case Phase.ended:
+            recorder.record(Retracted(trial, reason))
+    return trial
+
+
+def judge(trial: int, outcome: Outcome, goals: Goals, strict: bool = False) -> Told:
+    """The event for an outcome. A result with no score fails. If strict, a bad shape raises."""
+    result = outcome.result
+    is_sound = False
+    if type(result) is float and len(goals.directions) == 1:
+        is_sound = math.isfinite(result) and not goals.constraints  # the usual case, told cheaply
+        result = result if VALUE in goals.directions else {goals.first: result}
+    told = Told(trial, outcome.status, result, outcome.extras, outcome.error, outcome.duration)
+    if is_sound or told.status is not Status.done or goals.score(told.metrics):
+        return told
+    if strict and (missing := goals.missing(told.metrics)):
+        raise UsageError(missing)
+    return replace(told, status=Status.failed, error=goals.flaw(told.metrics))
+
+
+def _existing(state: RunState, trial: int) -> int:
+    if not hasattr(trial, "__index__") or state.phase(trial) is Phase.unasked:
+        raise UsageError(
+            f"There is no trial {trial!r}: the run has {state.trials()}, with ids from 0."
+        )
+    return operator.index(trial)
+
+
+def _content(told: Told) -> tuple[object, ...]:
+    metrics = {name: "nan" if math.isnan(x) else x for name, x in told.metrics.items()}
+    return told.status, metrics, told.extras

@@ -1,0 +1,73 @@
+"""The life of a trial: its phases, and every legal move between them.
+
+A trial is born when it is asked. From then on each event that names it moves it by the table below,
+and so does an interruption, which strikes all running trials at once. The state looks every move up
+here. So the core can't record an illegal one, and a log that holds one is reported as damaged.
+
+             +-- report --+
+             v            |
+    --ask--> running -----+--tell--> ended --retract--> retracted
+              |    ^                  ^  ^
+      interrupt    retry              |  |
+              v    |                  |  |
+            interrupted ----tell------+  |
+                                         |
+    --hand out--> outside ----tell-------+
+
+Phases are the engine's own. Users see a `Status`, which says *how* a trial ended, and which is
+"running" for all three unfinished phases.
+"""
+
+from enum import StrEnum
+
+
+class Phase(StrEnum):
+    """Who has a trial, and so what may happen to it next."""
+
+    unasked = "not asked yet"
+    running = "running"
+    """An evaluator has it."""
+    interrupted = "interrupted"
+    """An evaluator had it when its search or its process ended. The next search runs it again."""
+    outside = "waiting for a tell"
+    """A caller of `ask` has it. No evaluator runs it, and it outlasts restarts."""
+    ended = "ended"
+    retracted = "retracted"
+
+
+class Move(StrEnum):
+    """What an event does to a trial."""
+
+    ask = "asked"
+    hand_out = "handed out"
+    report = "reported on"
+    interrupt = "interrupted"
+    retry = "retried"
+    tell = "told"
+    retract = "retracted"
+
+
+MOVES: dict[Phase, dict[Move, Phase]] = {
+    Phase.unasked: {Move.ask: Phase.running, Move.hand_out: Phase.outside},
+    Phase.running: {
+        Move.report: Phase.running,
+        Move.interrupt: Phase.interrupted,
+        Move.tell: Phase.ended,
+    },
+    Phase.interrupted: {Move.retry: Phase.running, Move.tell: Phase.ended},
+    Phase.outside: {Move.tell: Phase.ended},
+    Phase.ended: {Move.retract: Phase.retracted},
+    Phase.retracted: {},
+}
+
+
+class IllegalEvent(Exception):
+    """An event contradicts those before it. The state has not taken it in."""
+
+
+def after(trial: int, phase: Phase, move: Move) -> Phase:
+    """The phase that a move leads to."""
+    try:
+        return MOVES[phase][move]
+    except KeyError:
+        raise IllegalEvent(f"trial {trial} is {phase}, so it can't be {move}") from None

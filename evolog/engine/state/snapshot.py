@@ -1,0 +1,190 @@
+"""A run at one moment, in users' terms."""
+
+import heapq
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, overload
+
+from msgspec import Struct
+
+from evolog.engine.outcome import Status
+from evolog.engine.state import ranking
+from evolog.engine.state.events import (
+    Asked,
+    Event,
+    ObjectiveSet,
+    Opened,
+    Origin,
+    Retried,
+    Stopped,
+    StrategySet,
+)
+from evolog.engine.state.goals import Goals
+from evolog.engine.state.ranking import Entry
+from evolog.engine.state.run import RunState
+from evolog.space import Space
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    """One evaluation of one point, as it stood when its history was taken."""
+
+    id: int
+    """Its place in the run, from 0."""
+    params: dict[str, Any]
+    """The values of the active parameters, as the objective gets them."""
+    status: Status
+    """How it ended, or "running"."""
+    value: float | None
+    """The first goal's metric, with your sign. None unless the trial gave one."""
+    metrics: dict[str, Any]
+    """All that the objective returned. A bare number is named after the goal, or "value"."""
+    epoch: int
+    """The version of the objective that it was asked under."""
+    error: str | None
+    """Why it failed, or was given up or retracted."""
+    duration: float | None
+    """Seconds spent in the objective."""
+    origin: Origin
+    """Who chose its point: the strategy, you, or the engine."""
+    reports: dict[int, float]
+    """What `trial.report` gave at each step."""
+    samples: int = 1
+    """How many results `value` and `metrics` are the mean of: over 1 only in a noisy ranking."""
+
+
+class Snapshot:
+    """A run as it stood after one event. Users get it as a `History`, which can also show it."""
+
+    def __init__(self, state: RunState, upto: int) -> None:
+        self.run_state = state
+        self.seq = upto
+        """The last event that this history holds."""
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """Every event so far, in order."""
+        return self.run_state.events(upto=self.seq)
+
+    @cached_property
+    def trials(self) -> Sequence[Trial]:
+        """Every trial of every epoch, in order of id."""
+        return _Trials(self)
+
+    @cached_property
+    def objective(self) -> ObjectiveSet | None:
+        """The event that set the current tag, space and goals."""
+        return self.run_state.latest(ObjectiveSet, self.seq)
+
+    @property
+    def strategy(self) -> StrategySet | None:
+        """The event that set the current strategy."""
+        return self.run_state.latest(StrategySet, self.seq)
+
+    @property
+    def space(self) -> Space | None:
+        """The current parameters, by name."""
+        return self.run_state.space(self.objective) if self.objective else None
+
+    @property
+    def epoch(self) -> int:
+        """The current objective's number, from 0. Going back to a tag goes back to its number."""
+        return self.objective.epoch if self.objective else 0
+
+    @property
+    def seed(self) -> int | None:
+        """The run's seed."""
+        opened = self.run_state.latest(Opened, self.seq)
+        return opened.seed if opened else None
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why the search last stopped. None if it has begun again since, or crashed."""
+        stopped = self.run_state.latest(Stopped, self.seq)
+        starts = (self.run_state.latest(kind, self.seq) for kind in (Asked, Retried))
+        if stopped is None or any(start and start.seq > stopped.seq for start in starts):
+            return None
+        return stopped.reason
+
+    @cached_property
+    def best(self) -> Trial | None:
+        """The current epoch's best finished, feasible, unretracted trial in the current space.
+
+        In a noisy run it is the point with the best mean, among those sampled more than once.
+        """
+        return self._best(self.objective) if self.objective else None
+
+    @cached_property
+    def best_by_epoch(self) -> dict[int, Trial | None]:
+        """Each epoch's best, under the space and goals that the epoch last had."""
+        return {epoch: self._best(objective) for epoch, objective in self._objectives.items()}
+
+    @cached_property
+    def pareto_front(self) -> list[Trial]:
+        """The trials that could be `best` and that no other beats in every goal."""
+        return [self._ranked(entry) for entry in ranking.pareto_front(self._entries())]
+
+    def top(self, n: int) -> list[Trial]:
+        """Up to `n` trials that could be `best`, in order."""
+        entries = heapq.nsmallest(n, self._entries(), key=ranking.standing)
+        return [self._ranked(entry) for entry in entries if not entry.score.violation]
+
+    @cached_property
+    def _objectives(self) -> dict[int, ObjectiveSet]:
+        return {event.epoch: event for event in self.run_state.every(ObjectiveSet, self.seq)}
+
+    def _entries(self) -> list[Entry]:
+        return ranking.entries(self.run_state, self.objective, self.seq) if self.objective else []
+
+    def _best(self, objective: ObjectiveSet) -> Trial | None:
+        entry = ranking.best(self.run_state, objective, self.seq)
+        return self._ranked(entry) if entry else None
+
+    def _ranked(self, entry: Entry) -> Trial:
+        return self._trial(entry.trial, entry.metrics, entry.samples)
+
+    def _trial(self, id: int, mean: dict[str, float] | None = None, samples: int = 1) -> Trial:
+        state = self.run_state
+        asked, told = state.asked(id), state.told(id, self.seq)
+        retracted = state.retraction(id, self.seq)
+        objective = self._objectives[asked.epoch]
+        metrics = mean or (told.metrics if told else {})
+        done = told is not None and told.status is Status.done
+        return Trial(
+            id=id,
+            params=state.space(objective).params(asked.point),
+            status=Status.retracted if retracted else told.status if told else Status.running,
+            value=Goals.metric(metrics, objective.goals.first, None) if done else None,
+            metrics={**metrics, **((told and told.extras) or {})},
+            epoch=asked.epoch,
+            error=(retracted.reason or None) if retracted else told.error if told else None,
+            duration=told.duration if told else None,
+            origin=asked.origin,
+            reports={report.step: report.value for report in state.curve(id, self.seq)},
+            samples=samples,
+        )
+
+
+class _Trials(Sequence[Trial]):
+    """Trials made on demand, so that a long run's History takes no room of its own."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._make = snapshot._trial
+        self._ids = range(snapshot.run_state.trials(snapshot.seq))
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    @overload
+    def __getitem__(self, index: int) -> Trial: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Trial]: ...
+    def __getitem__(self, index: int | slice) -> Trial | list[Trial]:
+        if isinstance(index, slice):
+            return [self._make(id) for id in self._ids[index]]
+        return self._make(self._ids[index])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self)) if len(self) <= 20 else f"<{len(self)} trials>"
