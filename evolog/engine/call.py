@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from queue import SimpleQueue
 from time import perf_counter
+from types import CoroutineType
 from typing import Any, TypeAlias
 
 from evolog.engine.outcome import Outcome, Status, as_number
@@ -52,7 +53,7 @@ class Call:
         started = perf_counter()
         try:
             returned = self.objective(params, **self.keywords(trial))
-            if inspect.iscoroutine(returned):
+            if type(returned) is CoroutineType:
                 import asyncio  # which would slow the start of every worker by a quarter
 
                 returned = asyncio.run(returned)

@@ -98,7 +98,7 @@ class Space(Mapping[str, Parameter]):
     def params(self, point: Point) -> dict[str, Any]:
         """A new dict of the values that an objective gets. Takes points from other spaces too."""
         params: dict[str, Any] = point.copy()
-        for name, coordinate in point.items():
+        for name, coordinate in point.items() if str in map(type, point.values()) else ():
             if type(coordinate) is str:
                 choice = self._choices.get(name)
                 params[name] = choice.value(coordinate) if choice else read_label(coordinate)

@@ -1,6 +1,7 @@
 """The core's driver in memory and in simulated time."""
 
 import heapq
+import math
 import random
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
@@ -77,11 +78,11 @@ class Simulation:
             )
             self._search = Future()
             self._core.carry_out(start, self._search)
-        self._go_on(until=lambda: self.state.trials() >= trials)
+        self._go_on(trials)
 
     def finish(self) -> History:
         """Let the search come to its end."""
-        self._go_on(until=lambda: False)
+        self._go_on(math.inf)
         return self.history
 
     def search(self, objective: Function, trials: int, in_flight: int = 1, **more: Any) -> History:
@@ -89,17 +90,16 @@ class Simulation:
         self.run(objective, trials, in_flight, **more)
         return self.finish()
 
-    def _go_on(self, until: Callable[[], bool]) -> None:
+    def _go_on(self, trials: float) -> None:
         assert self._search is not None
-        while not until():
+        while self.state.trials() < trials:
             if self._core.step():
                 continue
-            if not self._in_flight or self._search.done():
+            if not self._in_flight:
                 break
             self.now, _, job, outcome = heapq.heappop(self._in_flight)
             self._core.submit(Finish(job, outcome))
         if self._search.done():
-            self._in_flight.clear()
             self._search.result()
 
     # The core's clocks and effects

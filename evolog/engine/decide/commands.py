@@ -81,14 +81,6 @@ class Finish(Command, frozen=True):
     outcome: Outcome
 
 
-class Report(Command, frozen=True):
-    """A running trial's intermediate value. The reply, whether to prune, is needed at once."""
-
-    trial: int
-    step: int
-    value: float
-
-
 class Decided(Command, frozen=True):
     """The end of a slow decision."""
 

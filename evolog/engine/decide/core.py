@@ -13,14 +13,26 @@ and carries out the effects (see `driver`). The order of work is the core's own:
 
 from collections import deque
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
-from evolog.engine.decide import commands, epochs, results
-from evolog.engine.decide.commands import Command, Finish
+from evolog.engine.decide import epochs, results
+from evolog.engine.decide.commands import (
+    Add,
+    Adjust,
+    Ask,
+    Change,
+    Close,
+    Command,
+    Decided,
+    Finish,
+    Interrupt,
+    Open,
+    Retract,
+    Start,
+    Tell,
+)
 from evolog.engine.decide.driver import Driver, Recorder, Reply, answer
 from evolog.engine.decide.planner import Planner
-from evolog.engine.decide.proposals import Decision, Plan, Wait
+from evolog.engine.decide.proposals import Decision, Wait
 from evolog.engine.decide.registry import Registry
 from evolog.engine.decide.scheduling import Scheduler
 from evolog.engine.objective import hooks
@@ -33,14 +45,11 @@ class Core:
     """A run's writer, as far as that needs no waiting."""
 
     def __init__(self, state: RunState, registry: Registry, driver: Driver) -> None:
-        self._state, self._driver = state, driver
-        self._recorder = Recorder(state, driver)
+        self._state, self._recorder = state, Recorder(state, driver)
         self._planner = Planner(self._recorder, registry)
         self._scheduler: Scheduler | None = None
         self._queue: deque[tuple[Command, Reply | None]] = deque()
         self._held: deque[tuple[Command, Reply | None]] = deque()
-        self._thinking: Callable[[Callable[[], Decision]], None] | None = None
-        """While a slow decision is being made, what to do with it."""
 
     def submit(self, command: Command, reply: Reply | None = None) -> None:
         """Queue a command. With no `reply` to take it, an error ends the search."""
@@ -48,67 +57,61 @@ class Core:
 
     def step(self) -> bool:
         """Do one short piece of work. False means that there is none until the next command."""
+        scheduler, is_free = self._scheduler, self._planner.conclude is None
         try:
-            if self._held and not self._thinking:
+            if self._held and is_free:
                 self.carry_out(*self._held.popleft())
-            elif self._scheduler and not self._thinking and self._scheduler.advance():
-                self._scheduler = None if self._scheduler.is_over else self._scheduler
+            elif scheduler and is_free and scheduler.advance():
+                self._scheduler = None if scheduler.is_over else scheduler
             elif not self._queue:
                 return False
-            elif self._thinking and self._queue[0][0].waits:
-                self._held.append(self._queue.popleft())
-            else:
+            elif is_free or not self._queue[0][0].waits:
                 self.carry_out(*self._queue.popleft())
+            else:
+                self._held.append(self._queue.popleft())
         except Exception as error:
-            if self._scheduler is None:
-                raise
             self._interrupt(error)
         return True
 
     def carry_out(self, command: Command, reply: Reply | None = None) -> None:
-        """Act on a command now. A driver may do so with one that can't wait in the queue."""
-        if reply is None:
-            self._handle(command)
-            return
+        """Act on a command now, as a driver may do with one that can't wait in the queue."""
+        recorder, scheduler, result = self._recorder, self._scheduler, None
         try:
-            if isinstance(command, commands.Start):
-                self._start(command, reply)
-            elif isinstance(command, commands.Ask):
-                self._ask(command, reply)
-            else:
-                answer(reply, self._handle(command))
-        except Exception as error:
-            answer(reply, error=error)
+            match command:
+                case Finish() if scheduler:
+                    scheduler.finish(command.job, command.outcome)
+                case Decided(decision):
+                    self._planner.decided(decision)
+                case Start() if reply:
+                    self._start(command, reply)
+                    return
+                case Ask() if reply:
+                    self._ask(command, reply)
+                    return
+                case Tell(trial, outcome):
+                    result = results.tell(recorder, trial, outcome)
+                case Add(params, outcome):
+                    result = results.add(recorder, params, outcome)
+                case Retract(trial, reason):
+                    result = results.retract(recorder, trial, reason)
+                case Change():
+                    self._change(command)
+                case Adjust(budget) if scheduler:
+                    scheduler.budget = budget
+                case Interrupt(error):
+                    self._interrupt(error)
+                case Open():
+                    self._open(command)
+                case Close():
+                    recorder.record(Closed())
+        except Exception as raised:
+            if reply is None:
+                raise
+            answer(reply, error=raised)
+        else:
+            answer(reply, result)
 
-    def _handle(self, command: Command) -> Any:
-        recorder, scheduler = self._recorder, self._scheduler
-        match command:
-            case Finish() if scheduler:
-                scheduler.finish(command.job, command.outcome)
-            case commands.Report():
-                return not scheduler or scheduler.report(command.trial, command.step, command.value)
-            case commands.Decided() if self._thinking:
-                conclude, self._thinking = self._thinking, None
-                conclude(command.decision)
-            case commands.Tell():
-                return results.tell(recorder, command.trial, command.outcome)
-            case commands.Add():
-                return results.add(recorder, command.params, command.outcome)
-            case commands.Retract():
-                return results.retract(recorder, command.trial, command.reason)
-            case commands.Change():
-                self._change(command)
-            case commands.Adjust() if scheduler:
-                scheduler.budget = command.budget
-            case commands.Interrupt():
-                self._interrupt(command.error)
-            case commands.Open():
-                self._open(command)
-            case commands.Close():
-                recorder.record(Closed())
-        return None
-
-    def _open(self, command: commands.Open) -> None:
+    def _open(self, command: Open) -> None:
         """Records nothing unless all of it is acceptable."""
         space, objective = epochs.on_open(self._state, command)
         seed = _seed(self._state, command)
@@ -118,7 +121,7 @@ class Core:
         if command.strategy:
             self._planner.use(command.strategy)
 
-    def _change(self, command: commands.Change) -> None:
+    def _change(self, command: Change) -> None:
         space, objective = epochs.on_change(self._state, command)
         scheduler = self._scheduler
         if scheduler and command.objective is None:
@@ -128,12 +131,12 @@ class Core:
         if scheduler and command.objective is not None:
             scheduler.objective = command.objective
 
-    def _start(self, command: commands.Start, reply: Reply) -> None:
+    def _start(self, command: Start, reply: Reply) -> None:
         if reply.done():
             return
         epochs.enter(self._recorder, *epochs.on_start(self._state, command))
         self._planner.prepare(command.plan, command.budget)
-        self._scheduler = Scheduler(self._recorder, command, reply, self._refill, self._report)
+        self._scheduler = Scheduler(self._recorder, self._planner, command, reply)
 
     def _interrupt(self, error: BaseException | None) -> None:
         scheduler, self._scheduler = self._scheduler, None
@@ -144,53 +147,27 @@ class Core:
             self._queue = deque(item for item in self._queue if not isinstance(item[0], Finish))
             scheduler.end("error" if error else "interrupted", error)
 
-    def _report(self, trial: int, step: int, value: float) -> bool:
-        return bool(self._handle(commands.Report(trial, step, value)))
-
-    def _refill(self, scheduler: Scheduler) -> None:
-        upto = self._state.seq
-
-        def conclude(decision: Callable[[], Decision]) -> None:
-            if not scheduler.is_over:
-                scheduler.take(self._planner.enact(decision()), upto)
-
-        self._decide(scheduler.plan, scheduler.seconds, conclude)
-
-    def _ask(self, command: commands.Ask, reply: Reply) -> None:
-        def conclude(decision: Callable[[], Decision]) -> None:
+    def _ask(self, command: Ask, reply: Reply) -> None:
+        def conclude(decide: Callable[[], Decision], upto: int) -> None:
             try:
-                step = None if reply.done() else self._planner.enact(decision())
-                if isinstance(step, Wait):
-                    raise _no_point()
-                if isinstance(step, Asked):
-                    answer(reply, step.trial)
-                elif step:  # a point was ruled out or an epoch opened, and the trial is yet to come
+                decision = None if reply.done() else self._planner.enact(decide())
+                if isinstance(decision, Wait):
+                    raise UsageError(
+                        "The strategy has no point to offer: the space is exhausted, or it waits "
+                        "for results. Tell those that are open, or widen the space."
+                    )
+                if isinstance(decision, Asked):
+                    answer(reply, decision.trial)
+                elif decision:  # a point was ruled out or an epoch opened: the trial is yet to come
                     self._held.appendleft((command, reply))
             except Exception as error:
                 answer(reply, error=error)
 
         self._planner.prepare(command.plan, self._state.trials() + 1)
-        self._decide(command.plan, 0.0, conclude)
-
-    def _decide(
-        self, plan: Plan, seconds: float, conclude: Callable[[Callable[[], Decision]], None]
-    ) -> None:
-        decide = partial(self._planner.decide, plan, seconds, self._state.seq)
-        if self._planner.is_quick:
-            conclude(decide)
-        else:
-            self._thinking = conclude
-            self._driver.think(decide)
+        self._planner.request(command.plan, 0.0, conclude)
 
 
-def _no_point() -> UsageError:
-    return UsageError(
-        "The strategy has no point to offer: the space is exhausted, or it waits for results. Tell "
-        "those that are open, or widen the space."
-    )
-
-
-def _seed(state: RunState, command: commands.Open) -> int:
+def _seed(state: RunState, command: Open) -> int:
     """The run's seed. It may change only before the first ask, or straight after a fork."""
     opened, asked, forked = (state.latest(Opened), state.latest(Asked), state.latest(Forked))
     if command.seed is None:

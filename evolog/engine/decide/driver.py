@@ -42,14 +42,10 @@ class Reply(Protocol):
     def done(self) -> bool: ...
 
 
-def answer(reply: Reply, result: Any = None, error: BaseException | None = None) -> None:
-    """Reply, unless the sender has stopped waiting."""
-    if reply.done():
-        return
-    if error:
-        reply.set_exception(error)
-    else:
-        reply.set_result(result)
+def answer(reply: Reply | None, result: Any = None, error: BaseException | None = None) -> None:
+    """Reply, if anyone is waiting for that."""
+    if reply and not reply.done():
+        reply.set_exception(error) if error else reply.set_result(result)
 
 
 class Recorder:

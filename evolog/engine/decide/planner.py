@@ -1,6 +1,9 @@
 """The run's strategy: choosing it, keeping its proposer up to date, and recording its decisions."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
@@ -21,6 +24,9 @@ QUICK_BACKLOG = 200
 MAX_RULED_OUT = 10_000
 """How many points in a row `allow` may refuse."""
 
+Conclude: TypeAlias = Callable[[Callable[[], Decision], int], None]
+"""Takes a function that returns the decision or raises, and the last event that it knew of."""
+
 
 class Planner:
     """Says what should be recorded next, for a search and for `ask` alike."""
@@ -31,6 +37,8 @@ class Planner:
         self._proposer: Proposer | None = None
         self._ruled_out = 0
         self._considered: Plan | None = None
+        self.conclude: Callable[[Callable[[], Decision]], None] | None = None
+        """Set while a decision is being made on a thread."""
 
     def check(self, space: Space, objective: ObjectiveSet, strategy: Strategy | None) -> None:
         """Raise a UsageError unless this strategy, or else the run's, can take on a problem."""
@@ -59,26 +67,26 @@ class Planner:
         if plan is not self._considered:
             self._reconsider(plan)
 
-    @property
-    def is_quick(self) -> bool:
-        """Whether `decide` can be called on an event loop."""
+    def request(self, plan: Plan, seconds: float, conclude: Conclude) -> None:
+        """Have the next decision made and concluded: at once if that is quick, else on a thread."""
         proposer, upto = self._proposer, self._state.seq
-        return (
+        decide = partial(self._decide, plan, seconds, upto)
+        if (
             proposer is not None
             and not proposer.search.slow
             and upto - proposer.position < QUICK_BACKLOG
             and not proposer.is_outdated(upto)
-        )
+        ):
+            conclude(decide, upto)
+        else:
+            self.conclude = lambda decided: conclude(decided, upto)
+            self._recorder.driver.think(decide)
 
-    def decide(self, plan: Plan, seconds: float, upto: int) -> Decision:
-        """What should follow event `upto`. It records nothing, and so may run on a thread."""
-        assert self._strategy is not None
-        # Held by this call alone, so that an error in the strategy leaves no half-told search.
-        proposer, self._proposer = self._proposer, None
-        proposer = Proposer.at(self._state, self._strategy, upto, proposer)
-        decision = proposals.decide(proposer, plan, seconds)
-        self._proposer = proposer
-        return decision
+    def decided(self, decision: Callable[[], Decision]) -> None:
+        """Conclude the decision that was being made on a thread."""
+        conclude, self.conclude = self.conclude, None
+        assert conclude is not None
+        conclude(decision)
 
     def enact(self, decision: Decision) -> Decision:
         """Record a decision, unless it is to wait, or to stop once the trials in flight end."""
@@ -96,6 +104,16 @@ class Planner:
             logger.warning("A known point now scores differently: epoch %d begins.", event.epoch)
             self._state.bind(event, self._state.space(self._state.objective(event.seq - 1)))
         return event
+
+    def _decide(self, plan: Plan, seconds: float, upto: int) -> Decision:
+        """What should follow event `upto`. It records nothing, and so may run on a thread."""
+        assert self._strategy is not None
+        # Held by this call alone, so that an error in the strategy leaves no half-told search.
+        proposer, self._proposer = self._proposer, None
+        proposer = Proposer.at(self._state, self._strategy, upto, proposer)
+        decision = proposals.decide(proposer, plan, seconds)
+        self._proposer = proposer
+        return decision
 
     def _reconsider(self, plan: Plan) -> None:
         """Start the search anew if the plan allows a point that was ruled out for this one."""

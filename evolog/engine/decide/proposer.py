@@ -132,19 +132,19 @@ class Proposer:
         return next((p for p in self.leads if self.space.key(p) not in self.taken), None)
 
     def _apply(self, event: Event) -> None:
-        match event:
-            case Told() if event.trial in self._in_flight:
+        if type(event) is Told:
+            if event.trial in self._in_flight:
                 self.inbox.put(self.state.asked(event.trial), event)
-            case Proposed():
-                self._proposed(event)
-            case Retracted():
-                self.blocks.drop()
-                self._release(self.state.asked(event.trial))
-            case ObjectiveSet():
-                self._move(event)
-            case Opened() if event.seed != self._seed:
-                self._seed, self._randomness = event.seed, Randomness(event.seed)
-                self.blocks.drop()
+        elif type(event) is Asked or type(event) is RuledOut:
+            self._proposed(event)
+        elif type(event) is Retracted:
+            self.blocks.drop()
+            self._release(self.state.asked(event.trial))
+        elif type(event) is ObjectiveSet:
+            self._move(event)
+        elif type(event) is Opened and event.seed != self._seed:
+            self._seed, self._randomness = event.seed, Randomness(event.seed)
+            self.blocks.drop()
 
     def _proposed(self, event: Proposed) -> None:
         if event.origin is Origin.added:
@@ -156,7 +156,7 @@ class Proposer:
             self.blocks.issued(event, self.chosen, self._randomness if is_last else None)
         self.chosen += 1
         memo = event.memo if self._keeps_memos else None
-        if isinstance(event, Asked):
+        if type(event) is Asked:
             self.next_trial += 1
             self.inbox.expect(event)
             self._start(event, memo)

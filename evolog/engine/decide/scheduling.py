@@ -7,6 +7,7 @@ from evolog.engine.decide import results
 from evolog.engine.decide.commands import Start
 from evolog.engine.decide.driver import Recorder, Reply, answer
 from evolog.engine.decide.failures import Failures
+from evolog.engine.decide.planner import Planner
 from evolog.engine.decide.proposals import Decision, Wait
 from evolog.engine.decide.pruning import should_prune
 from evolog.engine.decide.randomness import seed_of
@@ -23,20 +24,12 @@ CRASHES_BEFORE_ALONE = 3
 class Scheduler:
     """The budget, the slots, interrupted trials and the reasons to stop."""
 
-    def __init__(
-        self,
-        recorder: Recorder,
-        start: Start,
-        reply: Reply,
-        decide: Callable[["Scheduler"], None],
-        report: Callable[[int, int, float], bool],
-    ) -> None:
-        """`decide` has the next decision given to `take`, now or later. Jobs call `report`."""
+    def __init__(self, recorder: Recorder, planner: Planner, start: Start, reply: Reply) -> None:
         self.objective, self.budget, self.plan = start.objective, start.budget, start.plan
         self.is_over = False
         self._recorder, self._state, self._driver = recorder, recorder.state, recorder.driver
         self._slots, self._pruner = start.slots, start.pruner
-        self._reply, self._decide, self._report = reply, decide, report
+        self._planner, self._reply = planner, reply
         self._in_flight = 0
         self._interrupted = deque(self._state.unfinished(Phase.interrupted))
         self._is_alone = False
@@ -47,11 +40,6 @@ class Scheduler:
         """Why there was last no point to ask. It holds until there is an event beyond that one."""
         self._failures = Failures(self._state, start.budget)
         self._began = self._driver.monotonic()
-
-    @property
-    def seconds(self) -> float:
-        """How long the search has been going."""
-        return self._driver.monotonic() - self._began
 
     def advance(self) -> bool:
         """Fill one free slot, or end the search. False means that it needs a command to go on."""
@@ -66,17 +54,8 @@ class Scheduler:
             return self.is_over
         if wait or not (self._in_flight or self._slots()):
             return False
-        self._decide(self)
+        self._planner.request(self.plan, self._driver.monotonic() - self._began, self._conclude)
         return True
-
-    def take(self, decision: Decision, upto: int) -> None:
-        """Act on what was decided after event `upto`."""
-        if type(decision) is Asked:
-            self._launch(decision)
-        elif isinstance(decision, Wait):
-            self._wait = decision, upto
-        elif isinstance(decision, Stopped):
-            self._stop = Stopped(decision.reason, seq=upto)
 
     def finish(self, job: Job, outcome: Outcome) -> None:
         """Record a job's outcome, and free its slot."""
@@ -87,7 +66,7 @@ class Scheduler:
 
     def report(self, trial: int, step: int, value: float) -> bool:
         """Record an intermediate value, and say whether the trial should end."""
-        if self._state.phase(trial) is not Phase.running:
+        if self.is_over or self._state.phase(trial) is not Phase.running:
             return True
         self._recorder.record(Reported(trial, step, value))
         pruner = self._pruner
@@ -102,14 +81,23 @@ class Scheduler:
             error = self._failures.verdict(reason)
         answer(self._reply, reason, error)
 
+    def _conclude(self, decide: Callable[[], Decision], upto: int) -> None:
+        decision = None if self.is_over else self._planner.enact(decide())
+        if type(decision) is Asked:
+            self._launch(decision)
+        elif isinstance(decision, Wait):
+            self._wait = decision, upto
+        elif isinstance(decision, Stopped):
+            self._stop = Stopped(decision.reason, seq=upto)
+
     def _reason_to_stop(self, wait: Wait | None) -> str | None:
         if self._stop and not self._state.every(ObjectiveSet, after=self._stop.seq):
             return self._stop.reason
         if self._state.trials() >= self.budget:
             return "budget"
-        if self._failures.too_many:
+        if self._failures.last and self._failures.too_many:
             return "failing"
-        return "exhausted" if wait is Wait.idle else None
+        return "exhausted" if wait and wait is Wait.idle else None
 
     def _retry(self) -> bool:
         """Deal with the first interrupted trial. Returns False if it has to wait."""
@@ -132,5 +120,5 @@ class Scheduler:
         state = self._state
         params = state.space(state.objective()).params(asked.point)
         self._in_flight, self._is_alone = self._in_flight + 1, alone
-        job = Job(self.objective, params, asked.trial, seed_of(state, asked), self._report)
+        job = Job(self.objective, params, asked.trial, seed_of(state, asked), self.report)
         self._driver.evaluate(job)

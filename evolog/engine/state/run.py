@@ -53,6 +53,7 @@ class RunState:
         """For readers to keep what they have derived. Any entry may be dropped."""
         self._events: list[Event] = []
         self._by_kind: dict[type[Event], list[Any]] = {kind: [] for kind in KINDS.values()}
+        self._objectives: list[ObjectiveSet] = self._by_kind[ObjectiveSet]
         self._spaces: dict[int, Space] = {}
 
         # Columns, by trial id.
@@ -106,9 +107,8 @@ class RunState:
 
     def objective(self, upto: int = NOW) -> ObjectiveSet:
         """The problem in force, at a moment when there was one."""
-        objective: ObjectiveSet | None = _latest(self._by_kind[ObjectiveSet], upto)
-        assert objective is not None
-        return objective
+        last = self._objectives[-1]
+        return last if last.seq <= upto else self._objectives[_count(self._objectives, upto) - 1]
 
     def space(self, objective: ObjectiveSet) -> Space:
         """The space that this event set: the user's own if it was bound, or else the logged one."""
@@ -226,10 +226,9 @@ class RunState:
 
     def _begin(self, asked: Asked) -> None:
         move = Move.hand_out if asked.outside else Move.ask
-        phase = lifecycle.after(asked.trial, self.phase(asked.trial), move)
         if asked.trial != len(self._phases) or asked.epoch not in self._asks:
             raise IllegalEvent(f"trial {asked.trial} of epoch {asked.epoch} is out of order")
-        self._phases.append(phase)
+        self._phases.append(lifecycle.after(asked.trial, Phase.unasked, move))
         self._told.append(None)
         self._unfinished.add(asked.trial)
         self._asks[asked.epoch].append(asked)
