@@ -6,7 +6,7 @@ history = evolog.minimize(loss, {"x": evolog.Float(-5, 5)}, trials=100, log="run
 from typing import TYPE_CHECKING
 
 from evolog import moved
-from evolog.errors import EvaluatorError, EvologError, LogError, ObjectiveError, UsageError
+from evolog.errors import EvaluatorError, EvologError, LogError, ObjectiveError, Retry, UsageError
 from evolog.lazy import exports
 
 # Every worker process imports this package, and most need next to none of it.
@@ -42,6 +42,7 @@ __all__ = [
     "LogError",
     "Objective",
     "ObjectiveError",
+    "Retry",
     "Run",
     "Status",
     "Trial",

@@ -1,5 +1,7 @@
 """The errors that evolog raises, split by what the caller can do about them."""
 
+import math
+
 
 class EvologError(Exception):
     """The base of every error that evolog raises."""
@@ -14,8 +16,26 @@ class LogError(EvologError):
 
 
 class ObjectiveError(EvologError):
-    """The objective can't be run, or fails every time. Fix it and the run resumes."""
+    """The objective can't be run, never works, or has stopped working. Fix it, and resume."""
 
 
 class EvaluatorError(EvologError):
     """The workers are gone, through no fault of a trial. Bring them back and the run resumes."""
+
+
+class Retry(Exception):
+    """Raise this in an objective when a failure is not the point's fault, as under a rate limit.
+
+    The trial runs again later, under the same id, and costs no more of the budget. `after` is the
+    wait in seconds; by default it grows from 1 to 60. A `Command` exits with status 75 instead.
+    Once one trial's waits add up to `outage`, the search ends with an `ObjectiveError`.
+    """
+
+    def __init__(self, after: float | None = None) -> None:
+        super().__init__(after)
+        try:
+            self.after = None if after is None else float(after)  # a Retry-After header is text
+        except (TypeError, ValueError):
+            self.after = math.nan
+        if self.after is not None and not 0 <= self.after < math.inf:
+            raise UsageError(f"after={after!r} must be a number of seconds from 0.")

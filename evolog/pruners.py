@@ -22,8 +22,7 @@ class Halving(Pruner):
     factor: int = 3
 
     def __post_init__(self) -> None:
-        checks.whole("Halving's first", self.first, 1)
-        checks.whole("Halving's factor", self.factor, 2)
+        _check(self, first=1, factor=2)
 
     def prunes(
         self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
@@ -51,8 +50,7 @@ class Median(Pruner):
     trials: int = 5
 
     def __post_init__(self) -> None:
-        checks.whole("Median's first", self.first, 0)
-        checks.whole("Median's trials", self.trials, 1)
+        _check(self, first=0, trials=1)
 
     def prunes(
         self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
@@ -63,3 +61,9 @@ class Median(Pruner):
             return False
         median = statistics.median(others)
         return loss > median and all(earlier > median for _, earlier in reports)
+
+
+def _check(pruner: Pruner, **least: int) -> None:
+    for name, low in least.items():
+        title = f"{type(pruner).__name__}'s {name}"
+        vars(pruner)[name] = checks.whole(title, getattr(pruner, name), low)

@@ -2,16 +2,17 @@
 
 import csv
 import json
-import math
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from evolog.api.history import History
 from evolog.api.summary import printable
 from evolog.api.table import COLUMNS, as_rows, to_dataframe
+from evolog.engine.state.snapshot import strict
 from evolog.errors import UsageError
 from evolog.extras import require
 
@@ -60,17 +61,12 @@ def _write_jsonl(history: History, path: Path) -> None:
     names, rows = as_rows(history)
     with path.open("w", encoding="utf-8") as file:
         for row in rows:
-            record = {n: strict(row.get(n)) for n in names if n in row or n in COLUMNS}
-            file.write(json.dumps(record, default=str) + "\n")
+            record = {n: _json(row.get(n)) for n in names if n in row or n in COLUMNS}
+            file.write(json.dumps(record) + "\n")
 
 
-def strict(value: Any) -> Any:
-    """The value with text in place of what JSON lacks."""
-    if isinstance(value, dict):
-        return {str(name): strict(x) for name, x in value.items()}
-    if isinstance(value, list | tuple):
-        return [strict(x) for x in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+def _json(cell: Any) -> Any:
+    return str(cell) if isinstance(cell, datetime) else strict(cell)
 
 
 def _write_parquet(history: History, path: Path) -> None:

@@ -7,7 +7,6 @@ Repository), with the strength in its last column. Without it, scikit-learn's di
 """
 
 import argparse
-import hashlib
 import time
 from pathlib import Path
 
@@ -51,7 +50,6 @@ def main(argv=None):
     X, y, groups = load(options.data)
     train, test = next(GroupShuffleSplit(random_state=0).split(X, groups=groups))
     folds = list(GroupKFold(5).split(train, groups=groups[train]))
-    tag = hashlib.sha256(X.tobytes() + y.tobytes()).hexdigest()[:12]  # Other data, other scores.
 
     def cross_validate(params):
         stop = lightgbm.early_stopping(20, verbose=False)
@@ -72,7 +70,7 @@ def main(argv=None):
         started = time.process_time()
         histories[name] = evolog.optimize(
             cross_validate, SPACE, goal={"rmse": "minimize"}, strategy=strategy,
-            trials=options.trials, log=f"{options.log}.{name}.db", seed=0, tag=tag,
+            trials=options.trials, log=f"{options.log}.{name}.db", seed=0,
         )  # fmt: skip
         seconds, best = time.process_time() - started, histories[name].best
         print(f"{name}: {describe(best.params, best.metrics)}, {seconds:.1f} CPU seconds")

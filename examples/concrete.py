@@ -8,7 +8,6 @@ Repository): a header, then seven ingredients in kg/m³, the age in days and the
 """
 
 import argparse
-import hashlib
 from functools import partial
 from pathlib import Path
 
@@ -55,7 +54,6 @@ def search(data, model, **options):
         # The model answers for any mix, also for one that could not fill a cubic metre.
         allow=lambda mix: lightest <= sum(mix.values()) <= heaviest,
         seed=0,
-        tag=hashlib.sha256(data.tobytes()).hexdigest()[:12],  # Other data is another objective.
         **options,
     )
 

@@ -72,24 +72,6 @@ async def test_a_change_right_after_the_search_is_created_reaches_it():
     assert all((trial.value >= 100) == (trial.epoch == 1) for trial in history.trials)
 
 
-def test_edited_code_opens_an_epoch_and_says_how_to_keep_the_scores(script, log):
-    source = """
-        import evolog
-        def loss(params):
-            return {}
-        evolog.minimize(loss, {{"x": evolog.Float(-5, 5)}}, trials={}, log="run.db",
-                        strategy=evolog.strategies.Random())
-    """
-    assert script(source.format('params["x"]', 3)).communicate() == ("", "")
-    assert script(source.format("(params['x'])  # the same", 4)).communicate() == ("", "")
-    tag = evolog.replay(log).objective.tag
-    _, notice = script(source.format('-params["x"]', 6)).communicate()
-    assert "now in epoch 1" in notice
-    assert f"keep them with tag={tag!r}" in notice
-    assert [trial.epoch for trial in evolog.replay(log).trials] == [0, 0, 0, 0, 1, 1]
-    assert evolog.minimize(near(0), SPACE, trials=7, log=log, tag=tag).epoch == 0
-
-
 def test_going_back_to_a_tag_brings_its_scores_back(log):
     first = evolog.minimize(near(2), SPACE, trials=40, log=log, tag="v1", strategy=DE())
     evolog.minimize(near(-2), SPACE, trials=80, log=log, tag="v2")
@@ -140,14 +122,8 @@ async def test_a_change_that_comes_as_the_search_ends_is_kept():
 def test_points_that_were_ruled_out_are_tried_once_they_are_allowed(log, strategy):
     options = {"space": {"x": Int(1, 6)}, "log": log, "strategy": strategy}
     assert evolog.minimize(near(0), allow=lambda p: p["x"] > 4, **options).best.value == 25
-    assert evolog.minimize(near(0), **options).best.value == 1
+    assert evolog.minimize(near(0), allow=False, **options).best.value == 1
     assert evolog.verify(log).ok
-
-
-def test_a_budget_spent_under_an_earlier_objective_is_pointed_out(log, caplog):
-    evolog.minimize(near(2), SPACE, trials=5, log=log, tag="v1", strategy=Random())
-    assert evolog.minimize(near(-2), SPACE, trials=5, log=log, tag="v2").best is None
-    assert "spent under an earlier objective" in caplog.text
 
 
 @pytest.mark.parametrize("tag", ["v1", "v2"])

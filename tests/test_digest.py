@@ -10,7 +10,7 @@ from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from evolog.fingerprint.data import digest
+from evolog.fingerprint.reader import digest
 
 X = np.arange(12.0).reshape(4, 3)
 FACTOR = 2

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from evolog.fingerprint.code import fingerprint
+from evolog.fingerprint.reader import fingerprint
 
 SOURCE = '''
 import functools, math

@@ -1,5 +1,6 @@
 """Noisy objectives, and changes that nobody announces."""
 
+import itertools
 import random
 import statistics
 
@@ -103,3 +104,25 @@ def test_watch_tolerates_noise_and_still_notices_a_change(in_flight):
 
     assert epochs(at=10**9) == [0] * 5
     assert epochs(at=300) == [1] * 5
+
+
+def sliding(distance, seed):
+    calls, rng = itertools.count(), random.Random(seed)
+    return lambda p: (
+        10 - ((p["x"] - 30 - distance * next(calls) / 400) / 10) ** 2 + rng.gauss(0, 0.3)
+    )
+
+
+@pytest.mark.parametrize("strategy", [DE(), GA(), Random(), Tracker()], ids=type)
+def test_watch_follows_a_slow_drift_and_opens_no_epoch_without_one(strategy):
+    def runs(distance):
+        options = {"trials": 400, "goal": "maximize", "noisy": True, "watch": 10}
+        space = {"x": Float(0, 100)}
+        return [
+            simulate(strategy, sliding(distance, s), space, seed=s, **options) for s in range(8)
+        ]
+
+    moving = runs(40)
+    assert all(history.epoch > 0 for history in moving)
+    assert sum(abs(history.best.params["x"] - 70) < 10 for history in moving) >= 7
+    assert [history.epoch for history in runs(0)] == [0] * 8

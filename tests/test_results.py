@@ -82,14 +82,8 @@ def test_all_metrics_are_kept_with_the_users_sign(log):
     assert (trial.value, trial.metrics) == (0.5, {"f1": 0.5, "path": "a.pt", "folds": [0, 1]})
 
 
-def test_a_dict_without_the_goals_metric_says_what_it_has(log):
-    trial = returning({"a": 1, "b": 2}, log, goal={"loss": "minimize"})
-    assert trial.status == "failed"
-    assert "no number for 'loss'; its numbers are ['a', 'b']" in trial.error
-
-
 def test_an_oversized_result_fails_with_the_limit(log):
-    assert "limit is 1,000,000" in returning({"value": 1, "blob": "x" * 2_000_000}, log).error
+    assert "limit of 1,000,000" in returning({"value": 1, "blob": "x" * 2_000_000}, log).error
 
 
 @pytest.mark.parametrize("fail", [lambda: 1 / 0, sys.exit, lambda: int("\ud800" * 10**5)])

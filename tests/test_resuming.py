@@ -69,7 +69,7 @@ def test_other_settings_are_logged_and_used_from_then_on(log, tmp_path):
 
 def test_a_new_strategy_takes_over_the_history(log):
     first = evolog.minimize(bowl, SPACE, trials=50, log=log, strategy=Random())
-    history = evolog.minimize(bowl, SPACE, trials=50, log=log, strategy=GA(population=5))
+    history = evolog.minimize(bowl, SPACE, trials=51, log=log, strategy=GA(population=5))
     assert first.best in evolog.inspect.population(history)
 
 

@@ -1,6 +1,6 @@
 """The built-in strategies by name, and which to use when none is named."""
 
-from evolog import strategies
+from evolog import pruners, strategies
 from evolog.engine.decide.registry import Registry
 from evolog.engine.strategy import Strategy
 
@@ -37,4 +37,4 @@ def _suits_bayes(parameters: int, goals: int) -> bool:
     return parameters <= BAYES_PARAMETERS and goals <= BAYES_GOALS
 
 
-REGISTRY = Registry(_find, _choose)
+REGISTRY = Registry(_find, {"halving": pruners.Halving, "median": pruners.Median}, _choose)

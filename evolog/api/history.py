@@ -27,7 +27,14 @@ class History(Snapshot):
     def at(self, upto: int) -> "History":
         """The same run after event `upto`, or this history if that lies beyond it."""
         upto = checks.whole("upto", upto, 0, ", the number of an event")
-        return History(self.run_state, min(upto, self.seq))
+        return History(self.run_state, min(upto, self.seq), self.chosen_epoch)
+
+    def in_epoch(self, epoch: int) -> "History":
+        """The same trials, ranked as that epoch ranks them: `best`, `top` and charts follow it."""
+        epochs = sorted(self.run_state.objectives(self.seq))
+        if checks.whole("epoch", epoch, 0) not in epochs:
+            raise checks.refusal("epoch", epoch, f"one of the run's, from 0 to {len(epochs) - 1}")
+        return History(self.run_state, self.seq, int(epoch))
 
     def to_dataframe(self) -> "pd.DataFrame":
         """A row for each trial. Needs the `tables` extra."""
@@ -41,11 +48,12 @@ class History(Snapshot):
         return summary.as_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.events, self.space)
+        return _restore, (self.events, self.space, self.chosen_epoch)
 
 
-def _restore(events: list[Event], space: Space | None) -> History:
+def _restore(events: list[Event], space: Space | None, epoch: int | None = None) -> History:
     state = RunState(events)
-    if space:
-        state.bind(state.objective(), space)
-    return History(state, state.seq)
+    history = History(state, state.seq, epoch)
+    if space and history.objective:
+        state.bind(history.objective, space)
+    return history

@@ -7,13 +7,12 @@ from evolog.api import options as keywords
 from evolog.api.blocking import block_on
 from evolog.api.history import History
 from evolog.api.options import Checked, Options
-from evolog.api.session import opened
+from evolog.api.session import Session, opened
 from evolog.engine.call import Function, is_async
 from evolog.engine.state.goals import Direction, Goal
-from evolog.errors import UsageError
+from evolog.errors import EvologError, UsageError
 from evolog.evaluators.automatic import Automatic
 from evolog.evaluators.local import Inline, Launch, OnThread
-from evolog.fingerprint.code import fingerprint
 from evolog.space import Parameter
 
 
@@ -75,7 +74,8 @@ def optimize(
     ({'cores': 4}, 'exhausted')
 
     It blocks, and works in a notebook or inside a running event loop too. Left out on resume,
-    `goal`, `strategy` and `seed` are the logged ones.
+    `goal`, `constraints`, `noisy`, `pruner`, `strategy` and `seed` are the logged ones, and `allow`
+    is asked for. `constraints={}`, `noisy=False`, `pruner=False` and `allow=False` turn them off.
 
     - `objective`: a function, plain or async, of a dict of values and optionally of `trial`. It
       returns a number or a dict of metrics.
@@ -92,33 +92,47 @@ def optimize(
       sets the window, which is otherwise the concurrency.
     - `constraints`: `(low, high)` by metric, with None for an open end.
     - `allow`: a cheap check on the parameters. A point that it refuses costs no trial.
-    - `start_from`: points to try first, each once in an epoch.
+    - `start_from`: points to try first, each once in an epoch: dicts, `Trial`s or a data frame.
+      What one leaves out is drawn.
     - `stop`: a rule from `evolog.stop`, or a list of them.
     - `pruner`: a rule from `evolog.pruners` that ends poor trials early.
     - `noisy`: whether the same point may score differently. Points then rank by their mean.
-    - `tag`: the objective's version. By default it is a fingerprint of its code.
+    - `tag`: the objective's version. Without one, evolog notices a change in its code or data,
+      and evaluates known points again to learn whether the old results hold.
     - `watch`: evaluate a known point again every so many trials, and open an epoch if it has moved.
+    - `outage`: how many seconds to wait for an objective that has stopped working: 600 by default.
     - `progress`: whether to show the progress bar on a terminal or in a notebook.
 
     A bad argument raises `UsageError` before anything is logged. `ObjectiveError`,
-    `EvaluatorError` and `LogError` end the search, and it resumes once their cause is fixed.
+    `EvaluatorError` and `LogError` end the search, and it resumes once their cause is fixed. They,
+    and a KeyboardInterrupt, have the run so far as their `history`.
     """
     given: Checked = {"progress": True} | keywords.checked(
         options, Options, goal=goal, space=space or {}
     )
     keywords.check_objective(objective, given["space"])
-    if "tag" not in given:
-        given["fingerprint"] = fingerprint(objective)
+    sessions: list[Session] = []
 
     async def main(on_caller: Launch) -> History:
         evaluator = given.get("evaluator") or Automatic(in_place=OnThread(on_caller))
         if isinstance(evaluator, Inline) and not is_async(objective):
             evaluator = OnThread(on_caller)
         async with opened(given, is_alone=given.get("concurrency", 1) == 1) as session:
+            sessions.append(session)
             await session.search(objective, given | {"evaluator": evaluator})
         return session.history
 
-    return block_on(main)
+    try:
+        return block_on(main)
+    except (KeyboardInterrupt, EvologError) as error:
+        if sessions:  # with no log, this is the only way to the trials so far
+            vars(error)["history"] = history = sessions[0].history
+            if isinstance(error, KeyboardInterrupt):
+                error.add_note(
+                    f"The {len(history.trials):,} trials so far are this exception's `history`. In "
+                    "a notebook or at a prompt: import sys; history = sys.last_value.history"
+                )
+        raise
 
 
 def _toward(

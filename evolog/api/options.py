@@ -1,9 +1,15 @@
 """The keywords of a run and of a search, and the one check that each gets on its way in."""
 
+import math
 import os
+import zlib
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from msgspec.structs import replace
 
 from evolog import checks
 from evolog.engine.call import Function
@@ -16,7 +22,10 @@ from evolog.engine.outcome import storable
 from evolog.engine.state.goals import Constraints, bounds, directions
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
-from evolog.space import Space
+from evolog.space import Point, Space
+from evolog.space.given import Incomplete, as_many
+
+START_DRAWS = 1000
 
 Checked = dict[str, Any]
 """Keywords in their plain form. Those that were None are left out."""
@@ -25,8 +34,8 @@ Checked = dict[str, Any]
 class AskOptions(TypedDict, total=False):
     """The keywords that shape asks. `open_run` takes them too, for `ask` and as defaults."""
 
-    start_from: Iterable[Mapping[str, Any]] | Mapping[str, Any] | None
-    allow: Callable[[dict[str, Any]], bool] | None
+    start_from: Any
+    allow: Callable[[dict[str, Any]], bool] | Literal[False] | None
     watch: int | None
 
 
@@ -38,7 +47,8 @@ class SearchOptions(AskOptions, total=False):
     evaluator: Evaluator | None
     ordered: bool | int
     tag: str | None
-    pruner: Pruner | None
+    pruner: Pruner | Literal[False] | None
+    outage: float | None
     stop: StopRule | Iterable[StopRule] | None
     progress: bool
 
@@ -70,16 +80,17 @@ def checked(given: Mapping[str, Any], known: type | None = None, /, **more: Any)
     return options
 
 
-def plan(options: Checked, space: Space) -> Plan:
+def plan(options: Checked, space: Space, seed: int = 0) -> Plan:
     """The plan for asks that these keywords describe."""
     ordered = options.get("ordered")
-    return Plan(
+    plan = Plan(
         window=options.get("concurrency", 1) if ordered is True else ordered or None,
         watch=options.get("watch"),
-        start_from=[space.point(params) for params in options.get("start_from", ())],
         stop=options.get("stop", ()),
         allow=options.get("allow"),
     )
+    starts = [_start_point(x, space, plan, seed) for x in options.get("start_from", ())]
+    return replace(plan, start_from=starts)
 
 
 def check_objective(objective: Function, space: Space) -> None:
@@ -94,6 +105,16 @@ def as_path(log: Any) -> Path:
     if not isinstance(log, str | os.PathLike) or log in ("", ":memory:"):
         raise checks.refusal("log", log, "the path of a file, or None for a run in memory")
     return Path(log).expanduser()
+
+
+def _start_point(params: Mapping[str, Any], space: Space, plan: Plan, seed: int) -> Point:
+    """A start point. What it leaves out is drawn, alike on every resume, until `allow` agrees."""
+    with suppress(Incomplete):
+        return space.point(params)
+    point = space.point(params, space.drawn(np.zeros(len(space))))
+    rng = np.random.default_rng([seed, zlib.crc32(repr(point).encode())])
+    draws = (space.point(params, space.drawn(rng.random(len(space)))) for _ in range(START_DRAWS))
+    return next((x for x in draws if plan.allows(space, x)), point)
 
 
 def _concurrency(name: str, value: Any) -> Concurrency:
@@ -122,15 +143,9 @@ def _rules(name: str, value: Any) -> list[StopRule]:
     return rules
 
 
-def _points(name: str, value: Any) -> list[Any]:
-    if not isinstance(value, Iterable):
-        raise checks.refusal(name, value, "a list of points, such as [{'x': 0.5}]")
-    return [value] if isinstance(value, Mapping) and value else list(value)
-
-
 def _allow(name: str, value: Any) -> Any:
-    if not callable(value):
-        raise checks.refusal(name, value, "a function of the parameters")
+    if not callable(value) and value is not False:
+        raise checks.refusal(name, value, "a function of the parameters, or False")
     return value
 
 
@@ -143,14 +158,17 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "strategy": _strategy,
     "seed": lambda name, value: checks.whole(name, value, 0),
     "tag": _tag,
-    "start_from": _points,
+    "start_from": as_many,
     "allow": _allow,
     "watch": lambda name, value: checks.whole(name, value, 2),
     "trials": lambda name, value: checks.whole(name, value, 0),
     "concurrency": _concurrency,
     "evaluator": lambda name, x: checks.instance(name, x, Evaluator, "evolog.evaluators.Threads()"),
     "ordered": _ordered,
-    "pruner": lambda name, x: checks.instance(name, x, Pruner, "evolog.pruners.Halving()"),
+    "pruner": lambda n, x: (
+        x is not False and checks.instance(n, x, Pruner, "evolog.pruners.Median()")
+    ),
+    "outage": lambda name, x: math.inf if x == math.inf else checks.number(name, x, 0),
     "stop": _rules,
     "progress": lambda _, value: bool(value),
 }

@@ -33,7 +33,7 @@ class Run:
     def __init__(self, session: Session, options: Checked) -> None:
         self._session = session
         self._defaults = {n: x for n, x in options.items() if n in AskOptions.__annotations__}
-        self._ask = Ask(replace(keywords.plan(self._defaults, session.space), outside=True))
+        self._ask = Ask(replace(session.plan(self._defaults), outside=True))
 
     @property
     def history(self) -> History:
@@ -65,8 +65,11 @@ class Run:
         """
         return await self._trial(Tell(id, _outcome(result, error)))
 
-    async def add(self, params: Mapping[str, Any], result: Any) -> Trial:
-        """Record a result that was obtained elsewhere. It counts as a trial."""
+    async def add(self, params: Any, result: Any) -> Trial:
+        """Record a result that was obtained elsewhere. It counts as a trial.
+
+        `params` is a dict, a `Trial` or a table's row.
+        """
         return await self._trial(Add(params, _outcome(result, None)))
 
     async def retract(self, id: int, reason: str = "") -> Trial:

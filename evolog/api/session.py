@@ -10,35 +10,38 @@ from typing import Any
 
 from evolog.api import options as keywords
 from evolog.api.defaults import REGISTRY
+from evolog.api.ending import remarks
 from evolog.api.environment import environment
 from evolog.api.history import History
 from evolog.api.options import Checked
 from evolog.api.progress import showing_progress
 from evolog.api.review import reviewing
 from evolog.engine.call import Function
-from evolog.engine.decide.commands import Change, Open, Start
+from evolog.engine.decide.commands import OUTAGE_SECONDS, Change, Fingerprint, Open, Start
+from evolog.engine.decide.proposals import Plan
 from evolog.engine.evaluator import Workers
 from evolog.engine.runtime.dispatcher import Dispatcher
 from evolog.engine.state.run import RunState
+from evolog.engine.state.snapshot import Snapshot
 from evolog.engine.storage.reader import load
 from evolog.engine.storage.writer import locked
 from evolog.errors import UsageError
 from evolog.evaluators.automatic import Automatic
 from evolog.evaluators.local import Threads
-from evolog.fingerprint.code import fingerprint
+from evolog.fingerprint.reader import fingerprint, of_choices
 from evolog.space import Space
 
 logger = logging.getLogger("evolog")
 
-OPEN_KEYWORDS = ("space", "goal", "constraints", "noisy", "strategy", "seed", "tag", "fingerprint")
+OPEN_KEYWORDS = ("space", "goal", "constraints", "noisy", "strategy", "seed", "tag")
 
 
 class Session:
     """What has to wait on the world before a command can be sent. It takes checked keywords."""
 
-    def __init__(self, state: RunState, dispatcher: Dispatcher, has_own_tag: bool) -> None:
-        self.dispatcher, self._state = dispatcher, state
-        self._has_own_tag = has_own_tag
+    def __init__(self, state: RunState, dispatcher: Dispatcher, options: Checked) -> None:
+        self.dispatcher, self._state, self._log = dispatcher, state, options.get("log")
+        self._has_own_tag = "tag" in options
         self._tagged: Function | None = None
         """The last function that came with a tag of its own, which it then need not repeat."""
         self._search: asyncio.Task[None] | None = None
@@ -57,6 +60,10 @@ class Session:
         """The current space."""
         return self._state.space(self._state.objective())
 
+    def plan(self, options: Checked) -> Plan:
+        """The plan for asks that these keywords describe."""
+        return keywords.plan(options, self.space, Snapshot(self._state, self._state.seq).seed or 0)
+
     async def search(self, objective: Function, options: Checked) -> None:
         """Search to the end, in a task that closing the run cancels."""
         self.dispatcher.committer.check()
@@ -70,11 +77,10 @@ class Session:
         await asyncio.sleep(0)  # a task for `optimize` that was only just created gets to begin,
         await asyncio.sleep(0)  # and so does the one that it creates, which takes this lock
         async with self._preparing:
-            tag, digest = options.get("tag"), None
-            if objective is not None:
-                digest = await asyncio.to_thread(fingerprint, objective) if tag is None else None
-                if self._workers:
-                    await self._workers.prepare(objective)
+            tag, space = options.get("tag"), options.get("space") or self.space
+            digest = await self._fingerprint(objective if tag is None else None, space)
+            if objective is not None and self._workers:
+                await self._workers.prepare(objective)
             await self.dispatcher.send(Change(objective=objective, fingerprint=digest, **options))
             self._objective = self._objective if objective is None else objective
             if objective is not None or tag is not None:
@@ -88,7 +94,7 @@ class Session:
 
     async def _run_search(self, objective: Function, options: Checked) -> None:
         evaluator = options.get("evaluator") or Automatic(in_place=Threads())
-        committer = self.dispatcher.committer
+        committer, began = self.dispatcher.committer, self._state.seq
         async with AsyncExitStack() as stack:
             stack.push_async_callback(committer.flush)
             async with self._preparing:
@@ -104,13 +110,9 @@ class Session:
                 await stack.enter_async_context(bar)
             async with reviewing(self._state, committer, lambda: self._objective):
                 await self.dispatcher.search(start, workers)
-        spent = self._state.trials()
-        if 0 < start.budget <= spent and not self._state.asks(self._state.objective().epoch):
-            logger.warning(
-                "The budget of %d trials was spent under an earlier objective, so this one has no "
-                "results. Raise `trials` above %d to search it.",
-                *(start.budget, spent),
-            )
+        is_told = options.get("remarks", True)
+        if line := is_told and await asyncio.to_thread(remarks, self.history, began):
+            logger.warning("%s", line)
 
     async def _start(self, objective: Function, workers: Workers, options: Checked) -> Start:
         tag = options.get("tag")
@@ -120,11 +122,19 @@ class Session:
             objective=objective,
             budget=options.get("trials", sys.maxsize),
             slots=lambda: workers.slots,
-            plan=keywords.plan(options, self.space),
+            plan=self.plan(options),
             pruner=options.get("pruner"),
             tag=tag,
-            fingerprint=None if has_tag else await asyncio.to_thread(fingerprint, objective),
+            outage=options.get("outage", OUTAGE_SECONDS),
+            fingerprint=await self._fingerprint(None if has_tag else objective, self.space),
         )
+
+    async def _fingerprint(self, objective: Function | None, space: Space) -> Fingerprint:
+        def read() -> Fingerprint:
+            parts = None if objective is None else fingerprint(objective, self._log)
+            return Fingerprint(parts, of_choices(space, self._log))
+
+        return await asyncio.to_thread(read)
 
     async def _detach(self) -> None:
         """Before the workers go, let a change that is preparing them end."""
@@ -138,15 +148,17 @@ async def opened(options: Checked, is_alone: bool = False) -> AsyncIterator[Sess
     """Lock a run, read it, and begin or resume it. `is_alone` says that the loop is ours."""
     path = options.get("log")
     with locked(path) if path else nullcontext():
-        state = await asyncio.to_thread(load, path) if path and path.exists() else RunState()
+        state = options.get("state") or RunState()
+        state = await asyncio.to_thread(load, path) if path and path.exists() else state
         if not (state.seq or "space" in options):
             raise UsageError(f"There is no run in {path} yet, so it needs a space.")
         if options.get("start_from"):
-            keywords.plan(options, options.get("space") or state.space(state.objective()))
+            space = options.get("space") or state.space(state.objective())
+            keywords.plan({"start_from": options["start_from"]}, space)
         given = {name: options[name] for name in OPEN_KEYWORDS if name in options}
         here = await asyncio.to_thread(environment)
         dispatcher = Dispatcher(state, REGISTRY, path, is_alone)
-        session = Session(state, dispatcher, has_own_tag="tag" in given or "fingerprint" in given)
+        session = Session(state, dispatcher, options)
         try:
             await dispatcher.send(Open(**given, new_seed=secrets.randbits(32), environment=here))
             yield session

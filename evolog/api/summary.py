@@ -6,7 +6,7 @@ from html import escape
 from itertools import islice
 from typing import Any
 
-from evolog.engine.outcome import Status
+from evolog.engine.outcome import FAILURES, headline
 from evolog.engine.state.events import Closed, Forked, ObjectiveSet, Opened
 from evolog.engine.state.snapshot import Snapshot
 from evolog.space import Choice, Coordinate, Parameter
@@ -14,7 +14,6 @@ from evolog.space import Choice, Coordinate, Parameter
 TOP_TRIALS = 5
 MAX_COLUMNS = 20
 MAX_CHARACTERS = 80
-FAILURES = (Status.failed, Status.timed_out)
 
 
 def as_html(history: Snapshot) -> str:
@@ -51,7 +50,7 @@ def facts(history: Snapshot) -> dict[str, str]:
         found["Best point"] = pairs(captions(history, best.id))
     last = next((id for id in reversed(range(len(each))) if each[id] in FAILURES), None)
     if last is not None:
-        found["Last error"] = f"trial {last}: {last_line(history.trials[last].error)}"
+        found["Last error"] = f"trial {last}: {headline(history.trials[last].error)}"
     return {name: printable(fact) for name, fact in found.items()}
 
 
@@ -82,9 +81,8 @@ def is_closed(history: Snapshot) -> bool:
 
 def captions(history: Snapshot, trial: int) -> dict[str, str]:
     """A trial's parameters as people should read them."""
-    asked = history.run_state.asked(trial)
     space = history.run_state.space(history.run_state.objective_of(trial))
-    return {name: caption(space.get(name), x) for name, x in asked.point.items()}
+    return {name: caption(space.get(name), x) for name, x in history.point(trial).items()}
 
 
 def caption(parameter: Parameter | None, coordinate: Coordinate) -> str:
@@ -119,11 +117,6 @@ def printable(text: str, keep: str = "") -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
-
-
-def last_line(error: str | None) -> str:
-    """The line of a traceback that names the exception."""
-    return (error or "").strip().rpartition("\n")[2]
 
 
 def _state(history: Snapshot) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from evolog.engine.state.snapshot import Snapshot
 from evolog.extras import require
 from evolog.space.choice import read_label
+from evolog.space.space import COLUMN
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +20,7 @@ COLUMNS = {
     "id": "int64",
     "status": "string",
     "value": "float64",
+    "rank": "Int64",
     "epoch": "int64",
     "origin": "string",
     "duration": "float64",
@@ -34,7 +36,8 @@ _DTYPES = {float: "float64", int: "Int64", bool: "boolean", str: "string"}
 def to_dataframe(history: Snapshot) -> "pd.DataFrame":
     """A row for each trial, with a column `params.NAME` or `metrics.NAME` for each of those.
 
-    A choice that is an object appears as its label, so a replay gives the same table.
+    `rank` is 1 for the best, and empty for a trial that can't be it. A choice that is an object
+    appears as its label, so a replay gives the same table.
     """
     require("tables", "pandas")
     import pandas as pd
@@ -51,22 +54,26 @@ def to_dataframe(history: Snapshot) -> "pd.DataFrame":
 def as_rows(history: Snapshot) -> tuple[list[str], list[Row]]:
     """The names of the columns, and a row for each trial."""
     state, plain, rows = history.run_state, cache(read_label), []
+    ranks = {trial: rank for rank, trial in enumerate(history.ranked(), 1)}
     for trial in history.trials:
         asked, told = state.asked(trial.id), state.told(trial.id, history.seq)
         own = {
             **{
                 name: getattr(trial, name) for name in ("id", "value", "epoch", "duration", "error")
             },
+            "rank": ranks.get(trial.id),
             "status": trial.status.value,
             "origin": trial.origin.value,
             "asked": datetime.fromtimestamp(asked.time, UTC),
             "ended": told and datetime.fromtimestamp(told.time, UTC),
         }
         row = {name: own[name] for name in COLUMNS if own[name] is not None}
-        for name, x in asked.point.items():
-            row[f"params.{name}"] = plain(x) if isinstance(x, str) else x
+        logged = state.objective_of(trial.id).space
+        for name, x in history.point(trial.id).items():
+            is_nan = x in logged.get(name, {}).get("nans", ())
+            row[COLUMN + name] = plain(x, is_nan) if isinstance(x, str) else x
         rows.append(row | {f"metrics.{name}": x for name, x in trial.metrics.items()})
-    names = dict.fromkeys([*COLUMNS, *(f"params.{name}" for name in history.space or ())])
+    names = dict.fromkeys([*COLUMNS, *(COLUMN + name for name in history.space or ())])
     for row in rows:
         names.update(row)
     return sorted(names, key=lambda name: name.startswith("metrics.")), rows

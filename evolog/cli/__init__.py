@@ -8,7 +8,7 @@ import typer
 
 from evolog.api.summary import printable
 from evolog.cli import reading, searching, views
-from evolog.errors import EvologError
+from evolog.errors import EvaluatorError, EvologError, ObjectiveError
 
 app = typer.Typer(
     help="Searches that survive any crash and go on exactly.",
@@ -33,7 +33,7 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
-    """Run the command line. An error of evolog's is a message and exit status 2."""
+    """Run the command line. An error of evolog's is a message, and an exit status of 2 or 3."""
     logger = logging.getLogger("evolog")
     logger.addHandler(_Notices())
     logger.propagate = False
@@ -41,4 +41,4 @@ def main() -> None:
         app(prog_name="evolog")
     except EvologError as error:
         print(f"evolog: {printable(str(error), keep=chr(10))}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(searching.FAILING if isinstance(error, ObjectiveError | EvaluatorError) else 2)

@@ -24,7 +24,7 @@ T = TypeVar("T")
 Table = dict[str, Any]
 
 MAX_BYTES = 10_000_000
-EVALUATORS = ("inline", "threads", "processes", "dask")
+EVALUATORS = ("inline", "tasks", "threads", "processes", "dask")
 PRUNERS = ("halving", "median")
 STOP_RULES = ("time", "target", "patience", "spread")
 KINDS = {"float": Float, "int": Int, "choice": Choice}
@@ -36,7 +36,7 @@ class _Keys(Struct):
     command: list[str] | None = None
     timeout: float | None = None
     goal: str | dict[str, str] | None = None
-    constraints: Table = {}
+    constraints: Table | None = None
     trials: int | None = None
     log: str | None = None
     strategy: str | Table | None = None
@@ -45,12 +45,13 @@ class _Keys(Struct):
     evaluator: str | Table | None = None
     ordered: bool | int = False
     tag: str | None = None
-    noisy: bool = False
+    noisy: bool | None = None
     watch: int | None = None
-    pruner: str | Table | None = None
+    pruner: str | Table | bool | None = None
+    outage: float | None = None
     stop: Table = {}
     start_from: Table | list[Table] | None = None
-    allow: str | None = None
+    allow: str | bool | None = None
     progress: bool = True
 
 
@@ -70,11 +71,13 @@ class SearchFile:
         """The keywords for `open_run`."""
         keys, space = self._keys, self._space()
         with self._at("constraints"):
-            constraints = {name: _bounds(name, entry) for name, entry in keys.constraints.items()}
+            constraints = keys.constraints and {
+                n: _bounds(n, x) for n, x in keys.constraints.items()
+            }
         with self._at("start_from"):
             options.plan(options.checked({}, start_from=keys.start_from), space)
         with self._at("allow"):
-            allow = keys.allow and load(keys.allow, self._folder)
+            allow = load(keys.allow, self._folder) if isinstance(keys.allow, str) else keys.allow
         plain = self._as_given("goal", "seed", "tag", "noisy", "watch", "start_from")
         built = {"space": space, "constraints": constraints, "strategy": self.strategy()}
         with self._at():
@@ -91,11 +94,12 @@ class SearchFile:
         with self._at("evaluator" if keys.evaluator else "timeout"):
             workers = evaluator and _build(evaluators, EVALUATORS, evaluator)
         with self._at("pruner"):
-            pruner = keys.pruner and _build(pruners, PRUNERS, keys.pruner)
+            is_named = isinstance(keys.pruner, str | dict)
+            pruner = _build(pruners, PRUNERS, keys.pruner) if is_named else keys.pruner
         with self._at("stop"):
             _only(keys.stop, STOP_RULES)
             rules = [getattr(stop, name.title())(value) for name, value in keys.stop.items()]
-        plain = self._as_given("trials", "concurrency", "ordered", "progress")
+        plain = self._as_given("trials", "concurrency", "ordered", "progress", "outage")
         return {**plain, "evaluator": workers, "pruner": pruner, "stop": rules}
 
     def objective(self) -> Callable[..., Any]:
@@ -185,7 +189,7 @@ def _parameter(entry: Any) -> Parameter:
             '{ choice = ["a", "b"] }. Quote a name with a dot, and put settings above [space].'
         )
     (kind,) = kinds
-    _only(entry, [kind, "when"] if kind == "choice" else [kind, "log", "step", "when"])
+    _only(entry, [kind, "when", "default", *["log", "step"] * (kind != "choice")])
     settings = {key: value for key, value in entry.items() if key != kind}
     if kind == "choice":
         return Choice(entry[kind], **settings)
@@ -209,7 +213,7 @@ def _named(entry: str | Table) -> tuple[str, Table]:
     return name, settings
 
 
-def _build(module: object, names: Iterable[str], entry: str | Table) -> Any:
+def _build(module: object, names: Iterable[str], entry: Any) -> Any:
     name, settings = _named(entry)
     if name.lower() not in names:
         raise UsageError(f"there is no {name!r}. Choose from {', '.join(names)}.")

@@ -16,8 +16,12 @@ from evolog.api.summary import printable
 from evolog.cli import text
 from evolog.cli.config import SearchFile, log_of
 from evolog.cli.reading import Log
+from evolog.engine.outcome import FAILURES
 from evolog.engine.state.snapshot import Trial
 from evolog.errors import UsageError
+
+FAILING = 3
+"""The exit status when the objective doesn't work. A mistake in the command or the file gives 2."""
 
 Toml = Annotated[Path, typer.Argument(help="The search's TOML file.")]
 Id = Annotated[int, typer.Argument(help="The trial's id.")]
@@ -42,6 +46,10 @@ def run(
         print(printable(hint), file=sys.stderr)
         raise typer.Exit(130) from None
     print(text.run_text(history, top=5))
+    state = history.run_state
+    ends = (state.told(asked.trial) for asked in state.asks(history.epoch))
+    if not state.results(history.epoch) and any(x and x.status in FAILURES for x in ends):
+        raise typer.Exit(FAILING)
 
 
 def ask(search: Toml) -> None:

@@ -5,18 +5,17 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from msgspec.structs import asdict
-
 from evolog.api import summary
 from evolog.api.history import History
-from evolog.api.summary import brief, last_line, pairs, printable
+from evolog.api.summary import brief, pairs, printable
+from evolog.engine.outcome import headline
 from evolog.engine.state import events
-from evolog.tables import strict
+from evolog.engine.state.snapshot import strict
 
 
 def as_json(data: Any) -> str:
     """One line of strict JSON. What JSON lacks, such as infinity, goes as text."""
-    return json.dumps(strict(data), default=repr)
+    return json.dumps(strict(data))
 
 
 def run_data(history: History, top: int) -> dict[str, Any]:
@@ -33,12 +32,12 @@ def run_data(history: History, top: int) -> dict[str, Any]:
         "goal": objective and objective.goals.directions,
         "seed": history.seed,
         "strategy": strategy and {"name": strategy.name, **strategy.settings},
-        "best": history.best and asdict(history.best),
-        "top": [asdict(trial) for trial in history.top(top)],
-        "best_by_epoch": {n: best and asdict(best) for n, best in history.best_by_epoch.items()},
+        "best": history.best and history.best.to_dict(),
+        "top": [trial.to_dict() for trial in history.top(top)],
+        "best_by_epoch": {n: best and best.to_dict() for n, best in history.best_by_epoch.items()},
     }
     if summary.has_several_goals(history):
-        data["pareto_front"] = [asdict(trial) for trial in history.pareto_front]
+        data["pareto_front"] = [trial.to_dict() for trial in history.pareto_front]
     return data
 
 
@@ -72,11 +71,18 @@ def _details(event: events.Event, history: History) -> str:
             return f"trial {event.trial}{origin}: {pairs(summary.captions(history, event.trial))}"
         case events.RuledOut():
             return pairs(event.point)
-        case events.Told():
-            result = last_line(event.error) or pairs(event.metrics)
+        case events.Evaluated():
+            result = headline(event.error) or pairs(event.metrics)
             return f"trial {event.trial}: {event.status} {result}"
         case events.Reported():
             return f"trial {event.trial}: {brief(event.value)} at step {event.step}"
+        case events.Requeued():
+            return f"trial {event.trial}: {headline(event.error)}"
+        case events.Identified():
+            parts = ", ".join(event.parts or ["by its tag"])
+            return f"epoch {event.epoch}: {brief(parts)}"
+        case events.RulesSet():
+            return ", ".join(["allow"] * event.allow + [f"pruner {event.pruner}"])
         case events.Retried():
             return f"trial {event.trial}" + " (alone)" * event.alone
         case events.Retracted():

@@ -8,6 +8,7 @@ from typing import Any
 from evolog import plots
 from evolog.api import summary
 from evolog.api.summary import brief, printable
+from evolog.engine.outcome import headline
 from evolog.engine.state.events import ObjectiveSet, Reported, StrategySet
 from evolog.engine.state.run import RunState
 from evolog.plots import document
@@ -60,7 +61,7 @@ class Table:
             return told(lambda result: result.metrics.get(name))
 
         def parameter(name: str) -> Callable[[int], Any]:
-            return lambda id: state.asked(id).point.get(name)
+            return lambda id: scene.point(id).get(name)
 
         self._columns: dict[str, Callable[[int], Any]] = {
             "trial": int,
@@ -70,7 +71,7 @@ class Table:
             **{f"params.{name}": parameter(name) for name in self._parameters},
             "epoch": lambda id: state.asked(id).epoch,
             "seconds": told(lambda result: result.duration),
-            "error": told(lambda result: summary.last_line(result.error) or None),
+            "error": told(lambda result: headline(result.error) or None),
         }
 
     @property
@@ -91,9 +92,9 @@ class Table:
         trial, captions = self._scene.trials[id], summary.captions(self._scene, id)
         cells = {key: read(id) for key, read in self._columns.items()}
         cells |= {f"params.{name}": captions.get(name) for name in self._parameters}
-        cells |= {"value": trial.value, "error": summary.last_line(trial.error)}
+        cells |= {"value": trial.value, "error": headline(trial.error)}
         cells["seconds"] = trial.duration and float(f"{trial.duration:.3g}")
-        point = self._scene.run_state.asked(id).point
+        point = self._scene.point(id)
         pairs = [*islice(point.items(), MAX_DETAILS), *islice(trial.metrics.items(), MAX_DETAILS)]
         lines = [f"{name} = {x if isinstance(x, float) else brief(x)}" for name, x in pairs]
         return {

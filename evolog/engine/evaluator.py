@@ -27,6 +27,10 @@ class Job(Struct, frozen=True):
     seed: int
     report: Callable[[int, int, float], bool]
     """Log `(trial, step, value)`, and learn whether to prune. Call it on the loop's thread."""
+    is_check: bool = False
+    """Whether it evaluates an ended trial's point again, to test the objective."""
+    is_suspect: bool = False
+    """Whether the engine's process kept dying while it ran. Run it in another if you can."""
 
     def run(self, loop: "AbstractEventLoop") -> Outcome:
         """Evaluate on this thread, which is not the one of `loop`, the engine's."""

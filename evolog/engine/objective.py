@@ -1,7 +1,7 @@
 """What an objective that is an object may tell the engine about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from evolog.engine.call import Function
@@ -38,9 +38,9 @@ class Objective(ABC):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Evaluate `params`, with `trial` if it names that. It may be async."""
 
-    def identity(self) -> Sequence[Any]:
-        """The text and functions that its version is judged by. By default, its class."""
-        return [type(self)]
+    def identity(self) -> Mapping[str, Any] | None:
+        """All that a score depends on, by name. By default, whatever `__call__` can reach."""
+        return None
 
     def check_space(self, space: "Space") -> None:  # noqa: B027
         """Raise a UsageError if it can't take these parameters. Called before any trial."""

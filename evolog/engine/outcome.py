@@ -1,18 +1,24 @@
 """How an evaluation ended, as plain data that can cross between processes."""
 
+import math
 import reprlib
 import traceback
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from evolog.errors import UsageError
+from evolog.errors import Retry, UsageError
+
+T = TypeVar("T")
 
 MAX_RESULT_BYTES = 1_000_000
 MAX_ERROR_CHARACTERS = 20_000
+RETURNED = "returned"
+"""The extra that keeps a tuple or an array which was returned in place of a result."""
 
 
 class Status(StrEnum):
@@ -27,6 +33,9 @@ class Status(StrEnum):
     retracted = "retracted"
 
 
+FAILURES = (Status.failed, Status.timed_out)
+
+
 class Outcome(Struct, frozen=True, gc=False):
     """What an evaluator answers. Make one with `of`, `raised` or `failure`."""
 
@@ -36,6 +45,8 @@ class Outcome(Struct, frozen=True, gc=False):
     """The entries of a returned dict that are not numbers."""
     error: str | None = None
     duration: float | None = None
+    retry: float | bool = False
+    """For a failure that is not the point's fault: the seconds to wait, or True for a while."""
 
     @classmethod
     def of(cls, returned: object, duration: float | None = None) -> Self:
@@ -47,13 +58,18 @@ class Outcome(Struct, frozen=True, gc=False):
         try:
             return cls(Status.done, *_metrics(returned), None, duration)
         except UsageError as error:
-            return cls.failure(str(error), duration)
+            is_several = isinstance(returned, tuple | list) or getattr(returned, "ndim", 0) > 0
+            kept = {RETURNED: _kept(returned)} if is_several else None
+            return replace(cls.failure(str(error), duration), extras=kept)
 
     @classmethod
     def raised(cls, error: BaseException, duration: float | None = None) -> Self:
         """A failure that keeps the traceback, less the frame that caught it."""
         frames = error.__traceback__ and error.__traceback__.tb_next
-        return cls.failure("".join(traceback.format_exception(None, error, frames)), duration)
+        failure = cls.failure("".join(traceback.format_exception(None, error, frames)), duration)
+        if isinstance(error, Retry):
+            return replace(failure, retry=True if error.after is None else error.after)
+        return failure
 
     @classmethod
     def failure(
@@ -78,35 +94,91 @@ def as_number(value: Any) -> float | None:
         return None
 
 
+def headline(error: str | None) -> str:
+    """An error in one line: a traceback's exception with its message, or any other text's end."""
+    lines = [
+        line.split("| ", 1)[-1] if "  | " in line else line for line in (error or "").split("\n")
+    ]
+    frames = [n for n, line in enumerate(lines) if line.startswith('  File "')]
+    named = (line for line in lines[frames[-1] :] if line[:1].strip()) if frames else iter(())
+    return next(named, (error or "").strip().rpartition("\n")[2])
+
+
 def storable(text: str) -> str:
     """The text with any lone surrogate spelled out, since UTF-8 can't hold one."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def _metrics(returned: object) -> tuple[dict[str, float], dict[str, Any] | None]:
+def _metrics(returned: Any) -> tuple[dict[str, float], dict[str, Any] | None]:
+    if hasattr(returned, "iloc") and returned.ndim == 1:  # a pandas series
+        returned = returned.to_dict()
     if not isinstance(returned, Mapping):
         raise UsageError(
-            f"The result is {reprlib.repr(returned)}. Return a number or a dict of metrics."
+            f"The result is {reprlib.repr(returned)}. Return a number, or a dict of metrics such "
+            "as {'loss': 0.3, 'size': 9} with goal={'loss': 'minimize'}."
         )
-    numbers, extras = {}, {}
+    numbers, extras, room = {}, {}, _Room()
     for name, value in returned.items():
-        if (number := as_number(value)) is not None:
-            numbers[storable(str(name))] = number
+        name = room.take(storable(str(name)))
+        if (number := as_number(value)) is None:
+            extras[name] = room.data(value)
         else:
-            extras[storable(str(name))] = _json(value)
-    size = len(msgspec.json.encode(numbers)) + sum(len(k) + len(v) for k, v in extras.items())
-    if size > MAX_RESULT_BYTES:
-        raise UsageError(
-            f"The result takes {size:,} bytes and the limit is {MAX_RESULT_BYTES:,}. "
-            "Save large outputs to a file, and return its path."
-        )
-    return numbers, {name: msgspec.json.decode(raw) for name, raw in extras.items()} or None
+            exact = value.item() if hasattr(value, "item") else value
+            numbers[name] = room.take(exact if type(exact) in (int, bool) else number)
+    return numbers, extras or None
 
 
-def _json(value: object) -> bytes:
+def _kept(returned: object) -> Any:
     try:
-        return msgspec.json.encode(
-            value, enc_hook=lambda x: x.tolist() if hasattr(x, "tolist") else str(x)
-        )
-    except (TypeError, ValueError, RecursionError):
-        return msgspec.json.encode(ascii(value))
+        return _Room().data(returned)
+    except UsageError:
+        return reprlib.repr(returned)
+
+
+class _Room:
+    """Turns a result into plain data, and refuses it as soon as it is known to be too large."""
+
+    def __init__(self) -> None:
+        self._left = MAX_RESULT_BYTES
+
+    def take(self, value: T) -> T:
+        self._need(len(value) + 3 if isinstance(value, str) else len(repr(value)) + 1)
+        return value
+
+    def data(self, value: Any) -> Any:
+        try:
+            return self._data(value)
+        except RecursionError:
+            return self.take(reprlib.repr(value))
+
+    def _data(self, value: Any) -> Any:
+        if value is None or type(value) in (bool, int, float):
+            return self.take(value)
+        if isinstance(value, str):
+            self._need(len(value), spend=False)
+            return self.take(storable(str.__str__(value)))
+        if isinstance(value, Mapping):
+            return {self._data(str(key)): self._data(x) for key, x in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            self._need(2)
+            return [self._data(x) for x in value]
+        if hasattr(value, "tolist"):
+            self._need(math.prod(getattr(value, "shape", ())), spend=False)
+            return self._data(value.tolist())
+        self._need(len(value) if isinstance(value, bytes | bytearray) else 0, spend=False)
+        try:
+            return self._data(msgspec.to_builtins(value, enc_hook=_Room._other))
+        except TypeError:
+            return self._data(ascii(value))
+
+    @staticmethod
+    def _other(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    def _need(self, size: int, spend: bool = True) -> None:
+        if size > self._left:
+            raise UsageError(
+                f"The result takes more than the limit of {MAX_RESULT_BYTES:,} bytes. Save large "
+                "outputs to a file, and return its path."
+            )
+        self._left -= size * spend

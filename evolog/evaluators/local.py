@@ -7,24 +7,49 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from importlib import import_module
 from time import perf_counter
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
+from evolog import checks
 from evolog.engine.call import Call, Function, RunningTrial, from_thread, unless_pruned
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
-from evolog.engine.outcome import Outcome
+from evolog.engine.outcome import Outcome, Status
+from evolog.errors import ObjectiveError, UsageError
+from evolog.evaluators.cores import slots_for
+from evolog.evaluators.processes import Processes
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0
 
 Launch: TypeAlias = Callable[[Callable[[], None]], None]
 """Has a function called on some other thread, and returns at once."""
 
 
 class Tasks(Evaluator):
-    """Run an `async def` objective as tasks on the engine's loop. The default for one."""
+    """Run an `async def` objective as tasks on the engine's loop. The default for one.
+
+        Tasks(timeout=30, retries=2, rate=5)
+
+    A trial is cancelled after `timeout` seconds, which takes effect at its next `await`. One that
+    raises is run again up to `retries` times, after 0.1 s, 0.2 s and so on. `rate` is the most
+    attempts that start in a second, evenly spaced.
+    """
+
+    timeout: float | None = None
+    retries = 0
+    rate: float | None = None
+
+    def __init__(
+        self, timeout: float | None = None, *, retries: int = 0, rate: float | None = None
+    ) -> None:
+        self.timeout, self.retries = checks.timeout(timeout), checks.whole("retries", retries, 0)
+        self.rate = None if rate is None else checks.positive("rate", rate, "starts a second")
 
     @asynccontextmanager
     async def open(self, concurrency: Concurrency) -> AsyncIterator[Workers]:
-        yield _OnLoop(await slots_for(concurrency))
+        workers = _OnLoop(await slots_for(concurrency))
+        yield _Limited(workers, self) if self.timeout or self.retries or self.rate else workers
 
 
 class Inline(Tasks):
@@ -33,6 +58,9 @@ class Inline(Tasks):
     That is the calling thread under `optimize`. Under `open_run` it is the event loop, which then
     waits for each trial.
     """
+
+    def __init__(self) -> None:
+        super().__init__()
 
 
 class Threads(Evaluator):
@@ -56,20 +84,14 @@ class OnThread(Threads):
         self._launch = launch
 
 
-async def slots_for(concurrency: Concurrency) -> int:
-    """The number of slots on this machine: for "auto", the cores that this process may use."""
-    if concurrency != "auto":
-        return concurrency
-    joblib = await asyncio.to_thread(import_module, "joblib")
-    return int(joblib.cpu_count())  # unlike the standard library's, it heeds a container's quota
-
-
 class _OnLoop(Workers):
     def __init__(self, slots: int) -> None:
         self.slots = slots
         self._last: Call | None = None
 
     async def evaluate(self, job: Job) -> Outcome:
+        if job.is_suspect and (isolated := await _isolated(job)):
+            return isolated
         call, started = self._call(job.objective), perf_counter()
         trial = RunningTrial(job.trial, job.seed, job.report)
         # Counted, since a TaskGroup whose child failed leaves its task marked as cancelling.
@@ -99,9 +121,56 @@ class _OffLoop(_OnLoop):
         self._launch = launch
 
     async def evaluate(self, job: Job) -> Outcome:
+        if job.is_suspect and (isolated := await _isolated(job)):
+            return isolated
         answer: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._launch(partial(_evaluate, self._call(job.objective), job, answer))
         return await answer
+
+
+class _Limited(Workers):
+    def __init__(self, workers: Workers, limits: Tasks) -> None:
+        self.slots, self._workers, self._limits = workers.slots, workers, limits
+        self._gate = asyncio.Lock()
+        self._next_start = 0.0
+
+    async def evaluate(self, job: Job) -> Outcome:
+        outcome = await self._attempt(job)
+        for retried in range(self._limits.retries):
+            if outcome.status is not Status.failed or outcome.retry is not False:
+                break
+            await asyncio.sleep(min(FIRST_PAUSE * 2.0 ** min(retried, 20), LONGEST_PAUSE))
+            outcome = await self._attempt(job)
+        return outcome
+
+    async def _attempt(self, job: Job) -> Outcome:
+        timeout, rate = self._limits.timeout, self._limits.rate
+        if rate:
+            async with self._gate:
+                await asyncio.sleep(self._next_start - perf_counter())
+                self._next_start = perf_counter() + 1 / rate
+        started = perf_counter()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout) as deadline:
+                outcome = await self._workers.evaluate(replace(job, params=job.params.copy()))
+            if not deadline.expired():  # or else the objective caught its cancellation
+                return outcome
+        reason = f"The trial was cancelled at its timeout of {timeout:g} s."
+        return Outcome.failure(reason, perf_counter() - started, Status.timed_out)
+
+
+async def _isolated(job: Job) -> Outcome | None:
+    """A job's outcome in a worker process, or None if it can't be sent to one.
+
+    That tells a trial that kills its process from one that was merely running at each preemption.
+    """
+    try:
+        async with Processes().open(1) as workers:
+            outcome = await workers.evaluate(job)
+    except (ObjectiveError, UsageError):
+        return None
+    note = "The process died each time this trial ran, so it ran in a worker."
+    return replace(outcome, error=outcome.error and f"{note}\n{outcome.error}")
 
 
 def _evaluate(call: Call, job: Job, answer: asyncio.Future[Outcome]) -> None:

@@ -7,7 +7,7 @@ from evolog import checks
 from evolog.engine.call import Function
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
 from evolog.engine.outcome import Outcome
-from evolog.evaluators.local import slots_for
+from evolog.evaluators.cores import slots_for
 from evolog.evaluators.pool.limits import MAX_GROWTH_MB, Limits
 from evolog.evaluators.pool.parcel import Packer
 from evolog.evaluators.pool.slots import Pool, environment

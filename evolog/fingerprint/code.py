@@ -1,132 +1,64 @@
-"""An objective's default tag: a digest of its code that is blind to comments and layout.
-
-It covers the function, the user's own functions and classes that it names, and the top-level
-assignments that it reads. It covers no run-time values, such as the contents of a data file.
-"""
+"""What a function's code is, and what it refers to. It is blind to comments and layout."""
 
 import ast
-import copy
-import hashlib
-import inspect
 import linecache
-import site
-import sys
-import sysconfig
 from collections.abc import Iterator
-from functools import cached_property, partial
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
-from evolog.engine.objective import Objective
+Path: TypeAlias = tuple[Any, ...]
+"""A name and the steps from it: `a.b["c"]` is `("a", "b", ("c",))`."""
 
-_LIBRARIES = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-    str(Path(__file__).parents[1] / "_")[:-1],
-    "<frozen",
-)
-_HOLDERS: dict[type, str] = {
-    staticmethod: "__func__",
-    classmethod: "__func__",
-    property: "fget",
-    cached_property: "func",
-}
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
+COLLECTORS = frozenset({"add", "append", "extend", "insert", "put", "write"})
+"""Methods by which an objective keeps a record of its own calls."""
+FILE_WRITERS = frozenset(
+    {"dump", "makedirs", "mkdir", "save", "savefig", "savetxt", "savez", "to_csv", "to_json"}
+    | {"to_parquet", "to_pickle", "touch", "unlink", "write_bytes", "write_text"}
+)
+IGNORED_FIELDS = frozenset({"annotation", "ctx", "kind", "returns", "type_comment", "type_params"})
 
-def fingerprint(objective: object) -> str:
-    """Twelve hex digits that change when the objective's code does."""
-    texts = _Reader().read(objective)
-    return hashlib.sha256("\0".join(texts).encode(errors="backslashreplace")).hexdigest()[:12]
+
+class Code(NamedTuple):
+    """A function, or a whole module, as a fingerprint needs it."""
+
+    text: str
+    """The same under any version of Python, where there is source."""
+    paths: list[Path]
+    """The outside values that it reads, without the tallies that it keeps."""
+    outputs: set[Path | str]
+    """The paths and texts that name a file that it only writes, or that it appends to."""
+    texts: list[str]
+    """Its constants that may name a file or an environment variable."""
+    imports: list[str]
+    """The modules, or their members, that it imports. Relative names begin with dots."""
 
 
-class _Reader:
+class Sources:
+    """Finds functions in their files, parsing each file once."""
+
     def __init__(self) -> None:
-        self._seen: dict[int, object] = {}
         self._modules: dict[str, ast.Module] = {}
         self._compiled: dict[str, set[str]] = {}
 
-    def read(self, thing: Any) -> Iterator[str]:
-        """The texts that say what a callable does."""
-        if isinstance(thing, str):
-            yield thing
-        elif not self._is_new(thing):
-            return
-        elif isinstance(thing, partial):
-            yield from self.read(thing.func)
-            bound = [*enumerate(thing.args), *sorted(thing.keywords.items())]
-            yield repr([(name, x) for name, x in bound if type(x) in (bool, int, float)])
-        elif isinstance(thing, MethodType):
-            yield from self.read(thing.__func__)
-            yield from self.read(type(thing.__self__))
-        elif isinstance(thing, Objective):
-            for part in thing.identity():
-                yield from self.read(part)
-        elif hasattr(thing, "__wrapped__"):
-            yield from self.read(thing.__wrapped__)
-        elif isinstance(thing, FunctionType) and not in_library(thing):
-            yield from self._function(thing)
-        elif isinstance(thing, type):
-            yield thing.__name__
-            for cls in filter(_is_own_code, thing.__mro__):
-                yield from self._class(cls)
-        elif inspect.isroutine(thing):
-            yield thing.__qualname__
-        else:
-            yield from self.read(type(thing))
+    def module(self, file: str) -> Code:
+        """A module's code, from the disk."""
+        return _analysed(self._parsed(file, {}))
 
-    def _is_new(self, thing: object) -> bool:
-        is_new = id(thing) not in self._seen
-        self._seen[id(thing)] = thing
-        return is_new
-
-    def _class(self, cls: type) -> Iterator[str]:
-        """Its methods and properties, and its attributes as they are written."""
-        for member in vars(cls).values():
-            function = getattr(member, _HOLDERS.get(type(member), ""), member)
-            if not isinstance(function, type) and _is_own_code(function):
-                yield from self.read(function)
-        names = getattr(sys.modules.get(cls.__module__), "__dict__", {})
-        module = self._module(names.get("__file__") or "", names)
-        for node in ast.walk(module):
-            if isinstance(node, ast.ClassDef) and node.name == cls.__name__:
-                for statement in node.body:
-                    if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-                        yield from self._node(statement, module, names, {})
-
-    def _function(self, function: FunctionType) -> Iterator[str]:
+    def function(self, function: FunctionType) -> Code:
+        """A function's code: from its source, or from its bytecode if that is not to be had."""
         code = function.__code__
-        module = self._module(code.co_filename, function.__globals__)
-        definition = _definition(module, code)
-        if definition is None or self._was_edited(function):
-            yield _bytecode(code)  # typed at a prompt, made by exec, or not what its file says
-        if definition is None:
-            return
-        enclosed = {}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            try:
-                enclosed[name] = cell.cell_contents
-            except ValueError:  # not assigned yet
-                enclosed[name] = None
-        yield from self._node(_bare(definition), module, function.__globals__, enclosed)
+        definition = _definition(self._parsed(code.co_filename, function.__globals__), code)
+        if definition is not None and not self._was_edited(function):
+            return _analysed(definition)
+        nested = list(_nested(code))
+        names = {name for each in nested for name in each.co_names}
+        paths = [(name,) for name in sorted({*names, *code.co_freevars, *code.co_varnames[:1]})]
+        texts = [x for each in nested for x in each.co_consts if isinstance(x, str)]
+        return Code(_bytecode(code), paths, set(), texts, [])
 
-    def _node(
-        self, node: ast.AST, module: ast.Module, names: dict[str, Any], enclosed: dict[str, Any]
-    ) -> Iterator[str]:
-        yield ast.unparse(node)
-        for name, *attributes in _reads(node):
-            value = enclosed.get(name, names.get(name))
-            for attribute in attributes:
-                value = vars(value).get(attribute) if isinstance(value, ModuleType) else value
-            if _is_own_code(value):
-                yield from self.read(value)
-            elif name not in enclosed:
-                for statement in filter(self._is_new, _assignments(module, name)):
-                    yield from self._node(statement, module, names, {})
-
-    def _module(self, file: str, names: dict[str, Any]) -> ast.Module:
+    def _parsed(self, file: str, names: dict[str, Any]) -> ast.Module:
         if file not in self._modules:
             linecache.checkcache(file)
             try:
@@ -146,17 +78,105 @@ class _Reader:
         return _bytecode(code) not in self._compiled[file]
 
 
-def in_library(function: FunctionType) -> bool:
-    """Whether a function is installed code, and not the user's own."""
-    return function.__code__.co_filename.startswith(_LIBRARIES)
+def _analysed(root: ast.AST) -> Code:
+    nodes = list(ast.walk(root))
+    inner = {id(vars(node)["value"]) for node in nodes if _step(node) or _is_store(node)}
+    lengths = {id(node.args[0]) for node in nodes if _is_call(node, {"len"}) and node.args}
+    written = {id(part) for node in nodes for part in _file_outputs(node, "wax")}
+    appended = [
+        part for node in nodes if _is_call(node, {"open"}) for part in _file_outputs(node, "a")
+    ]
+    tallies = {_path(node.target) for node in nodes if isinstance(node, ast.AugAssign)}
+    records = {path for node in nodes if (path := _collected(node))}
+    reads: dict[Path | str, bool] = {}
+    """For each, whether every use names an output."""
+    for node in nodes:
+        path = _path(node)
+        is_record = (path in records and id(node) in lengths) or (
+            path[:-1] in records and path[-1] in COLLECTORS
+        )
+        is_read = isinstance(getattr(node, "ctx", None), ast.Load) and id(node) not in inner
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            reads[node.value] = reads.get(node.value, True) and id(node) in written
+        elif path and is_read and path not in tallies and not is_record:
+            reads[path] = reads.get(path, True) and id(node) in written
+    return Code(
+        _text(root),
+        sorted((x for x in reads if isinstance(x, tuple)), key=repr),
+        {x for x, is_output in reads.items() if is_output} | set(map(_name, appended)),
+        sorted(x for x in reads if isinstance(x, str)),
+        [name for node in nodes for name in _imported(node)],
+    )
 
 
-def _is_own_code(value: object) -> bool:
-    if isinstance(value, type):
-        file = getattr(sys.modules.get(value.__module__), "__file__", None)
-        return not file.startswith(_LIBRARIES) if file else value.__module__ == "__main__"
-    value = inspect.getattr_static(value, "__wrapped__", value)
-    return isinstance(value, FunctionType) and not in_library(value)
+def _text(node: Any, is_root: bool = True) -> str:
+    """The tree without what can't change a result: its own name, docstrings and annotations."""
+    if isinstance(node, list):
+        return ",".join(_text(x, False) for x in node if not _is_docstring(x))
+    if not isinstance(node, ast.AST):
+        return repr(node)
+    fields = (
+        f"{name}={text}"
+        for name, value in ast.iter_fields(node)
+        if name not in IGNORED_FIELDS and not (is_root and name == "name")
+        if (text := _text(value, False)) not in ("", "None")  # as in a field that Python has added
+    )
+    return f"{type(node).__name__}({' '.join(fields)})"
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _is_call(node: ast.AST, names: frozenset[str] | set[str]) -> TypeGuard[ast.Call]:
+    called = getattr(node, "func", None)
+    return getattr(called, "attr", getattr(called, "id", None)) in names
+
+
+def _is_store(node: ast.AST) -> TypeGuard[ast.Subscript]:
+    return isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+
+
+def _step(node: ast.AST) -> Path:
+    """The attribute or the constant key that a node takes from its value, if it is of that kind."""
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return ((node.slice.value,),)
+    return (node.attr,) if isinstance(node, ast.Attribute) else ()
+
+
+def _path(node: Any) -> Path:
+    if (step := _step(node)) and (start := _path(node.value)):
+        return start + step
+    return (node.id,) if isinstance(node, ast.Name) else ()
+
+
+def _name(node: ast.AST) -> Path | str:
+    return str(node.value) if isinstance(node, ast.Constant) else _path(node)
+
+
+def _collected(node: ast.AST) -> Path:
+    """What a node adds an item to."""
+    if _is_call(node, COLLECTORS):
+        return _path(node.func)[:-1]
+    return _path(node.value) if _is_store(node) else ()
+
+
+def _file_outputs(node: ast.AST, letters: str) -> Iterator[ast.AST]:
+    """The parts of a call, if it writes a file or opens one in such a mode."""
+    if _is_call(node, {"open"}):
+        arguments = (*node.args, *(keyword.value for keyword in node.keywords))
+        modes = (x.value for x in arguments if isinstance(x, ast.Constant))
+        if any(isinstance(x, str) and x.strip("bt+") in tuple(letters) for x in modes):
+            yield from ast.walk(node)
+    elif _is_call(node, FILE_WRITERS):
+        yield from ast.walk(node)
+
+
+def _imported(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom):
+        module = "." * node.level + (f"{node.module}." if node.module else "")
+        return [module + alias.name for alias in node.names]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
 def _definition(module: ast.Module, code: CodeType) -> _Definition | None:
@@ -179,47 +199,6 @@ def _definition(module: ast.Module, code: CodeType) -> _Definition | None:
         )
     ]
     return next(reversed(holders or candidates), None)
-
-
-def _bare(definition: _Definition) -> _Definition:
-    """A copy without what can't change a result: its own name, docstrings and annotations."""
-    definition = copy.deepcopy(definition)
-    for node in ast.walk(definition):
-        if isinstance(node, ast.arg):
-            node.annotation = None
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            node.returns = None
-            node.body = node.body[1:] if ast.get_docstring(node) is not None else node.body
-    if not isinstance(definition, ast.Lambda):
-        definition.name = "_"
-    return definition
-
-
-def _reads(node: ast.AST) -> list[tuple[str, ...]]:
-    """The outside names that a node uses, each with any attributes taken from it."""
-    nodes = list(ast.walk(node))
-    own = {n.arg for n in nodes if isinstance(n, ast.arg)}
-    own |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    return sorted({path for path in map(_path, nodes) if path and path[0] not in own})
-
-
-def _path(node: ast.AST) -> tuple[str, ...]:
-    """The names in `a.b.c` or `a.b[0]`. Any other node has none."""
-    if isinstance(node, ast.Attribute) and (start := _path(node.value)):
-        return (*start, node.attr)
-    if isinstance(node, ast.Subscript):
-        return _path(node.value)
-    return (node.id,) if isinstance(node, ast.Name) else ()
-
-
-def _assignments(module: ast.Module, name: str) -> Iterator[ast.stmt]:
-    """The top-level statements that set this name, or an item or attribute of it."""
-    for statement in module.body:
-        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign) and any(
-            isinstance(getattr(n, "ctx", None), ast.Store) and _path(n)[:1] == (name,)
-            for n in ast.walk(statement)
-        ):
-            yield statement
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

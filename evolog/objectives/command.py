@@ -1,13 +1,16 @@
 """Any program as the objective."""
 
-import hashlib
 import json
 import os
 import reprlib
 import shlex
+import shutil
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from evolog import checks
 from evolog.engine.call import RunningTrial
@@ -16,8 +19,12 @@ from evolog.engine.outcome import Outcome, Status
 from evolog.errors import UsageError
 from evolog.evaluators.local import Tasks
 from evolog.evaluators.pool.program import Finished, run_program
-from evolog.evaluators.pool.tree import describe_exit, require_posix
+from evolog.evaluators.pool.tree import describe_exit, is_preemption, require_posix
+from evolog.fingerprint.files import content
 from evolog.objectives import command_line
+
+RETRY = 75
+"""The exit status that asks for a retry: EX_TEMPFAIL."""
 
 
 class Command(Objective):
@@ -28,7 +35,8 @@ class Command(Objective):
     Parameters fill the `{name}` placeholders, and also arrive as a JSON object on standard input.
     An inactive one takes its argument with it, and the flag just before that. The program's last
     line of output is its result: a number, or a JSON object of metrics. It runs in `cwd`, by
-    default the current folder, with EVOLOG_TRIAL and EVOLOG_SEED set.
+    default the current folder, with EVOLOG_TRIAL and EVOLOG_SEED set. Exit status 75 stands for
+    `evolog.Retry`.
     """
 
     evaluator = Tasks()
@@ -47,10 +55,18 @@ class Command(Objective):
             raise UsageError(f"cwd={cwd!r} must be a folder that exists.")
         self.cwd = Path(cwd or "").resolve()
 
-    def identity(self) -> list[str]:
-        """The arguments, and a digest of each program or script in `cwd` that they name."""
-        programs = command_line.programs(self.arguments, self.cwd)
-        return [json.dumps(self.arguments), *map(_digest, programs)]
+    def identity(self) -> dict[str, Any]:
+        """The arguments, the program, and the files that they name other than as outputs."""
+        program = shutil.which(self.arguments[0]) if "/" not in self.arguments[0] else None
+        files = [
+            *command_line.inputs(self.arguments, self.cwd),
+            *map(Path, filter(None, [program])),
+        ]
+        named: dict[str, list[str | None]] = defaultdict(list)
+        for file in files:
+            kind = "code in" if command_line.is_code(file) else "file"
+            named[f"{kind} {file.name}"].append(content(file))
+        return {"arguments": json.dumps(self.arguments), **named}
 
     def check_space(self, space: Mapping[str, Any]) -> None:
         """Refuse placeholders that name no parameter. Later they would pass for inactive ones."""
@@ -86,7 +102,8 @@ class Command(Objective):
             problem = f"{printed}. Its last line must be a number or a JSON object"
         errors = finished.errors.decode(errors="replace").strip()
         ending = f" Its standard error ended:\n{errors}" if errors else ""
-        return Outcome.failure(f"{name} {problem}.{ending}", finished.duration, status)
+        failure = Outcome.failure(f"{name} {problem}.{ending}", finished.duration, status)
+        return replace(failure, retry=finished.code == RETRY or is_preemption(finished.code or 0))
 
 
 def _last_line(output: bytes) -> str:
@@ -101,8 +118,3 @@ def _parse(line: str) -> float | dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return result
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

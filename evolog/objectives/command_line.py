@@ -1,9 +1,10 @@
-"""A Command's arguments: their placeholders, and the programs that they name."""
+"""A Command's arguments: their placeholders, and the files that they name."""
 
 import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,10 @@ OUTPUT_FLAG = re.compile(r"-o|--?(out|output|save)([-_.].*)?")
 SCRIPT_SUFFIXES = frozenset(
     {".py", ".sh", ".r", ".jl", ".m", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".awk", ".jar"}
 )
-PROGRAM_OPENINGS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")  # the last is macOS's
+MAX_SCRIPT_BYTES = 200_000
+WORD = re.compile(r"[\w./\-]+")
+WRITING = re.compile(r""">>? *\S+|open\([^()]*["'][wax][bt+]?["']""")
+"""A shell's redirection, or a call of `open` for writing, whose file is an output."""
 
 
 def checked(arguments: Any) -> list[str]:
@@ -74,17 +78,35 @@ def as_json(value: object) -> str:
     return json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
 
 
-def programs(arguments: Sequence[str], folder: Path) -> Iterator[Path]:
-    """The programs and scripts inside `folder` that the arguments name.
+def inputs(arguments: Sequence[str], folder: Path) -> Iterator[Path]:
+    """The files and folders that the arguments name, and the files that those mention.
 
-    Other files are left out, as one may be an output, which would change with every run.
+    One after a flag such as --out would change with every run, and is left out.
     """
     for before, argument in zip(["", *arguments], arguments, strict=False):
         flag, equals, value = argument.partition("=")
         flag, name = (flag, value) if equals and FLAG.fullmatch(flag) else (before, argument)
-        file = Path(os.path.normpath(folder / name))
-        if not OUTPUT_FLAG.fullmatch(flag) and _is_program(file, folder):
-            yield file
+        path = Path(os.path.normpath(folder / name))
+        is_there = os.access(path, os.R_OK)
+        if is_there and not (OUTPUT_FLAG.fullmatch(flag) or folder.is_relative_to(path)):
+            yield path
+            yield from _mentioned(path, folder) if is_code(path) else ()
+
+
+def is_code(path: Path) -> bool:
+    """Whether a file is a program or a script, and not data."""
+    return path.is_file() and (path.suffix.lower() in SCRIPT_SUFFIXES or os.access(path, os.X_OK))
+
+
+def _mentioned(script: Path, folder: Path) -> Iterator[Path]:
+    """The files that a script's text names, as it may read or import them."""
+    with suppress(OSError):
+        if script.stat().st_size < MAX_SCRIPT_BYTES:
+            text = script.read_text(encoding="utf-8", errors="replace")
+            words = set(WORD.findall(WRITING.sub("", text)))
+            names = {name for word in words for name in (word, word + script.suffix)}
+            paths = {base / name for name in names for base in (folder, script.parent)}
+            yield from sorted(filter(os.path.isfile, paths - {script}))
 
 
 def _is_placeholder(match: re.Match[str], names: Collection[str]) -> bool:
@@ -95,14 +117,3 @@ def _is_placeholder(match: re.Match[str], names: Collection[str]) -> bool:
 
 def _as_text(value: object) -> str:
     return as_json(value) if isinstance(value, bool | list | tuple | dict | None) else str(value)
-
-
-def _is_program(file: Path, folder: Path) -> bool:
-    try:
-        if not (file.parent.resolve().is_relative_to(folder) and file.is_file()):
-            return False
-        with file.open("rb") as content:
-            opening = content.read(4)
-    except OSError:  # unreadable, or text too long to be a name
-        return False
-    return file.suffix.lower() in SCRIPT_SUFFIXES or opening.startswith(PROGRAM_OPENINGS)

@@ -48,9 +48,9 @@ class CrossValidation(Objective):
         )
         self.evaluator = None if timeout is None else Processes(timeout)
 
-    def identity(self) -> list[str]:
+    def identity(self) -> dict[str, Any]:
         """The estimator, the data, the splits and the scorer."""
-        return [self._folds.digest()]
+        return self._folds.identity()
 
     def check_space(self, space: Mapping[str, Parameter]) -> None:
         """Refuse names that the estimator doesn't have."""

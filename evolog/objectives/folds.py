@@ -20,7 +20,6 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from evolog.engine.outcome import Outcome, Status, as_number
 from evolog.errors import UsageError
-from evolog.fingerprint.data import digest
 from evolog.objectives.metadata import route
 
 SCORE = "score"
@@ -100,11 +99,28 @@ class Folds:
             if category.__module__.partition(".")[0] in WARNING_SOURCES
         ]
 
-    def digest(self) -> str:
-        """A digest of everything that a score depends on."""
-        data = self.X, self.y, self.splits, self.metadata.fit, self.metadata.score
-        rules = self.error_score, self.train_scores, [self._config[n] for n in TELLING_CONFIG]
-        return digest((self.estimator, self.scorer, data, rules))
+    def identity(self) -> dict[str, Any]:
+        """Everything that a score depends on, by name."""
+        routed = {"fit": self.metadata.fit, "score": self.metadata.score}
+        arguments = {
+            f"{n} for {method}": x for method, each in routed.items() for n, x in each.items()
+        }
+        return {
+            "X": self.X,
+            "y": self.y,
+            "splits": self.splits,
+            **arguments,
+            "estimator": self.estimator,
+            "scorer": self.scorer,
+            "error_score": self.error_score,
+            "return_train_score": self.train_scores,
+            "configuration": [self._config[name] for name in TELLING_CONFIG],
+        }
+
+    def data(self) -> list[str]:
+        """The names of the parts of `identity` that have a row for each sample."""
+        count = _length(self.X)
+        return [n for n, x in self.identity().items() if " for " in n and _length(x) == count]
 
     def warm_up(self) -> None:
         """In a worker, treat warnings as the process that made these folds does."""

@@ -5,19 +5,17 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from evolog import checks
 from evolog.engine.call import RunningTrial
 from evolog.engine.objective import Objective
 from evolog.engine.outcome import Outcome
+from evolog.engine.state.snapshot import Snapshot
 from evolog.errors import UsageError
 from evolog.evaluators.processes import Processes
 from evolog.extras import require
-from evolog.fingerprint.data import digest
-
-if TYPE_CHECKING:
-    from evolog.engine.state.snapshot import Snapshot
+from evolog.objectives.keras_models import delete_beaten
 
 Params: TypeAlias = dict[str, Any]
 Data: TypeAlias = tuple[Any, ...] | Callable[[Params], Any]
@@ -88,11 +86,11 @@ class Keras(Objective):
         env = partial(_environment, None if gpus is None else _devices(gpus))
         self.evaluator = Processes(timeout, recycle_after=recycle_after, env=env)
 
-    def identity(self) -> list[Any]:
+    def identity(self) -> dict[str, Any]:
         """The functions, the data and the training settings."""
-        settings = self.metric, self.epochs, self.batch_size, self.class_weight
-        parts = self.build, self.callbacks, self.train, self.validation, settings
-        return [part if callable(part) else digest(part) for part in parts]
+        names = "build", "callbacks", "metric", "epochs", "batch_size", "class_weight"
+        data = {"value of train": self.train, "value of validation": self.validation}
+        return {name: getattr(self, name) for name in names} | data
 
     def warm_up(self) -> None:
         """Load TensorFlow, which takes longer than many a trial."""
@@ -115,17 +113,11 @@ class Keras(Objective):
             metrics["model"] = str(file)
         return metrics
 
-    def review(self, history: "Snapshot") -> None:
-        """Delete the models that committed results have beaten. Each epoch keeps its best."""
-        if self.models is None or history.objective is None or history.objective.noisy:
-            return  # in a noisy run, any point may yet become the best
-        kept = {t.id for t in (*history.pareto_front, *history.best_by_epoch.values()) if t}
-        for file in self.models.glob("trial-*-*.keras"):
-            number = file.name.split("-")[1]
-            if number.isdecimal() and int(number) < len(history.trials):
-                trial = history.trials[int(number)]
-                if trial.id not in kept and trial.metrics.get("model") == str(file):
-                    file.unlink(missing_ok=True)
+    def review(self, history: Snapshot) -> None:
+        """Delete the models that committed results have beaten."""
+        # In a noisy run, any point may yet become the best.
+        if self.models and history.objective and not history.objective.noisy:
+            delete_beaten(self.models, history)
 
 
 def _save(model: Any, file: Path) -> None:

@@ -67,7 +67,7 @@ class Axis:
     def places(self, history: History, trials: Iterable[int]) -> list[float | None]:
         """Where each of these trials goes."""
         ids = list(map(int, trials))
-        coordinates = (point.get(self.name) for point in history.run_state.points(ids))
+        coordinates = (history.point(id).get(self.name) for id in ids)
         return list(map(self.place, coordinates, ids))
 
     def share(self, places: Any) -> Array:

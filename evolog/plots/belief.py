@@ -52,7 +52,7 @@ def posterior(
         return note("Posterior", "Only the Bayes strategy has a posterior.", frames=1)
     if epoch is None or space is None or not (ids := _inside(scene)):
         return note("Posterior", "No trial of this epoch has a score yet.", frames=1)
-    through = scene.run_state.asked(scene.best.id if scene.best else ids[-1]).point
+    through = scene.point(scene.best.id if scene.best else ids[-1])
     varying = sorted(through, key=lambda name: -(space[name].size or np.inf))
     (axis,) = axes(scene, [param or varying[0]], 1)
     places, points = _line(scene, axis, through, CURVE_POINTS)
@@ -86,10 +86,10 @@ def posterior(
 
 def _inside(scene: Scene) -> list[int]:
     """The current epoch's trials that lie in the current space and have a finite value."""
-    epoch, asked = scene.epochs[scene.epoch], scene.run_state.asked
+    epoch = scene.epochs[scene.epoch]
     space = scene.run_state.space(epoch.objective)
     ids = epoch.results.ids[np.isfinite(epoch.values)].tolist()
-    return [id for id in ids if space.holds(asked(id).point)]
+    return [id for id in ids if space.holds(scene.point(id))]
 
 
 def _line(scene: Scene, axis: Axis, through: Point, n: int) -> tuple[list[Any], list[Spec]]:

@@ -29,19 +29,19 @@ def importance(history: History) -> Chart:
     move when that parameter alone is drawn again: Sobol's total effect, scaled to sum to 1.
     """
     scene = Scene.of(history)
-    epoch, space, asked = scene.current, scene.space, scene.run_state.asked
+    epoch, space = scene.current, scene.space
     if epoch is None or space is None:
         return note("Importance", "No trial of this epoch has a score yet.")
     ids = epoch.results.ids
     used = thin(ids, EARLY, keep=ids[:EARLY])
-    used = used[[space.holds(asked(id).point) for id in ids[used]]]
+    used = used[[space.holds(scene.point(id)) for id in ids[used]]]
     losses = epoch.results.losses[used, 0]
     finite = losses[np.isfinite(losses)]
     if len(finite) < FEWEST_RESULTS or finite.min() == finite.max():
         return note("Importance", f"It takes {FEWEST_RESULTS} results that are not all alike.")
     ceiling = np.quantile(finite[:EARLY], CEILING, method="higher")
     losses = np.minimum(losses, ceiling if ceiling > finite.min() else finite.max())
-    shares = _effects(space, scene.run_state.points(ids[used]), losses)
+    shares = _effects(space, [scene.point(id) for id in ids[used]], losses)
     bars = rows(x=shares.values(), y=range(len(shares)), tip=[f"{s:.0%}" for s in shares.values()])
     x = number("x", "share of the variation", axis={"format": "%", "tickCount": 5})
     y_axis = {"ticks": False, "labelPadding": 6, "labelLimit": 140}

@@ -7,8 +7,8 @@ from itertools import cycle, pairwise, repeat
 import numpy as np
 
 from evolog.api.history import History
-from evolog.api.summary import FAILURES, brief, last_line
-from evolog.engine.outcome import Status
+from evolog.api.summary import brief
+from evolog.engine.outcome import FAILURES, Status, headline
 from evolog.engine.state.events import ObjectiveSet
 from evolog.engine.strategy import Strategy
 from evolog.plots import chart
@@ -232,7 +232,7 @@ def _failures(scene: Scene) -> list[Spec]:
     ids = np.union1d(np.array(failed, int), np.nonzero(np.isinf(scene.values))[0])
     trials = [scene.trials[id] for id in ids[thin(ids, MAX_FAILURES)].tolist()]
     return [
-        {"x": trial.id, "tip": f"trial {trial.id}: {brief(last_line(trial.error) or trial.value)}"}
+        {"x": trial.id, "tip": f"trial {trial.id}: {brief(headline(trial.error) or trial.value)}"}
         for trial in trials
     ]
 

@@ -118,9 +118,11 @@ class Epoch:
 class Scene(History):
     """A History with what charts need. Scenes that share a Digest are quick to make."""
 
-    def __init__(self, digest: Digest, upto: int, patient: bool = True) -> None:
+    def __init__(
+        self, digest: Digest, upto: int, patient: bool = True, epoch: int | None = None
+    ) -> None:
         """Unless `patient`, use only as much of the strategy's trace as is there already."""
-        super().__init__(digest.run_state, upto)
+        super().__init__(digest.run_state, upto, epoch)
         self._digest, self._patient = digest, patient
 
     @classmethod
@@ -132,12 +134,12 @@ class Scene(History):
             )
         if isinstance(history, Scene):
             return history
-        return cls(Digest(history.run_state, strategies), history.seq)
+        return cls(Digest(history.run_state, strategies), history.seq, epoch=history.chosen_epoch)
 
     @cached_property
     def epochs(self) -> dict[int, Epoch]:
         """Every epoch so far, by number."""
-        return {n: Epoch(self._digest, o, self.seq) for n, o in self._objectives.items()}
+        return {n: Epoch(self._digest, o, self.seq) for n, o in sorted(self._objectives.items())}
 
     @property
     def current(self) -> Epoch | None:

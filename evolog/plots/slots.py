@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from evolog.api.history import History
-from evolog.api.summary import FAILURES
+from evolog.engine.outcome import FAILURES
 from evolog.engine.state.events import Asked, Event, Opened, Stopped
 from evolog.plots import chart
 from evolog.plots.axes import keyed, number

@@ -32,8 +32,12 @@ class FitFold(Objective):
 
     expects_failures = True  # `error_score` says what becomes of them
 
-    def __init__(self, folds: Folds, decode: Decode) -> None:
-        self.folds, self._decode = folds, decode
+    def __init__(self, folds: Folds, decode: Decode, more: Mapping[str, Any] | None) -> None:
+        """`more` is what else a score depends on. None says that no log will be read again."""
+        self.folds, self._decode, self._more = folds, decode, more
+
+    def identity(self) -> dict[str, Any]:
+        return {"nothing": None} if self._more is None else {**self.folds.identity(), **self._more}
 
     def warm_up(self) -> None:
         self.folds.warm_up()
@@ -63,6 +67,8 @@ class ByFold(Evaluator, Workers):
         self._workers, self._fit, self._folds = workers, fit, fit.folds
         self._target, self._in_turn, self._window = target, in_turn, window
         self._count = len(fit.folds.splits)
+        self.checks: dict[int, list[Outcome]] = {}
+        """The outcomes of checks that have been made already, on a copy of the run."""
         self._busy = 0
         self._waiting: list[tuple[int, int, asyncio.Event]] = []
 
@@ -77,6 +83,14 @@ class ByFold(Evaluator, Workers):
         return nullcontext(self)
 
     async def evaluate(self, job: Job) -> Outcome:
+        if job.is_check and (made := self.checks.get(job.trial)):
+            return made.pop(0)
+        try:
+            return await self._evaluate(job)
+        except _Postponed as postponed:
+            return postponed.outcome
+
+    async def _evaluate(self, job: Job) -> Outcome:
         timeouts: list[Fold] = []
         if self._in_turn:
             done, pruned = await self._one_by_one(job, timeouts)
@@ -114,6 +128,8 @@ class ByFold(Evaluator, Workers):
             outcome = await self._workers.evaluate(part)
             if outcome.status is Status.done and outcome.extras:
                 return outcome.extras["fold"]  # type: ignore[no-any-return]
+            if outcome.retry is not False:
+                raise _Postponed(replace(outcome, extras=None))
             fold = Fold(outcome.duration or 0.0, failed="fit", error=outcome.error)
             if outcome.status is Status.timed_out:
                 timeouts.append(fold)
@@ -142,6 +158,13 @@ class ByFold(Evaluator, Workers):
         while self._waiting and self._busy < self._workers.slots:
             self._busy += 1
             heapq.heappop(self._waiting)[2].set()
+
+
+class _Postponed(Exception):
+    """A fold's worker was preempted, so its whole trial is to run again."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
 def _exception(outcome: Outcome) -> Exception:

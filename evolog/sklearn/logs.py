@@ -1,60 +1,96 @@
 """Which file a fit logs to, when its clones have the same `log` and other data."""
 
+import glob
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from evolog.engine.state.events import ObjectiveSet
+from evolog.engine.decide.identity import differences, listed
+from evolog.engine.state.events import Identified
+from evolog.engine.state.run import RunState
 from evolog.engine.storage.reader import load
 from evolog.errors import LogError
+from evolog.fingerprint.reader import digest
 
 logger = logging.getLogger("evolog")
 
+POLL_SECONDS = 0.05
+
 
 @contextmanager
-def claimed(log: Path, tag: str) -> Iterator[Path]:
-    """Hold the file for the search with this tag.
+def claimed(
+    log: Path, parts: dict[str, str], decisive: Collection[str], holds: Callable[[RunState], bool]
+) -> Iterator[Path]:
+    """Hold the file for the search with this fingerprint: `log`, or one beside it.
 
-    That is `log` if it is new or has this tag, and otherwise a file beside it that is named after
-    the tag. If the same search is running elsewhere, wait for it, to go on from its results.
+    That is a file with the same fingerprint, or else one that agrees in the `decisive` parts and
+    whose results `holds` finds unchanged, or else a new one. If the same search is running
+    elsewhere, wait for it, to go on from its results.
     """
-    own = log.with_name(f"{log.stem}-{tag}{log.suffix}")
-    lock = None if own.exists() else _claim_first(log, tag)
-    if lock is None and not own.exists():
-        logger.warning(
-            "%s holds a search with other data, splits, scorer, estimator or random_state, so this "
-            "one starts afresh in %s.",
-            *(log, own.name),
-        )
-    path, lock = (log, lock) if lock else (own, _try(own) or _wait_for(own))
+    own = log.with_name(f"{log.stem}-{digest(sorted(parts.items()))}{log.suffix}")
+    first, lock = _first(log)
+    if lock and not own.exists() and not first.trials() and _parts(first) is None:
+        path = log
+    else:
+        if lock:
+            lock.release()
+        path = _existing({log: first}, own, parts, decisive, holds)
+        lock = _try(path) or _wait_for(path)
     try:
         yield path
     finally:
         lock.release()
 
 
-def _claim_first(log: Path, tag: str) -> BaseFileLock | None:
-    lock = _try(log)
-    if lock is None:
-        with suppress(LogError):  # its owner is only just making it
-            if _tag(log) == tag:
-                return _wait_for(log)
-        return None
-    is_free = False
+def _existing(
+    states: dict[Path, RunState],
+    own: Path,
+    parts: dict[str, str],
+    decisive: Collection[str],
+    holds: Callable[[RunState], bool],
+) -> Path:
+    ((log, first),) = states.items()
+    if (logged := _parts(first)) == parts:
+        return log
+    if own.exists():
+        return own
+    pattern = f"{glob.escape(log.stem)}-{'[0-9a-f]' * 12}*{glob.escape(log.suffix)}"
+    for path in sorted(x for x in log.parent.glob(pattern) if x.suffix == log.suffix):
+        with suppress(LogError):  # as while its owner is only just making it
+            states[path] = load(path)
+    if same := [path for path, state in states.items() if _parts(state) == parts]:
+        return same[0]
+    for path, state in states.items():
+        old = _parts(state)
+        is_alike = old is None or not {*differences(old, parts)} & {*decisive}
+        if is_alike and state.trials() and holds(state):
+            return path
+    what = f"differs in: {listed(differences(logged, parts))}" if logged else "scores differently"
+    logger.warning("The search in %s %s. So this one starts afresh in %s.", log, what, own.name)
+    return own
+
+
+def _first(log: Path) -> tuple[RunState, BaseFileLock | None]:
+    """The run in `log`, and its lock unless a fit has that. Such a fit gets to say what it is."""
+    while (lock := _try(log)) is None:
+        with suppress(LogError):
+            if (state := load(log)).count(Identified):
+                return state, None
+        time.sleep(POLL_SECONDS)
     try:
-        is_free = _tag(log) in (None, tag)
-    finally:
-        if not is_free:
-            lock.release()
-    return lock if is_free else None
+        return load(log) if log.exists() else RunState(), lock
+    except BaseException:
+        lock.release()
+        raise
 
 
-def _tag(path: Path) -> str | None:
-    objective = load(path).latest(ObjectiveSet) if path.exists() else None
-    return (objective.tag or "") if objective else None
+def _parts(state: RunState) -> dict[str, str] | None:
+    identified = state.latest(Identified)
+    return identified.parts if identified else None
 
 
 def _lock(path: Path) -> BaseFileLock:

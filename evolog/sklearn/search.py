@@ -1,6 +1,7 @@
 """The search over an estimator's parameters."""
 
 import copy
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -26,6 +27,8 @@ from evolog.sklearn.results import cv_results, scored_metrics
 from evolog.sklearn.spaces import Translation
 from evolog.sklearn.tuner import Tuner
 from evolog.space import Space
+
+logger = logging.getLogger("evolog")
 
 USUAL_TRIALS = 50
 BEST = ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_")
@@ -129,6 +132,12 @@ class EvologSearchCV(Tuner):
         trials = checks.whole_or_none("trials", self.trials, 1)
         if trials is None and not isinstance(self.strategy, strategies.Grid):
             trials = USUAL_TRIALS
+            if (translation.grid_size or 0) > trials:
+                logger.warning(
+                    "The grid has %d points, and this search tries %d of them. To try them all, "
+                    "pass trials=%d.",
+                    *(translation.grid_size, trials, translation.grid_size),
+                )
         ended = self._search(
             folds,
             translation.space,
@@ -136,7 +145,7 @@ class EvologSearchCV(Tuner):
             strategy=self.strategy or _default_strategy(translation.space, trials or USUAL_TRIALS),
             trials=trials,
             seed=seed,
-            meanings=None if self.log is None else translation.meanings,
+            meanings=translation.meanings,
             target=target,
             start_from=self.start_from,
         )

@@ -90,7 +90,7 @@ class EvologFeatureSelector(SelectorMixin, Tuner):  # type: ignore[misc]
             strategy=self._strategy(cap, count),
             trials=self._trials(cap, count),
             seed=seed,
-            meanings=("features", cap),
+            meanings={"max_features": cap},
             allow=lambda point: 0 < sum(point.values()) <= cap,
         )
         masks = np.array([[trial.params[name] for name in names] for trial in ended])

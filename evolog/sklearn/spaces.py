@@ -1,20 +1,26 @@
 """The spaces of GridSearchCV, RandomizedSearchCV and GASearchCV, in evolog's terms."""
 
 import copy
+import math
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from evolog.engine.state.events import ObjectiveSet
+from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
-from evolog.fingerprint.data import PLAIN, digest
+from evolog.fingerprint.reader import digest
 from evolog.space import Choice, Float, Int, Parameter, Space
 
 GRID = "[grid]"
 """The axis that picks one of a list of spaces."""
 TAIL = 1e-4
 """A distribution is searched without this much of each end, where it may be unbounded."""
+NAMELESS = re.compile(r"\w+ [0-9a-f]{8}")
+"""The label of an object with no name of its own: its type and a digest."""
 
 
 class Translation:
@@ -39,20 +45,17 @@ class Translation:
         for number, grid in enumerate(grids):
             axes |= self._axes(grid, number if several else None)
         self.space = Space(axes)
+        is_listed = all(_is_list(values) for grid in grids for values in grid.values())
+        sizes = (math.prod(map(len, grid.values())) for grid in grids)
+        self.grid_size = sum(sizes) if is_listed else None
+        """How many points GridSearchCV would try, if it could take this space."""
 
     @property
-    def meanings(self) -> list[Any]:
-        """What the log's coordinates stand for, where they don't say so themselves."""
-        choices = [(name, p) for name, p in self.space.items() if isinstance(p, Choice)]
-        objects = [
-            (name, label, value)
-            for name, choice in choices
-            for label, value in zip(choice.labels, choice.values, strict=True)
-            if not _is_plain(value)
-        ]
+    def meanings(self) -> dict[str, Any]:
+        """What the log's coordinates stand for, where they are quantiles."""
         quantiles = np.linspace(TAIL, 1 - TAIL, 9)
-        shapes = [(n, [_at(d, q) for q in quantiles]) for n, d in self._distributions.items()]
-        return [sorted(objects, key=lambda entry: entry[:2]), shapes]
+        shapes = {n: [_at(d, q) for q in quantiles] for n, d in self._distributions.items()}
+        return {f"distribution of {name}": shape for name, shape in shapes.items()}
 
     def __call__(self, point: Mapping[str, Any]) -> tuple[dict[str, Any], None]:
         """The estimator's parameters at a point, and the columns to use: all of them."""
@@ -87,10 +90,36 @@ def _is_grid(grid: Any) -> bool:
     return isinstance(grid, Mapping) and all(isinstance(name, str) for name in grid)
 
 
-def _is_plain(value: Any) -> bool:
-    if type(value) is dict:
-        return all(map(_is_plain, value.items()))
-    return all(map(_is_plain, value)) if type(value) in (tuple, list) else type(value) in PLAIN
+def relabelled(space: Space, state: RunState) -> Space:
+    """The space with the labels that a log has for its objects that have no names.
+
+    Such a label holds a digest, which anything may change. An object keeps the label that had its
+    digest, or else the one in its place in the list, whose results the engine then checks.
+    """
+    objective = state.latest(ObjectiveSet)
+    known = state.identity(objective.epoch) if objective else None
+    axes = dict(space)
+    for name, choice in space.items():
+        entry = objective.space.get(name, {}) if objective else {}
+        logged = entry.get("captions", entry.get("choice", []))
+        if isinstance(choice, Choice) and all(map(NAMELESS.fullmatch, [*choice.captions, *logged])):
+            by_digest = {
+                x: label for label, x in (known.choices.get(name, {}) if known else {}).items()
+            }
+            same = [by_digest.get(digest(value)) for value in choice.values]
+            taken = {*same, *choice.captions}
+            in_place = [None if label in taken else label for label in logged] + [
+                None
+            ] * choice.size
+            labels = [a or b or c for a, b, c in zip(same, in_place, choice.captions, strict=False)]
+            if len(set(labels)) == choice.size:
+                axes[name] = Choice(dict(zip(labels, choice.values, strict=True)), when=choice.when)
+    return Space(axes)
+
+
+def _is_list(values: Any) -> bool:
+    is_sequence = isinstance(values, Sequence) or getattr(values, "ndim", None) == 1
+    return is_sequence and not isinstance(values, str | bytes)
 
 
 def _parameter(name: str, values: Any) -> Parameter | None:
@@ -101,8 +130,7 @@ def _parameter(name: str, values: Any) -> Parameter | None:
         return _genetic(values)
     if hasattr(values, "rvs") or hasattr(values, "icdf"):
         return _range(values)
-    listed = isinstance(values, Sequence) or getattr(values, "ndim", None) == 1
-    if not listed or isinstance(values, str | bytes) or len(values) == 0:
+    if not _is_list(values) or len(values) == 0:
         raise UsageError(
             f"The parameter {name!r} is {values!r}. Give a list with one value or more, a scipy "
             "distribution, or one of Float, Int and Choice."

@@ -1,10 +1,8 @@
 """What the search and the selector share: one logged run over the folds of an estimator."""
 
-import logging
 import math
-import sys
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -17,30 +15,37 @@ from sklearn.utils.metadata_routing import MetadataRouter
 
 from evolog import checks
 from evolog.api import options as keywords
-from evolog.api.blocking import block_on
-from evolog.api.history import History
 from evolog.api.options import as_path
-from evolog.api.session import opened
 from evolog.engine.evaluator import Concurrency, Evaluator
 from evolog.engine.outcome import Status
 from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
-from evolog.evaluators.local import Inline, Launch, OnThread
+from evolog.evaluators.local import Inline
 from evolog.evaluators.processes import Processes
-from evolog.fingerprint.data import digest
+from evolog.fingerprint.reader import fingerprint
 from evolog.objectives.folds import Folds
 from evolog.objectives.metadata import router
-from evolog.sklearn.fitting import ByFold, Decode, FitFold
+from evolog.sklearn.fitting import Decode, FitFold
 from evolog.sklearn.logs import claimed
 from evolog.sklearn.results import announce_failures
+from evolog.sklearn.runs import FoldSearch, counting
 from evolog.space import Space
-
-logger = logging.getLogger("evolog")
 
 WINDOWS = {"Bayes": 6, "Random": math.inf, "Grid": math.inf}
 USUAL_WINDOW = 16
 """A wider window fills more cores, and a narrower one lets each proposal learn from more."""
+
+DECISIVE = (
+    "X",
+    "y",
+    "splits",
+    "kind of estimator",
+    "random_state",
+    "return_train_score",
+    "max_features",
+)
+"""With another of these it is another search, even if a few points happen to score the same."""
 
 ENDED = (Status.done, Status.failed, Status.timed_out, Status.pruned)
 
@@ -104,7 +109,7 @@ class Tuner(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         strategy: Strategy,
         trials: int | None,
         seed: int | None,
-        meanings: Any,
+        meanings: Mapping[str, Any],
         target: str | None = None,
         **options: Any,
     ) -> list[Trial]:
@@ -113,29 +118,27 @@ class Tuner(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         `meanings` is whatever else a logged score depends on. `target` is the metric to maximize,
         by default the first.
         """
-        fit = FitFold(folds, decode)
-        evaluator, concurrency = self._evaluator()
+        more = {**meanings, "kind of estimator": type(folds.estimator), "random_state": seed}
+        fit = FitFold(folds, decode, None if self.log is None else more)
         window = self._window(strategy, seed)
-        options |= {"pruner": self.pruner, "stop": self.stop, "progress": bool(self.verbose)}
-        goal = "maximize" if target is None else {f"mean_test_{target}": "maximize"}
-        tag = "in memory" if self.log is None else digest((folds.digest(), meanings, seed))
-        problem = {"space": space, "goal": goal, "strategy": strategy, "seed": seed, "tag": tag}
-        given = keywords.checked({**options, **problem, "ordered": window})
-
-        async def main(on_caller: Launch, log: Path | None) -> History:
-            chosen = OnThread(on_caller) if isinstance(evaluator, Inline) else evaluator
-            async with opened(given | {"log": log}) as session, chosen.open(concurrency) as workers:
-                budget = _budget(session.history, space, trials)
-                await workers.prepare(fit)
-                by_fold = ByFold(workers, fit, target, self.pruner is not None, window)
-                await session.search(fit, given | {"trials": budget, "evaluator": by_fold})
-            return session.history
-
-        claim = nullcontext() if self.log is None else claimed(as_path(self.log).absolute(), tag)
-        with claim as log:
-            self.history_ = block_on(lambda on_caller: main(on_caller, log))
-        self.log_, self.n_splits_ = log, len(folds.splits)
-        ended = [trial for trial in _inside(self.history_, space) if trial.status in ENDED]
+        given = keywords.checked(
+            {"allow": False, **options, "pruner": self.pruner or False, "stop": self.stop},
+            goal="maximize" if target is None else {f"mean_test_{target}": "maximize"},
+            progress=self.verbose,
+            strategy=strategy,
+            seed=seed,
+            ordered=window,
+        )
+        search = FoldSearch(fit, space, given, target, *self._evaluator())
+        claim: AbstractContextManager[Path | None] = nullcontext()
+        if self.log is not None:
+            log = as_path(self.log).absolute()
+            decisive = [*DECISIVE, *folds.data()]
+            claim = claimed(log, fingerprint(fit, log), decisive, search.holds)
+        with claim as path:
+            self.history_ = search.run(path, trials)
+        self.log_, self.n_splits_ = path, len(folds.splits)
+        ended = [trial for trial in counting(self.history_) if trial.status in ENDED]
         announce_failures(ended, folds)
         return ended
 
@@ -161,23 +164,3 @@ class Tuner(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         if window == math.inf:  # their points follow from the seed alone, unless results end trials
             return None if self.pruner is None and self.stop is None else USUAL_WINDOW
         return int(min(window, getattr(strategy, "population", None) or window))
-
-
-def _inside(history: History, space: Space) -> list[Trial]:
-    asked = history.run_state.asked
-    return [trial for trial in history.trials if space.holds(asked(trial.id).point)]
-
-
-def _budget(history: History, space: Space, trials: int | None) -> int:
-    """The run's total at which this space has its `trials`. Those of earlier spaces don't count."""
-    if trials is None:
-        return sys.maxsize
-    inside = len(_inside(history, space))
-    changes = (event.seq for event in (history.objective, history.strategy) if event)
-    if inside >= trials and max(changes) > history.run_state.asked(len(history.trials) - 1).seq:
-        logger.warning(
-            "The log has %d trials in this space already, so nothing new is tried. Raise `trials` "
-            "to search on with the changed settings.",
-            inside,
-        )
-    return trials + len(history.trials) - inside

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from evolog.errors import UsageError
-from evolog.space.parameter import Coordinate, Parameter, Units
+from evolog.space.parameter import NO_DEFAULT, Coordinate, Parameter, Units, plain
 
 
 class Choice(Parameter):
@@ -23,12 +23,17 @@ class Choice(Parameter):
 
     The log holds a label, never a position or an object. Plain data is its own label. An object's
     label is its key in the dict, or else its name or its repr; a replay shows that in its place.
+    `when` and `default` are as in `Float`.
     """
 
     size: int
 
     def __init__(
-        self, values: Iterable[Any] | Mapping[str, Any], *, when: Mapping[str, Any] | None = None
+        self,
+        values: Iterable[Any] | Mapping[str, Any],
+        *,
+        when: Mapping[str, Any] | None = None,
+        default: Any = NO_DEFAULT,
     ) -> None:
         super().__init__(when)
         if isinstance(values, str | bytes | set | frozenset) or not isinstance(values, Iterable):
@@ -55,6 +60,7 @@ class Choice(Parameter):
                 f"Choice has two values labelled {twice}. Drop one or, if they are different "
                 "objects, pass a dict that gives each its own label."
             )
+        self.set_default(default)
 
     def value(self, label: str) -> Any:
         """The value behind a label, or the label's own meaning if that value has been removed."""
@@ -86,24 +92,55 @@ class Choice(Parameter):
         text = _label_or_none(value)
         if text in self._index:
             return text
-        return self.labels[self.captions.index(text)] if text in self.captions else None
+        if text in self.captions:
+            return self.labels[self.captions.index(text)]
+        given = _comparable(value)
+        pairs = zip(self.labels, map(_comparable, self.values), strict=True)
+        equal = [label for label, x in pairs if _literal(x) and _literal(given) and x == given]
+        return equal[0] if len(equal) == 1 else None
 
     def to_data(self) -> dict[str, Any]:
         captions = {} if self.captions == self.labels else {"captions": self.captions}
-        return {"choice": self.labels, **captions}
+        pairs = zip(self.labels, self.values, strict=True)
+        nans = [label for label, x in pairs if not _literal(x) and _literal(_comparable(x))]
+        nans = [label for label in nans if read_label(label, nan=True) != label]
+        return {"choice": self.labels, **captions, **({"nans": nans} if nans else {})}
 
     def __repr__(self) -> str:
         when = f", when={self.when!r}" if self.when else ""
         return f"Choice({[read_label(label) for label in self.labels]!r}{when})"
 
 
-def read_label(label: str) -> Any:
-    """The plain data that a label spells, or else the label as text. Runs no code."""
+def read_label(label: str, nan: bool = False) -> Any:
+    """The plain data that a label spells, or else the label as text. Runs no code.
+
+    With `nan`, that word stands for the number. Only the space knows if it does.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(label)
+            return ast.literal_eval(_Nans().visit(ast.parse(label, mode="eval")) if nan else label)
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         return label
+
+
+class _Nans(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Constant(math.nan) if node.id == "nan" else node
+
+
+def _comparable(value: Any) -> Any:
+    """A value without the distinctions that tables and JSON lose: of lists, and of NaN and None."""
+    value = plain(value)
+    if type(value) in (list, tuple):
+        return tuple(map(_comparable, value))
+    if type(value) is dict:
+        return {key: _comparable(x) for key, x in value.items()}
+    return None if is_missing(value) else value
+
+
+def is_missing(value: Any) -> bool:
+    """Whether this is how a table marks an empty cell."""
+    return (isinstance(value, float) and math.isnan(value)) or type(value).__name__ == "NAType"
 
 
 def is_copied(value: Any) -> bool:

@@ -9,23 +9,27 @@ import numpy as np
 
 from evolog.checks import is_number
 from evolog.errors import UsageError
-from evolog.space.parameter import Coordinate, Parameter, Units
+from evolog.space.parameter import NO_DEFAULT, Coordinate, Parameter, Units, plain
 
-ON_STEP = 1e-9
-"""A given value that misses a step by less than this share of it is rounding error."""
+ROUNDING = 2e-7
+"""Two numbers this close, as a share of their size, may be one that has been through a float32."""
+NEAR_STEP = 1e-3
+"""But a value is only taken for one of the steps if it misses by less than this share of a step."""
 
 
 class Numeric(Parameter):
     """A range that includes both ends: a continuum, or the ladder low, low + step, and so on."""
 
     _type: type[int] | type[float]
+    _top: int | None = None
+    """The index of the step that is `high` but for rounding, as with a step of 1 / 11."""
 
     def __init__(
         self, low: float, high: float, log: bool, step: float | None, when: Mapping[str, Any] | None
     ) -> None:
         super().__init__(when)
         self.low, self.high, self.log = self._number("low", low), self._number("high", high), log
-        self.step = None if step is None else self._number("step", step)
+        self.step = None if step is None else self._number("step", plain(step))
         self._check()
         self.size = 1 if self.low == self.high else None
         top = self.high
@@ -34,7 +38,10 @@ class Numeric(Parameter):
             first, last, stride = (Fraction(repr(x)) for x in (self.low, self.high, self.step))
             self._denominator = math.lcm(first.denominator, stride.denominator)
             self._first, self._stride = (int(x * self._denominator) for x in (first, stride))
+            steps = round((last - first) / stride)
             self.size = (last - first) // stride + 1
+            if steps and self._is_rounded(float(first + steps * stride), self.high):
+                self.size, self._top = steps + 1, steps
             top = self.at(self.size)
         self._origin = self._scaled(self.low)
         self._span = self._scaled(top) - self._origin or 1.0
@@ -58,15 +65,15 @@ class Numeric(Parameter):
         return (middle - self._origin) / self._span
 
     def at(self, index: int) -> float:
-        if self.step is None:
-            return self.low
+        if self.step is None or index == self._top:
+            return self.low if self.step is None else self.high
         numerator = self._first + index * self._stride
         return numerator if self._type is int else numerator / self._denominator
 
     def holds(self, coordinate: Coordinate) -> bool:
         if isinstance(coordinate, str) or not self.low <= coordinate <= self.high:
             return False
-        return self.step is None or self.nearest(coordinate) == coordinate
+        return self.step is None or self._is_rounded(coordinate, self.nearest(coordinate))
 
     def nearest(self, coordinate: Coordinate | None) -> float:
         if coordinate is None or isinstance(coordinate, str):
@@ -78,19 +85,29 @@ class Numeric(Parameter):
         return self.at(min(index, self.size - 1))
 
     def coordinate(self, value: Any) -> Coordinate | None:
-        if not is_number(value):
+        if not is_number(number := plain(value)):
             return None
-        number = value.item() if isinstance(value, np.generic) else value
         nearest = self.nearest(number)
-        return nearest if abs(nearest - number) <= ON_STEP * (self.step or 0) else None
+        is_whole = self._type is int and abs(nearest - number) < 1e-9
+        return nearest if is_whole or self._is_rounded(number, nearest) else None
 
     def to_data(self) -> dict[str, Any]:
         return {self._type.__name__: [self.low, self.high], **self._options()}
 
     def __repr__(self) -> str:
-        options = {**self._options(), **({"when": self.when} if self.when else {})}
+        options = self._options() | ({"when": self.when} if self.when else {})
+        options |= {} if self.default is None else {"default": self.default}
         named = "".join(f", {name}={value!r}" for name, value in options.items())
         return f"{type(self).__name__}({self.low!r}, {self.high!r}{named})"
+
+    def _is_rounded(self, given: float, exact: float) -> bool:
+        """Whether a value is one of ours but for rounding."""
+        if given == exact or self._type is int:
+            return given == exact
+        step = self.step or self.high - self.low
+        return abs(given - exact) <= min(
+            ROUNDING * max(abs(exact), self.step or 0), NEAR_STEP * step
+        )
 
     def _options(self) -> dict[str, Any]:
         usual_step = 1 if self._type is int else None
@@ -124,11 +141,15 @@ class Numeric(Parameter):
 
 
 class Float(Numeric):
-    """A real number from `low` to `high`.
+    """A real number from `low` to `high`, both included.
 
-    Float(1e-4, 0.1, log=True)               # each decade is as likely as the next
-    Float(0, 0.8, step=0.1)                  # exactly 0.0, 0.1, ... 0.8
-    Float(0, 1, when={"solver": "sgd"})      # absent for other solvers
+        Float(1e-4, 0.1, log=True)               # each decade is as likely as the next
+        Float(0, 0.8, step=0.1)                  # exactly 0.0, 0.1, ... 0.8
+        Float(0, 1, when={"solver": "sgd"})      # absent for other solvers
+        Float(0, 0.1, default=0.0)               # what trials from before it was added had
+
+    `when` names earlier, discrete parameters, each with the value or the list of values that makes
+    this one active. `default` is its value in any point that names none.
     """
 
     _type = float
@@ -141,15 +162,19 @@ class Float(Numeric):
         log: bool = False,
         step: float | None = None,
         when: Mapping[str, Any] | None = None,
+        default: float = NO_DEFAULT,
     ) -> None:
         super().__init__(low, high, log, step, when)
+        self.set_default(default)
 
 
 class Int(Numeric):
     """A whole number from `low` to `high`, both included.
 
-    Int(1, 10, step=3)                       # 1, 4, 7 or 10
-    Int(8, 512, log=True, when={"layers": [3, 4]})
+        Int(1, 10, step=3)                       # 1, 4, 7 or 10
+        Int(8, 512, log=True, when={"layers": [3, 4]})
+
+    The keywords are those of `Float`.
     """
 
     _type = int
@@ -162,5 +187,7 @@ class Int(Numeric):
         log: bool = False,
         step: int = 1,
         when: Mapping[str, Any] | None = None,
+        default: int = NO_DEFAULT,
     ) -> None:
         super().__init__(low, high, log, 1 if step is None else step, when)
+        self.set_default(default)

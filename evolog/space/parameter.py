@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from enum import Enum, auto
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,17 @@ Units: TypeAlias = NDArray[np.float64]
 """Positions in the unit interval or the unit cube."""
 
 
+class _Unset(Enum):
+    no_default = auto()
+
+    def __repr__(self) -> str:
+        return "<none>"
+
+
+NO_DEFAULT: Any = _Unset.no_default
+"""Not None, which may be one of the choices."""
+
+
 class Parameter(ABC):
     """One axis of a space.
 
@@ -26,6 +38,9 @@ class Parameter(ABC):
     size: int | None
     """How many values there are, or None for a continuum."""
 
+    default: Coordinate | None = None
+    """The coordinate of a point that names none."""
+
     def __init__(self, when: Mapping[str, Any] | None) -> None:
         if not isinstance(when, Mapping | None):
             raise UsageError(f"when={when!r} must be a dict, such as {{'solver': 'sgd'}}.")
@@ -33,6 +48,13 @@ class Parameter(ABC):
             name: list(wanted) if isinstance(wanted, list | range) else [wanted]
             for name, wanted in (when or {}).items()
         }
+
+    def set_default(self, value: Any) -> None:
+        """Take the `default` that a user gave, once the values are known."""
+        if value is not NO_DEFAULT:
+            self.default = self.coordinate(value)
+            if self.default is None:
+                raise UsageError(f"default={value!r} must be one of the values of {self!r}.")
 
     @abstractmethod
     def from_units(self, units: Units) -> list[Any]:
@@ -60,4 +82,11 @@ class Parameter(ABC):
 
     @abstractmethod
     def to_data(self) -> dict[str, Any]:
-        """The definition as the log holds it, without its condition."""
+        """The definition as the log holds it, without its condition and its default."""
+
+
+def plain(value: Any) -> Any:
+    """Python's own form of a numpy scalar or array. A float32 is taken as it prints."""
+    if isinstance(value, np.float32 | np.float16):
+        return float(str(value))
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

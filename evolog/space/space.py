@@ -6,11 +6,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from evolog.errors import UsageError
-from evolog.space.choice import Choice, read_label
+from evolog.space.choice import Choice, is_missing, read_label
+from evolog.space.given import Incomplete, as_params
 from evolog.space.numeric import Float, Int
 from evolog.space.parameter import Coordinate, Parameter, Units
 
 MAX_PARAMETERS = 10_000
+COLUMN = "params."
+"""What the names of the parameters' columns begin with in evolog's tables."""
 
 Point: TypeAlias = dict[str, Coordinate]
 """The coordinates of the active parameters, by name. Never changed once made."""
@@ -70,7 +73,9 @@ class Space(Mapping[str, Parameter]):
 
     def nearest(self, point: Point) -> Point:
         """The closest stand-in for a point from another space."""
-        return self._without_inactive({n: p.nearest(point.get(n)) for n, p in self.items()})
+        return self._without_inactive(
+            {n: p.nearest(point.get(n, p.default)) for n, p in self.items()}
+        )
 
     def points(self, levels: Mapping[str, list[Coordinate]] | None = None) -> Iterator[Point]:
         """Every point once, the last axis changing fastest.
@@ -104,24 +109,49 @@ class Space(Mapping[str, Parameter]):
                 params[name] = choice.value(coordinate) if choice else read_label(coordinate)
         return params
 
-    def point(self, params: Mapping[str, Any]) -> Point:
-        """The point for values that a user gave. Those of inactive parameters are dropped."""
-        if not isinstance(params, Mapping):
-            raise UsageError(f"A point is a dict of parameter values, not {params!r}.")
-        if unknown := [name for name in params if name not in self._parameters]:
+    def point(self, params: Any, fallback: Point | None = None) -> Point:
+        """The point for values that a user gave. Those of inactive parameters are dropped.
+
+        A parameter that is left out has its default, or else its coordinate in `fallback`.
+        """
+        values = as_params(params)
+        if any(str(name).startswith(COLUMN) and name not in self for name in values):
+            values = {n[len(COLUMN) :]: x for n, x in values.items() if str(n).startswith(COLUMN)}
+        if unknown := [n for n, x in values.items() if n not in self and not is_missing(x)]:
             raise UsageError(f"{unknown[0]!r} is not a parameter. The space has {list(self)}.")
         point: Point = {}
         for name in filter(lambda name: self._is_active(name, point), self._names):
-            if name not in params:
-                raise UsageError(f"The point {dict(params)!r} needs a value for {name!r}.")
-            point[name] = self._coordinate(name, params[name])
+            parameter, value = self[name], values.get(name)
+            if name in values and not (is_missing(value) and parameter.coordinate(value) is None):
+                point[name] = self._coordinate(name, value)
+            elif parameter.default is not None:
+                point[name] = parameter.default
+            elif fallback:
+                point[name] = fallback[name]
+            else:
+                raise Incomplete(f"The point {dict(values)!r} needs a value for {name!r}.")
         return point
+
+    def drawn(self, units: Units) -> Point:
+        """A coordinate for every parameter, active or not, at one position in the unit cube."""
+        axes = zip(self.items(), units[:, None], strict=True)
+        return {name: parameter.from_units(unit)[0] for (name, parameter), unit in axes}
+
+    def completed(self, point: Point, defaults: Point) -> Point:
+        """A point from an earlier space, with these coordinates for the active ones it lacks."""
+        whole: Point = {}
+        for name in self._names:
+            if name in point or (name in defaults and self._is_active(name, whole)):
+                whole[name] = point[name] if name in point else defaults[name]
+        return whole | point
 
     def to_data(self) -> dict[str, dict[str, Any]]:
         """The definition as the log holds it."""
         data = {name: parameter.to_data() for name, parameter in self.items()}
         for name, condition in self._conditions.items():
             data[name]["when"] = condition
+        for name, parameter in self.items():
+            data[name] |= {} if parameter.default is None else {"default": parameter.default}
         return data
 
     @classmethod
@@ -135,13 +165,14 @@ class Space(Mapping[str, Parameter]):
             }
             options = {key: entry[key] for key in ("log", "step") if key in entry}
             if "choice" in entry:
-                values = [read_label(label) for label in entry["choice"]]
+                values = [read_label(x, x in entry.get("nans", ())) for x in entry["choice"]]
                 named = "captions" in entry and dict(zip(entry["captions"], values, strict=True))
                 parameters[name] = Choice(named or values, when=when)
             elif "int" in entry:
                 parameters[name] = Int(*entry["int"], **options, when=when)
             else:
                 parameters[name] = Float(*entry["float"], **options, when=when)
+            parameters[name].default = entry.get("default")
         return cls(parameters)
 
     def __getitem__(self, name: str) -> Parameter:

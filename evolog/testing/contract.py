@@ -99,7 +99,7 @@ def _check_change(strategy: Strategy, trials: int) -> None:
     step = trials // 3
     run.search(_rough, 3 + step, WINDOW, allow=lambda params: params["n"] != 4)
     run.send(Retract(1, "bogus"))
-    run.run(_rough, 5 + step, WINDOW)
+    run.run(_rough, 5 + step, WINDOW, allow=False)
     _expect(1 not in _population(strategy, run), "a retracted trial must leave the population")
     run.send(Change(tag="second"))
     run.run(lambda params: 50 - _rough(params), 5 + 2 * step, WINDOW)

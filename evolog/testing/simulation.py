@@ -1,6 +1,7 @@
 """The core's driver in memory and in simulated time."""
 
 import heapq
+import itertools
 import math
 import random
 from collections.abc import Callable, Iterable, Mapping
@@ -17,7 +18,6 @@ from evolog.engine.decide.commands import Adjust, Command, Decided, Finish, Open
 from evolog.engine.decide.core import Core
 from evolog.engine.evaluator import Job
 from evolog.engine.objective import Objective
-from evolog.engine.outcome import Outcome
 from evolog.engine.state.events import Event
 from evolog.engine.state.goals import Constraints, Goal
 from evolog.engine.state.run import RunState
@@ -35,13 +35,19 @@ class Simulation:
         *,
         seed: int = 0,
         events: Iterable[Event] = (),
+        strict: bool = False,
         **problem: Any,
     ) -> None:
+        """Unless `strict`, no failure is taken for an outage or ends a search."""
         self.now = 0.0
         self.state = RunState(events)
         self._core = Core(self.state, REGISTRY, self)
         self._durations = random.Random(seed)
-        self._in_flight: list[tuple[float, int, Job, Outcome]] = []
+        self._in_flight: list[tuple[float, int, int, Finish | None]] = []
+        """A heap of when each job ends, or the core wants to be woken."""
+        self._order = itertools.count()
+        self._stand_in = _Simulated()
+        self._stand_in.expects_failures = not strict
         self._search: Future[str] | None = None
         self.send(Open(**keywords.checked(problem, space=space, strategy=strategy, seed=seed)))
 
@@ -63,18 +69,19 @@ class Simulation:
 
         If a search is under way, this takes it further with its own `in_flight` and options.
         """
-        self._call = Call(objective)
+        self._call, fingerprint = Call(objective), options.pop("fingerprint", None)
         if self._search and not self._search.done():
             self.send(Adjust(trials))
         else:
             given = keywords.checked(options, keywords.SearchOptions, concurrency=in_flight)
             plan = keywords.plan(given, self.state.space(self.state.objective()))
             start = Start(
-                objective=_Simulated(),
+                objective=self._stand_in,
                 budget=trials,
                 slots=lambda: in_flight,
                 plan=plan,
-                pruner=given.get("pruner"),
+                **{name: given[name] for name in ("pruner", "outage") if name in given},
+                fingerprint=fingerprint,
             )
             self._search = Future()
             self._core.carry_out(start, self._search)
@@ -97,9 +104,11 @@ class Simulation:
                 continue
             if not self._in_flight:
                 break
-            self.now, _, job, outcome = heapq.heappop(self._in_flight)
-            self._core.submit(Finish(job, outcome))
+            self.now, _, _, finish = heapq.heappop(self._in_flight)
+            if finish:
+                self._core.submit(finish)
         if self._search.done():
+            self._in_flight.clear()
             self._search.result()
 
     # The core's clocks and effects
@@ -115,17 +124,18 @@ class Simulation:
     def evaluate(self, job: Job) -> None:
         duration = self._durations.lognormvariate(0, 1)
         outcome = self._call.run(job.params, RunningTrial(job.trial, job.seed, job.report))
-        ending = self.now + duration, job.trial, job, replace(outcome, duration=duration)
-        heapq.heappush(self._in_flight, ending)
+        finish = Finish(job, replace(outcome, duration=duration))
+        heapq.heappush(self._in_flight, (self.now + duration, job.trial, next(self._order), finish))
+
+    def wake(self, seconds: float) -> None:
+        heapq.heappush(self._in_flight, (self.now + seconds, -1, next(self._order), None))
 
     def think(self, decide: Callable[[], Any]) -> None:
         self._core.submit(Decided(decide))
 
 
 class _Simulated(Objective):
-    """Stands for whichever function the simulation is running. No failure ends its search."""
-
-    expects_failures = True
+    """Stands for whichever function the simulation is running."""
 
     def __call__(self) -> None:
         raise TypeError("The simulation calls the function itself.")

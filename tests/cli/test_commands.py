@@ -64,7 +64,7 @@ def test_ask_tell_and_retract_need_no_objective(tmp_path, evolog_says):
 def test_a_typo_in_the_objective_shows_its_traceback(project, evolog_says):
     project("return params['y']")
     said = evolog_says("run", "search.toml")
-    assert said.status == 2
+    assert said.status == 3
     assert "train.py" in said.err
     assert "KeyError: 'y'" in said.err
     assert json.loads(evolog_says("show", "search.db", "--json").out)["best"] is None

@@ -26,7 +26,9 @@ FIELDS = {
     "memo": data,
     "origin": st.sampled_from(events.Origin),
     "status": st.sampled_from(Status),
-    "result": st.none() | st.floats() | st.dictionaries(names, st.floats(), max_size=3),
+    "result": st.none()
+    | st.floats()
+    | st.dictionaries(names, st.floats() | st.integers() | st.booleans(), max_size=3),
     "value": st.floats(),
     "duration": st.none() | finite,
     "environment": st.dictionaries(names, names, max_size=2),
@@ -36,11 +38,18 @@ FIELDS = {
         st.dictionaries(names, st.sampled_from(["minimize", "maximize"]), max_size=2),
         st.dictionaries(names, bounds, max_size=2),
     ),
-    **dict.fromkeys(["settings", "extras"], st.dictionaries(names, data, max_size=3)),
+    "excluded": st.lists(counts, max_size=2),
+    "first": st.lists(counts, max_size=2),
+    "outdated": st.dictionaries(names, st.lists(counts, max_size=2), max_size=2),
+    "parts": st.none() | st.dictionaries(names, names, max_size=2),
+    "choices": st.dictionaries(names, st.dictionaries(names, names, max_size=2), max_size=2),
+    "extras": st.dictionaries(names, data | st.lists(st.floats(), max_size=2), max_size=3),
+    **dict.fromkeys(["allow", "forgives"], st.booleans()),
+    "settings": st.dictionaries(names, data, max_size=3),
     **dict.fromkeys(["seed", "epoch", "trial", "step", "heard", "revision"], counts),
     **dict.fromkeys(["block", "repeats"], st.none() | counts),
     **dict.fromkeys(["source", "name", "reason"], names),
-    **dict.fromkeys(["tag", "error"], st.none() | names),
+    **dict.fromkeys(["tag", "error", "pruner", "fingerprint"], st.none() | names),
     **dict.fromkeys(
         ["noisy", "noticed", "automatic", "ordered", "outside", "alone", "failing"], st.booleans()
     ),

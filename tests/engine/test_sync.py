@@ -17,7 +17,7 @@ def mark(*_):
     return os.write(marks, b"!")
 
 async def embedded():
-    async with evolog.open_run("run.db", space) as run:
+    async with evolog.open_run("run.db", space, tag="v1") as run:
         await run.optimize(mark, trials=20)
         mark(trial := await run.ask())
         mark(await run.tell(trial.id, 1.0))

@@ -8,6 +8,7 @@ import pytest
 import evolog
 from evolog import Choice, Float
 from evolog.engine.call import RunningTrial
+from evolog.engine.state.events import Checked
 from evolog.errors import UsageError
 from evolog.evaluators import Command, Processes
 from evolog.objectives.command_line import fill
@@ -138,10 +139,10 @@ async def test_a_flood_and_unread_input_do_no_harm():
     assert peak < 20e6
 
 
-def test_the_identity_follows_programs_and_scripts_but_not_outputs(tmp_path):
+def test_the_identity_follows_programs_and_inputs_but_not_outputs(tmp_path):
     folder = tmp_path / "work"
     folder.mkdir()
-    arguments = ["./sim", "--model=net.py", "log.txt", "-o", "built.sh", "../other.py", "x" * 999]
+    arguments = ["./sim", "--model=net.py", "data.txt", "-o", "built.sh", "../other.py", "x" * 999]
     command = Command(arguments, cwd=folder)
 
     def changes(name, text):
@@ -152,12 +153,15 @@ def test_the_identity_follows_programs_and_scripts_but_not_outputs(tmp_path):
     for version in "12":
         assert changes("sim", f"#!/bin/sh\necho {version}")
         assert changes("net.py", version)
-        assert not any(changes(name, version) for name in ("log.txt", "built.sh", "../other.py"))
+        assert changes("data.txt", version)
+        assert changes("../other.py", f"import helper; open('calls', 'a')  # {version}")
+        assert changes("../helper.py", version)
+        assert not any(changes(name, version) for name in ("built.sh", "calls", "unnamed.txt"))
     assert Command(arguments, timeout=5, cwd=folder).identity() == command.identity()
     assert Command([*arguments, "-v"], cwd=folder).identity() != command.identity()
 
 
-def test_a_run_resumes_verifies_and_opens_an_epoch_when_the_script_is_edited(echo, tmp_path):
+def test_a_run_resumes_verifies_and_keeps_its_results_through_a_harmless_edit(echo, tmp_path):
     space = {"solver": Choice(["sgd", "adam"]), "momentum": Float(0, 1, when={"solver": "sgd"})}
     log = tmp_path / "run.db"
 
@@ -171,7 +175,8 @@ def test_a_run_resumes_verifies_and_opens_an_epoch_when_the_script_is_edited(ech
     assert [trial.metrics["trial"] for trial in history.trials] == list(range(6))
     assert history.epoch == 0
     (tmp_path / "echo.py").write_text(ECHO.replace("starting", "edited"))
-    assert search(7).epoch == 1
+    assert search(7).epoch == 0
+    assert evolog.replay(log).run_state.count(Checked) == 4
     assert evolog.verify(log).ok
 
 

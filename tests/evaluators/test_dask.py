@@ -228,13 +228,13 @@ async def test_a_crash_is_retried_and_fails_in_the_end(cluster, job, tmp_path):
         mark = tmp_path / "crashed"
         if params["always"] or not mark.exists():
             mark.touch()
-            os.kill(os.getpid(), signal.SIGTERM)
+            os.kill(os.getpid(), signal.SIGKILL)
         return 1
 
     async with Dask(cluster.address).open(1) as workers:
         await workers.prepare(objective)
         assert (await workers.evaluate(job(objective, always=False))).result == 1
-        assert "SIGTERM" in (await workers.evaluate(job(objective, always=True))).error
+        assert "SIGKILL" in (await workers.evaluate(job(objective, always=True))).error
 
 
 def test_what_the_cluster_cannot_run_stops_the_run(cluster):

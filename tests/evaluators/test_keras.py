@@ -14,6 +14,7 @@ import pytest
 import evolog
 from evolog import UsageError
 from evolog.evaluators import Keras
+from evolog.fingerprint.reader import fingerprint
 
 pytestmark = pytest.mark.skipif(not find_spec("tensorflow"), reason="needs the `keras` extra")
 
@@ -117,6 +118,10 @@ def test_review_keeps_each_epochs_best_and_files_that_are_not_the_runs(tmp_path,
     assert len(bests) == 2
     assert set(keras.models.iterdir()) == bests | strangers
 
+    narrow = {"x": evolog.Int(0, int(history.best.value) - 1)}
+    history = evolog.maximize(Pretend(), narrow, trials=12, tag="new", log=log)
+    assert set(keras.models.iterdir()) == {*bests, *strangers, Path(history.best.metrics["model"])}
+
 
 def test_each_slot_gets_its_gpu_among_the_visible_ones(monkeypatch):
     def devices(gpus):
@@ -134,7 +139,7 @@ def test_each_slot_gets_its_gpu_among_the_visible_ones(monkeypatch):
 
 def test_other_data_or_settings_are_another_objective():
     def identity(data=DATA, **settings):
-        return Keras(len, data, DATA, metric="loss", **settings).identity()
+        return fingerprint(Keras(len, data, DATA, metric="loss", **settings))
 
     assert identity() == identity(timeout=5, models="elsewhere")
     assert identity() != identity(epochs=3)

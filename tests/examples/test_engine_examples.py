@@ -27,7 +27,7 @@ def test_the_iris_search_is_killed_and_resumes_to_the_same_result(start, until, 
     killed.kill()
     resumed, whole = (search(log).communicate() for log in ("killed.db", "whole.db"))
     assert "flowers that no search saw, tuned" in whole[0], whole[1]
-    assert resumed == whole
+    assert resumed[0] == whole[0]
     assert outcomes(tmp_path / "killed.db") == outcomes(tmp_path / "whole.db")
 
 

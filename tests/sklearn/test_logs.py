@@ -1,14 +1,20 @@
 """What a logged search reuses, and what it must not."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
+from pathlib import Path
 from threading import Barrier
 
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.model_selection import KFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
 import evolog
@@ -89,20 +95,86 @@ CHANGES = {
 def test_after_a_change_no_score_is_reused_and_none_is_lost(search, xy, fits, change, log, caplog):
     first = scores(search.set_params(scoring=weighing_recall(1)).fit(*xy))
     other = CHANGES[change](clone(search), *xy)
-    assert len(fits) == 2 * 4 * 2
+    checks = len(fits) - 2 * 4 * 2
+    assert checks > 0 if change in ("scorer", "estimator") else checks == 0
     assert other.log_.parent == log.parent
     assert f"starts afresh in {other.log_.name}" in caplog.text
+    assert {"X": "X", "weights": "sample_weight", "seed": "random_state"}.get(
+        change, change.split()[0]
+    ) in caplog.text
 
     assert scores(clone(search).fit(*xy)) == first
     assert scores(CHANGES[change](clone(search), *xy)) == scores(other)
-    assert len(fits) == 2 * 4 * 2
+    assert len(fits) == 2 * 4 * 2 + checks
 
 
-def test_another_object_under_the_same_label_is_another_search(search, xy, fits):
+def test_another_object_under_the_same_label_gets_no_old_score(search, xy):
     for seed in (1, 2):
         state = Choice({"mine": np.random.RandomState(seed)})
-        search.set_params(space={**SPACE, "random_state": state}).fit(*xy)
-    assert len(fits) == 2 * 4 * 2
+        search.set_params(space={**SPACE, "random_state": state}, estimator__splitter="random")
+        search.fit(*xy)
+    assert [trial.id for trial in search.history_.top(9)] != []
+    assert min(trial.id for trial in search.history_.top(9)) == 4
+    assert len(scores(search)) == 4
+
+
+class Counting:
+    """A callback that changes as it is used, as LightGBM's do."""
+
+    def __init__(self):
+        self.state = []
+
+    def __call__(self):
+        self.state.append(len(self.state))
+
+
+class Calling(DecisionTreeClassifier):
+    def fit(self, X, y, callbacks=()):
+        for callback in callbacks:
+            callback()
+        return super().fit(X, y)
+
+
+def test_equal_callbacks_go_on_in_the_same_file(search, xy, log):
+    search.set_params(estimator=Calling(random_state=0))
+    used = Counting()
+    first = scores(search.fit(*xy, callbacks=[used]))
+    for trials, callback in ((5, used), (6, Counting())):
+        search.set_params(trials=trials).fit(*xy, callbacks=[callback])
+        assert (search.log_, scores(search)[:4], len(scores(search))) == (log, first, trials)
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_value_added_to_a_grid_is_the_only_one_fitted(xy, log, fits, place):
+    def fit(functions):
+        model = make_pipeline(FunctionTransformer(), DecisionTreeClassifier(random_state=0))
+        grid = {"functiontransformer__func": functions}
+        return EvologSearchCV(model, grid, cv=2, refit=False, log=log).fit(*xy)
+
+    functions = [lambda x: x * 0, lambda x: x[:, :1]]
+    fit(functions)
+    functions.insert(place, lambda x: x)
+    assert (fit(functions).log_, len(fits)) == (log, 3 * 2)
+
+
+def test_a_search_that_format_1_logged_goes_on_with_its_scores(log):
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "format-1-estimator.db", log)
+    before = [trial.value for trial in evolog.replay(log).trials]
+    space = {"alpha": Float(0.01, 10, log=True), "fit_intercept": [True, False]}
+    search = EvologSearchCV(RidgeClassifier(), space, trials=10, cv=3, random_state=0, log=log)
+    X, y = load_iris(return_X_y=True)
+    assert clone(search).fit(X[:, :2], y).log_ != log
+    assert (search.fit(X, y).log_, scores(search)[:8], len(scores(search))) == (log, before, 10)
+
+
+@pytest.mark.parametrize(
+    ("depths", "trials", "says"), [(60, None, True), (60, 9, False), (9, None, False)]
+)
+def test_it_says_when_it_tries_only_part_of_a_grid(xy, caplog, depths, trials, says):
+    grid = {"max_depth": list(range(1, depths + 1))}
+    EvologSearchCV(DecisionTreeClassifier(), grid, cv=2, trials=trials, strategy=GA()).fit(*xy)
+    notice = "has 60 points, and this search tries 50 of them. To try them all, pass trials=60"
+    assert (notice in caplog.text) == says
 
 
 def test_another_refit_metric_ranks_the_same_trials_anew(search, xy, fits):
@@ -126,7 +198,7 @@ def test_a_narrower_space_keeps_the_trials_inside_it_and_gets_its_whole_budget(s
 
 
 def test_a_change_that_the_spent_budget_leaves_unused_is_pointed_out(search, xy, caplog):
-    search.fit(*xy).fit(*xy)
+    search.fit(*xy)
     assert "Raise `trials`" not in caplog.text
     search.set_params(space={**SPACE, "max_depth": Int(1, 30)}).fit(*xy)
     assert "Raise `trials`" in caplog.text

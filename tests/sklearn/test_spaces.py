@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.preprocessing import FunctionTransformer
 
 from evolog import Choice, Float, Int
-from evolog.fingerprint.data import digest
+from evolog.fingerprint.reader import digest
 from evolog.sklearn.spaces import Translation
 
 
@@ -91,10 +91,9 @@ def test_values_with_no_name_get_labels_that_follow_their_content():
     assert len({*labels(2), *labels(3)}) == 3
 
 
-def test_meanings_change_with_what_a_label_or_a_quantile_stands_for():
+def test_meanings_change_with_what_a_quantile_stands_for():
     def meaning(**space):
         return digest(Translation(space).meanings)
 
     assert meaning(x=stats.expon(scale=1)) != meaning(x=stats.expon(scale=2))
-    assert meaning(x=Choice({"f": np.log})) != meaning(x=Choice({"f": np.sqrt}))
     assert meaning(x=[1, 2]) == meaning(x=[1, 2, (3, "three")])

@@ -3,19 +3,30 @@
 A command is a wish, which the core may refuse. What comes of it is recorded as events.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
 from evolog.engine.call import Function
-from evolog.engine.decide.proposals import Decision, Plan
+from evolog.engine.decide.proposals import Plan
 from evolog.engine.decide.pruning import Pruner
 from evolog.engine.evaluator import Job
 from evolog.engine.outcome import Outcome
 from evolog.engine.state.goals import Bounds, Directions
 from evolog.engine.strategy import Strategy
 from evolog.space import Space
+
+OUTAGE_SECONDS = 600.0
+
+
+class Fingerprint(Struct, frozen=True):
+    """Digests of what a search is about to evaluate."""
+
+    parts: dict[str, str] | None
+    """Of each part of the objective. None if a tag stands for it, or if it stays as it is."""
+    choices: dict[str, dict[str, str]] = {}
+    """Of each object among the choices, by parameter and label."""
 
 
 class Command(Struct, frozen=True):
@@ -35,7 +46,6 @@ class Open(Command, frozen=True, kw_only=True):
     strategy: Strategy | None = None
     seed: int | None = None
     tag: str | None = None
-    fingerprint: str | None = None
     new_seed: int = 0
     """The seed to use if there is none, given or logged."""
     environment: dict[str, str] = {}
@@ -55,9 +65,12 @@ class Start(Command, frozen=True, kw_only=True):
     slots: Callable[[], int]
     """How many trials may be in flight just now."""
     plan: Plan = Plan()
-    pruner: Pruner | None = None
+    pruner: Pruner | Literal[False] | None = None
+    """False for none, and None for the logged one."""
+    outage: float = OUTAGE_SECONDS
     tag: str | None = None
-    fingerprint: str | None = None
+    fingerprint: Fingerprint | None = None
+    """With none, nobody asks whether the objective has changed."""
 
 
 class Adjust(Command, frozen=True):
@@ -85,7 +98,7 @@ class Decided(Command, frozen=True):
     """The end of a slow decision."""
 
     waits = False
-    decision: Callable[[], Decision]
+    decision: Callable[[], Any]
     """Returns it, or raises what it raised."""
 
 
@@ -106,7 +119,7 @@ class Tell(Command, frozen=True):
 class Add(Command, frozen=True):
     """Record a trial that was evaluated elsewhere. The reply is its id."""
 
-    params: Mapping[str, Any]
+    params: Any
     outcome: Outcome
 
 
@@ -122,7 +135,7 @@ class Change(Command, frozen=True, kw_only=True):
 
     objective: Function | None = None
     tag: str | None = None
-    fingerprint: str | None = None
+    fingerprint: Fingerprint | None = None
     space: Space | None = None
     goal: Directions | None = None
     constraints: Bounds | None = None

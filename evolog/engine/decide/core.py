@@ -13,8 +13,9 @@ and carries out the effects (see `driver`). The order of work is the core's own:
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
-from evolog.engine.decide import epochs, results
+from evolog.engine.decide import epochs, results, rules
 from evolog.engine.decide.commands import (
     Add,
     Adjust,
@@ -32,11 +33,11 @@ from evolog.engine.decide.commands import (
 )
 from evolog.engine.decide.driver import Driver, Recorder, Reply, answer
 from evolog.engine.decide.planner import Planner
-from evolog.engine.decide.proposals import Decision, Wait
+from evolog.engine.decide.proposals import Decision, Plan, Wait
 from evolog.engine.decide.registry import Registry
 from evolog.engine.decide.scheduling import Scheduler
 from evolog.engine.objective import hooks
-from evolog.engine.state.events import Asked, Closed, Forked, Opened
+from evolog.engine.state.events import Asked, Closed, Event, Forked, Opened
 from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
 
@@ -50,6 +51,8 @@ class Core:
         self._scheduler: Scheduler | None = None
         self._queue: deque[tuple[Command, Reply | None]] = deque()
         self._held: deque[tuple[Command, Reply | None]] = deque()
+        self._reviewed: Plan | None = None
+        """The plan of `Ask` that the results have been held against."""
 
     def submit(self, command: Command, reply: Reply | None = None) -> None:
         """Queue a command. With no `reply` to take it, an error ends the search."""
@@ -57,16 +60,17 @@ class Core:
 
     def step(self) -> bool:
         """Do one short piece of work. False means that there is none until the next command."""
-        scheduler, is_free = self._scheduler, self._planner.conclude is None
+        is_free = self._planner.conclude is None
         try:
             if self._held and is_free:
                 self.carry_out(*self._held.popleft())
-            elif scheduler and is_free and scheduler.advance():
-                self._scheduler = None if scheduler.is_over else scheduler
+            elif self._advance():
+                pass
             elif not self._queue:
                 return False
             elif is_free or not self._queue[0][0].waits:
                 self.carry_out(*self._queue.popleft())
+                self._advance()  # in the same step, so that a result shares the next ask's commit
             else:
                 self._held.append(self._queue.popleft())
         except Exception as error:
@@ -94,6 +98,8 @@ class Core:
                     result = results.add(recorder, params, outcome)
                 case Retract(trial, reason):
                     result = results.retract(recorder, trial, reason)
+                    if scheduler:
+                        scheduler.reconsider()
                 case Change():
                     self._change(command)
                 case Adjust(budget) if scheduler:
@@ -111,13 +117,20 @@ class Core:
         else:
             answer(reply, result)
 
+    def _advance(self) -> bool:
+        scheduler = self._scheduler
+        if scheduler is None or self._planner.conclude or self._held or not scheduler.advance():
+            return False
+        self._scheduler = None if scheduler.is_over else scheduler
+        return True
+
     def _open(self, command: Open) -> None:
         """Records nothing unless all of it is acceptable."""
         space, objective = epochs.on_open(self._state, command)
         seed = _seed(self._state, command)
         self._planner.check(space, objective, command.strategy)
         self._recorder.record(Opened(seed, command.environment))
-        epochs.enter(self._recorder, space, objective)
+        epochs.enter(self._recorder, objective, space)
         if command.strategy:
             self._planner.use(command.strategy)
 
@@ -125,17 +138,18 @@ class Core:
         space, objective = epochs.on_change(self._state, command)
         scheduler = self._scheduler
         if scheduler and command.objective is None:
-            hooks(scheduler.objective).check_space(space)
+            hooks(scheduler.jobs.objective).check_space(space)
         self._planner.check(space, objective, None)
-        epochs.enter(self._recorder, space, objective)
-        if scheduler and command.objective is not None:
-            scheduler.objective = command.objective
+        parts = command.fingerprint.parts if command.fingerprint else None
+        epochs.move_on(self._recorder, objective, space, parts)
+        self._reviewed = None
+        if scheduler:
+            scheduler.reconsider(command)
 
     def _start(self, command: Start, reply: Reply) -> None:
         if reply.done():
             return
-        epochs.enter(self._recorder, *epochs.on_start(self._state, command))
-        self._planner.prepare(command.plan, command.budget)
+        epochs.enter(self._recorder, epochs.under_tag(self._state, command.tag))
         self._scheduler = Scheduler(self._recorder, self._planner, command, reply)
 
     def _interrupt(self, error: BaseException | None) -> None:
@@ -163,8 +177,20 @@ class Core:
             except Exception as error:
                 answer(reply, error=error)
 
-        self._planner.prepare(command.plan, self._state.trials() + 1)
-        self._planner.request(command.plan, 0.0, conclude)
+        def reviewed(review: Callable[[], Event | None], upto: int) -> None:
+            try:
+                rules.enact(self._recorder, review())
+                self._reviewed = command.plan
+                self._held.appendleft((command, reply))
+            except Exception as error:
+                answer(reply, error=error)
+
+        if command.plan is self._reviewed or self._scheduler:  # a search's own rules hold
+            self._planner.prepare(self._state.trials() + 1)
+            self._planner.request(command.plan, 0.0, conclude)
+        else:
+            rules.use_allow(self._recorder, command.plan)
+            self._planner.think(partial(rules.review, self._state, command.plan), reviewed)
 
 
 def _seed(state: RunState, command: Open) -> int:

@@ -33,6 +33,9 @@ class Driver(Protocol):
     def think(self, decide: Callable[[], Any]) -> None:
         """Call this where it holds nothing up, and submit `Decided`."""
 
+    def wake(self, seconds: float) -> None:
+        """Call `step` again after this long."""
+
 
 class Reply(Protocol):
     """Where a command's answer goes: any future."""

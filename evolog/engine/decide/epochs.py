@@ -1,101 +1,108 @@
-"""Which problem a run is on, and which epoch that belongs to."""
+"""Which problem a run is on, and which epoch that belongs to, as far as the user says so."""
 
-import logging
+from itertools import pairwise
 
 from msgspec.structs import replace
 
-from evolog.engine.decide.commands import Change, Open, Start
+from evolog.engine.decide.commands import Change, Open
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.outcome import Status
-from evolog.engine.state.events import ObjectiveSet, Told
-from evolog.engine.state.goals import Goals, directions
+from evolog.engine.state.events import Identified, ObjectiveSet, Told
+from evolog.engine.state.goals import VALUE, Goals, directions
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
 from evolog.space import Space
 
-logger = logging.getLogger("evolog")
-
 
 def on_open(state: RunState, given: Open) -> tuple[Space, ObjectiveSet]:
-    """The problem that a run is opened with."""
-    logged = state.latest(ObjectiveSet)
-    space, constraints, noisy = given.space, given.constraints, given.noisy
-    if space is None:
-        if logged is None:
-            raise UsageError("There is no run in that file yet, so it needs a space.")
-        space = state.space(logged)
-        constraints = logged.goals.constraints if constraints is None else constraints
-        noisy = logged.noisy if noisy is None else noisy
-    if logged and logged.goals.constraints and constraints is None:
-        logger.warning(
-            "The run had the constraints %s, and goes on with none. To keep them, give them again.",
-            logged.goals.constraints,
-        )
-    goal = given.goal or (logged.goals.directions if logged else directions("minimize"))
-    goals = Goals(goal, constraints or {})
-    posed = ObjectiveSet(*_epoch(state, given.tag), space.to_data(), goals, bool(noisy))
-    return space, _recognised(state, posed, given.fingerprint)
-
-
-def on_start(state: RunState, given: Start) -> tuple[Space, ObjectiveSet]:
-    """The problem that a search begins with: the same, under its function's tag."""
-    old = state.objective()
-    epoch, tag = _epoch(state, given.tag)
-    if old.tag is None and not state.trials():  # the first tag names the first epoch
-        epoch = old.epoch
-    posed = replace(old, epoch=epoch, tag=tag, noticed=False)
-    return state.space(old), _recognised(state, posed, given.fingerprint)
+    """The problem that a run is opened with. What is left out is the logged one's."""
+    if logged := state.latest(ObjectiveSet):
+        noisy = logged.noisy if given.noisy is None else given.noisy
+        return _amended(state, given, replace(under_tag(state, given.tag), noisy=noisy))
+    if given.space is None:
+        raise UsageError("There is no run in that file yet, so it needs a space.")
+    goals = Goals(given.goal or directions("minimize"), given.constraints or {})
+    return given.space, ObjectiveSet(0, given.tag, given.space.to_data(), goals, bool(given.noisy))
 
 
 def on_change(state: RunState, given: Change) -> tuple[Space, ObjectiveSet]:
     """The problem after a change. A space, goal or constraints alone keep the epoch."""
-    old = state.objective()
-    space = given.space or state.space(old)
-    goals = Goals(
-        given.goal or old.goals.directions,
-        old.goals.constraints if given.constraints is None else given.constraints,
-    )
+    old, parts = state.objective(), given.fingerprint and given.fingerprint.parts
     ranks_anew = (given.space, given.goal, given.constraints) != (None, None, None)
-    only_ranks = given.objective is None and ranks_anew
-    epoch, tag = _epoch(state, given.fingerprint if given.tag is None else given.tag)
-    if given.tag is None and tag == old.tag and not only_ranks:
-        epoch = state.next_epoch()
-    return space, ObjectiveSet(epoch, tag, space.to_data(), goals, old.noisy)
+    if given.tag is not None or (given.objective is None and ranks_anew):
+        return _amended(state, given, under_tag(state, given.tag))
+    known = with_fingerprint(state, parts) if parts else None
+    epoch = state.next_epoch() if known is None or known == old.epoch else known
+    tag = old.tag if given.objective is None else None
+    return _amended(state, given, in_epoch(state, epoch, tag))
 
 
-def enter(recorder: Recorder, space: Space, new: ObjectiveSet) -> None:
+def under_tag(state: RunState, tag: str | None) -> ObjectiveSet:
+    """The current problem, in a tag's epoch or a new one. None keeps the epoch."""
+    old = state.objective()
+    if tag is None or (old.tag is None and not state.trials()):  # a first tag names the first epoch
+        return replace(old, tag=old.tag if tag is None else tag, noticed=False)
+    epochs = {event.tag: event.epoch for event in state.every(ObjectiveSet)}
+    return in_epoch(state, epochs.get(tag, state.next_epoch()), tag)
+
+
+def in_epoch(state: RunState, epoch: int, tag: str | None = None) -> ObjectiveSet:
+    """The current problem in some epoch. If that has been before, what it knew of itself stays."""
+    now = state.objective()
+    own = (event for event in reversed(state.every(ObjectiveSet)) if event.epoch == epoch)
+    then = next(own, ObjectiveSet(epoch, tag, now.space, now.goals))
+    return replace(
+        then, space=now.space, goals=now.goals, noisy=now.noisy, noticed=False, seq=now.seq
+    )
+
+
+def with_fingerprint(state: RunState, parts: dict[str, str]) -> int | None:
+    """The epoch that most recently had this fingerprint, if it still does."""
+    latest = {event.epoch: event for event in state.every(Identified)}.values()
+    matches = sorted((event.seq, event.epoch) for event in latest if event.parts == parts)
+    return matches[-1][1] if matches else None
+
+
+def enter(recorder: Recorder, new: ObjectiveSet, space: Space | None = None) -> None:
     """Make this the current problem, and give up the interrupted trials that don't belong to it."""
     state = recorder.state
     old = state.latest(ObjectiveSet)
+    space = space or state.space(state.objective())
     if not (old and (old.epoch, old.tag) == (new.epoch, new.tag) and old.poses_same_problem(new)):
         recorder.record(new)
-    state.bind(state.objective(), space)
-    for asked in map(state.asked, state.unfinished(Phase.interrupted)):
-        if asked.epoch != new.epoch or not space.holds(asked.point):
-            recorder.record(Told(asked.trial, Status.abandoned, error="The objective changed."))
+    objective = state.objective()
+    state.bind(objective, space)
+    for trial in state.unfinished(Phase.interrupted):
+        asked = state.asked(trial, objective)
+        if asked.epoch != new.epoch or not space.holds(asked.point) or trial in new.excluded:
+            recorder.record(Told(trial, Status.abandoned, error="The objective changed."))
 
 
-def _epoch(state: RunState, tag: str | None) -> tuple[int, str | None]:
-    """A tag's epoch, or a new one, and the tag. None keeps the current tag."""
-    if tag is None and (current := state.latest(ObjectiveSet)):
-        return current.epoch, current.tag
-    epochs = {event.tag: event.epoch for event in state.every(ObjectiveSet)}
-    return epochs.get(tag, state.next_epoch()), tag
+def move_on(
+    recorder: Recorder,
+    new: ObjectiveSet,
+    space: Space | None = None,
+    parts: dict[str, str] | None = None,
+) -> None:
+    """Enter a problem in mid-run. A new epoch has the last one's fingerprint, or these parts."""
+    state = recorder.state
+    old, is_new = state.objective(), new.epoch == state.next_epoch()
+    known = state.identity(old.epoch)
+    enter(recorder, new, space)
+    if is_new and (parts or (known and new.tag == old.tag)):
+        parts = parts or (known.parts if known else None)
+        recorder.record(Identified(new.epoch, parts, known.choices if known else {}))
 
 
-def _recognised(state: RunState, posed: ObjectiveSet, fingerprint: str | None) -> ObjectiveSet:
-    """The same problem, tagged with the fingerprint of the function that is about to run."""
-    if fingerprint is None:
-        return posed
-    if posed.tag is None:  # results that came with no function are taken to be its own
-        return replace(posed, tag=fingerprint)
-    epoch, _ = _epoch(state, fingerprint)
-    if epoch != posed.epoch and state.asks(posed.epoch):
-        logger.warning(
-            "The objective's code has changed, or its tag was left out. So the run is now in "
-            "epoch %d, and the scores of epoch %d are set aside. If they still hold, keep them "
-            "with tag=%r.",
-            *(epoch, posed.epoch, posed.tag),
-        )
-    return replace(posed, epoch=epoch, tag=fingerprint)
+def _amended(
+    state: RunState, given: Open | Change, problem: ObjectiveSet
+) -> tuple[Space, ObjectiveSet]:
+    space, old = given.space or state.space(state.objective()), problem.goals
+    goal = given.goal or old.directions
+    # Bare numbers belong to the first goal that was named after them.
+    firsts = [*(event.goals.first for event in state.every(ObjectiveSet)), next(iter(goal))]
+    named = (new for before, new in pairwise(firsts) if before == VALUE != new)
+    constraints = old.constraints if given.constraints is None else given.constraints
+    goals = Goals(goal, constraints, next(named, None))
+    return space, replace(problem, space=space.to_data(), goals=goals)

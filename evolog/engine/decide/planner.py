@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
-from evolog.engine.decide import proposals
+from evolog.engine.decide import epochs, proposals
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.proposals import Decision, Plan, Wait
 from evolog.engine.decide.proposer import Proposer, problem
@@ -24,7 +24,7 @@ QUICK_BACKLOG = 200
 MAX_RULED_OUT = 10_000
 """How many points in a row `allow` may refuse."""
 
-Conclude: TypeAlias = Callable[[Callable[[], Decision], int], None]
+Conclude: TypeAlias = Callable[[Callable[[], Any], int], None]
 """Takes a function that returns the decision or raises, and the last event that it knew of."""
 
 
@@ -32,12 +32,13 @@ class Planner:
     """Says what should be recorded next, for a search and for `ask` alike."""
 
     def __init__(self, recorder: Recorder, registry: Registry) -> None:
-        self._recorder, self._state, self._registry = recorder, recorder.state, registry
+        self._recorder, self._state, self.registry = recorder, recorder.state, registry
         self._strategy: Strategy | None = None
         self._proposer: Proposer | None = None
         self._ruled_out = 0
-        self._considered: Plan | None = None
-        self.conclude: Callable[[Callable[[], Decision]], None] | None = None
+        self._chosen: StrategySet | None = None
+        """A new strategy. It is logged at its first decision, so that one that never runs isn't."""
+        self.conclude: Callable[[Callable[[], Any]], None] | None = None
         """Set while a decision is being made on a thread."""
 
     def check(self, space: Space, objective: ObjectiveSet, strategy: Strategy | None) -> None:
@@ -48,27 +49,29 @@ class Planner:
     def use(self, strategy: Strategy, automatic: bool = False) -> None:
         """Go on with this strategy."""
         event, logged = describe(strategy, automatic), self._state.latest(StrategySet)
-        if logged is None or replace(logged, seq=0, time=0.0) != event:
+        if logged is None:
             self._recorder.record(event)
+        self._chosen = event if logged and replace(logged, seq=0, time=0.0) != event else None
         self._strategy = strategy
 
-    def prepare(self, plan: Plan, budget: int) -> None:
-        """See to it that there is a strategy (given, logged or default) that suits the plan."""
-        logged = self._state.latest(StrategySet)
+    def prepare(self, budget: int) -> None:
+        """See to it that there is a strategy: the given one, the logged one, or the default."""
+        logged = self._chosen or self._state.latest(StrategySet)
         if logged is None or logged.automatic:
             objective = self._state.objective()
             size = len(objective.space), len(objective.goals.directions)
-            if default := self._registry.choose(*size, budget, logged.name if logged else None):
+            if default := self.registry.choose(*size, budget, logged.name if logged else None):
                 name = type(default).__name__
                 logger.info("The strategy is %s, chosen for %d trials.", name, budget)
                 self.use(default, automatic=True)
         if self._strategy is None and logged:
-            self.use(self._registry.rebuild(logged), logged.automatic)
-        if plan is not self._considered:
-            self._reconsider(plan)
+            self.use(self.registry.rebuild(logged), logged.automatic)
 
     def request(self, plan: Plan, seconds: float, conclude: Conclude) -> None:
         """Have the next decision made and concluded: at once if that is quick, else on a thread."""
+        if self._chosen:
+            self._recorder.record(self._chosen)
+            self._chosen = None
         proposer, upto = self._proposer, self._state.seq
         decide = partial(self._decide, plan, seconds, upto)
         if (
@@ -79,8 +82,13 @@ class Planner:
         ):
             conclude(decide, upto)
         else:
-            self.conclude = lambda decided: conclude(decided, upto)
-            self._recorder.driver.think(decide)
+            self.think(decide, conclude)
+
+    def think(self, work: Callable[[], Any], conclude: Conclude) -> None:
+        """Have slow work done on a thread. Until it is concluded, only results are recorded."""
+        upto = self._state.seq
+        self.conclude = lambda decided: conclude(decided, upto)
+        self._recorder.driver.think(work)
 
     def decided(self, decision: Callable[[], Decision]) -> None:
         """Conclude the decision that was being made on a thread."""
@@ -99,11 +107,11 @@ class Planner:
                 f"allow refused {MAX_RULED_OUT:,} points in a row. Loosen it, or narrow the space "
                 "to where points are allowed."
             )
-        event = self._recorder.record(decision)
-        if type(event) is ObjectiveSet:
-            logger.warning("A known point now scores differently: epoch %d begins.", event.epoch)
-            self._state.bind(event, self._state.space(self._state.objective(event.seq - 1)))
-        return event
+        if type(decision) is not ObjectiveSet:
+            return self._recorder.record(decision)
+        logger.warning("A known point now scores differently: epoch %d begins.", decision.epoch)
+        epochs.move_on(self._recorder, decision)
+        return decision
 
     def _decide(self, plan: Plan, seconds: float, upto: int) -> Decision:
         """What should follow event `upto`. It records nothing, and so may run on a thread."""
@@ -114,13 +122,3 @@ class Planner:
         decision = proposals.decide(proposer, plan, seconds)
         self._proposer = proposer
         return decision
-
-    def _reconsider(self, plan: Plan) -> None:
-        """Start the search anew if the plan allows a point that was ruled out for this one."""
-        state, strategy = self._state, self._state.latest(StrategySet)
-        assert strategy is not None
-        objective = state.objective()
-        refused = state.every(RuledOut, after=max(objective.seq, strategy.seq))
-        if any(plan.allows(state.space(objective), event.point) for event in refused):
-            self._recorder.record(strategy)
-        self._considered = plan

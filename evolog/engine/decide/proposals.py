@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -58,6 +58,8 @@ class Wait(Enum):
     """An ordered run needs a result that is in flight."""
     idle = auto()
     """The strategy has no point to offer."""
+    not_stopped = auto()
+    """The plan was only to ask the stop rules, and none holds."""
 
 
 Decision: TypeAlias = Event | Wait
@@ -72,14 +74,16 @@ class Plan(Struct, frozen=True, kw_only=True):
     watch: int | None = None
     start_from: Sequence[Point] = ()
     stop: Sequence[StopRule] = ()
-    allow: Callable[[dict[str, Any]], bool] | None = None
+    allow: Callable[[dict[str, Any]], bool] | Literal[False] | None = None
+    """False says that the run is to have none from now on."""
     outside: bool = False
+    only_stops: bool = False
 
     def allows(self, space: Space, point: Point) -> bool:
         """Whether the user's check, if there is one, lets this point be evaluated."""
         params = space.params(point)
         try:
-            return self.allow is None or self.allow(params)
+            return not callable(self.allow) or self.allow(params)
         except Exception as error:
             raise UsageError(f"allow raised {error!r} for {params}. Fix it and resume.") from error
 
@@ -87,6 +91,8 @@ class Plan(Struct, frozen=True, kw_only=True):
 def decide(proposer: Proposer, plan: Plan, seconds: float) -> Decision:
     """The event that should come next. It reads the state only as far as the proposer has."""
     inbox = proposer.inbox
+    if plan.only_stops:
+        return _stop(proposer, plan, seconds) or Wait.not_stopped
     if plan.window is None:
         proposer.hear()
     else:
@@ -119,7 +125,7 @@ def derive(proposer: Proposer, origin: Origin) -> dict[str, Any] | None:
     )
     if trial is None:
         return None
-    return {"point": proposer.state.asked(trial).point, "origin": origin, "repeats": trial}
+    return {"point": proposer.ranking.asked(trial).point, "origin": origin, "repeats": trial}
 
 
 def _stop(proposer: Proposer, plan: Plan, seconds: float) -> Stopped | None:
@@ -134,7 +140,7 @@ def _next(proposer: Proposer, plan: Plan) -> Decision:
         if plan.window and proposer.inbox.awaits(proposer.next_trial):
             return Wait.for_results  # or the leads would depend on which results came in time
         epoch = proposer.state.next_epoch()
-        return replace(proposer.objective, epoch=epoch, noticed=True)
+        return replace(proposer.objective, epoch=epoch, noticed=True, excluded=[], outdated={})
     fields = _choose(proposer, plan)
     if fields is None:
         return Wait.idle

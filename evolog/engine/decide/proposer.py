@@ -14,16 +14,18 @@ from evolog.engine.decide.blocks import Blocks
 from evolog.engine.decide.inbox import Inbox
 from evolog.engine.decide.randomness import Randomness
 from evolog.engine.decide.resampling import Contenders
-from evolog.engine.decide.watch import Watch
-from evolog.engine.outcome import Status
+from evolog.engine.decide.watch import ExactWatch, NoisyWatch, Watch
+from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import ranking
 from evolog.engine.state.events import (
     Asked,
     Event,
+    Identified,
     ObjectiveSet,
     Opened,
     Origin,
     Proposed,
+    Requeued,
     Retracted,
     RuledOut,
     Stopped,
@@ -51,7 +53,7 @@ LEADS = 3
 LEAD_HISTORY = 4
 """How many changes back to look for them, since changes can come in quick succession."""
 
-_FAILURES = (Status.failed, Status.timed_out)
+_UNPROPOSED = (Origin.added, Origin.check)
 
 
 class Proposer:
@@ -112,17 +114,18 @@ class Proposer:
         inbox = self.inbox
         while inbox.line and (heard is None or inbox.heard < heard):
             told = inbox.take()
-            self._end(self.state.asked(told.trial), told)
+            self._end(self.state.asked(told.trial, self.objective), told)
 
     def peek(self) -> tuple[int, Proposal] | None:
         """The strategy's next proposal and its block's number, if it has one."""
         return self.blocks.peek(self.chosen, self._randomness)
 
     def free_start(self, points: Sequence[Point]) -> Point | None:
-        """The first of the user's points that is in the space and has not been asked."""
+        """The first of the user's points in the space that has had neither a result nor a turn."""
         first = self._passed[1] if self._passed[0] is points else 0
         for index in range(first, len(points)):
-            if self.space.key(points[index]) not in self.taken and self.space.holds(points[index]):
+            key = self.space.key(points[index])
+            if (key not in self.taken or key in self._failed) and self.space.holds(points[index]):
                 return points[index]
             self._passed = points, index + 1
         return None
@@ -133,13 +136,17 @@ class Proposer:
 
     def _apply(self, event: Event) -> None:
         if type(event) is Told:
-            if event.trial in self._in_flight:
+            # A failure that was taken back never happened: its trial stays in flight.
+            is_void = self._basis[1] and self.state.is_void(event, self._horizon)
+            if event.trial in self._in_flight and not is_void:
                 self.inbox.put(self.state.asked(event.trial), event)
         elif type(event) is Asked or type(event) is RuledOut:
             self._proposed(event)
         elif type(event) is Retracted:
             self.blocks.drop()
-            self._release(self.state.asked(event.trial))
+            self._release(self.ranking.asked(event.trial))
+        elif type(event) is Requeued and event.error is None:  # one that takes a failure back
+            self.blocks.drop()
         elif type(event) is ObjectiveSet:
             self._move(event)
         elif type(event) is Opened and event.seed != self._seed:
@@ -147,7 +154,7 @@ class Proposer:
             self.blocks.drop()
 
     def _proposed(self, event: Proposed) -> None:
-        if event.origin is Origin.added:
+        if event.origin in _UNPROPOSED:
             self.hear()  # no search took part, so the log can't say how much one had heard
         elif self.inbox.heard < event.heard:
             self.hear(event.heard)
@@ -168,9 +175,10 @@ class Proposer:
     def _start(self, asked: Asked, memo: object) -> None:
         self._in_flight[asked.trial] = memo
         if asked.origin is Origin.watch:
-            self.watch.started(asked, self._checkable(), self.contenders.squared_errors)
+            self.watch.started(asked, self._checkable())
             return
-        self.taken.add(self.space.key(asked.point))
+        self.taken.add(key := self.space.key(asked.point))
+        self._failed.discard(key)
         if self.objective.noisy:
             self.contenders.started(asked.point, asked.origin is Origin.repeat)
         self.search.observe(Started(asked.trial, asked.point, memo))
@@ -185,8 +193,10 @@ class Proposer:
         before = self.ranking.leader
         entry = self.ranking.add(asked, told) if stands else None
         self._note(asked, entry, before)
-        if told.status is Status.abandoned:
+        if entry is None and told.status is Status.abandoned:
             self._release(asked)
+        elif entry is None and told.status in FAILURES and asked.origin is not Origin.start:
+            self._failed.add(self.space.key(asked.point))
         self.search.observe(self._fact(asked, told, memo, entry, stands))
 
     def _fact(
@@ -200,11 +210,11 @@ class Proposer:
             last = self.state.curve(asked.trial)[-1]
             loss = goals.sign * last.value
             return Pruned(*trial, last.step, loss) if loss > -math.inf else Failed(*trial)
-        return Failed(*trial) if stands and told.status in _FAILURES else Dropped(*trial)
+        return Failed(*trial) if stands and told.status in FAILURES else Dropped(*trial)
 
     def _reported_the_goal(self, asked: Asked) -> bool:
-        metric = self.state.objective_of(asked.trial).goals.first
-        return bool(self.state.curve(asked.trial)) and metric == self.objective.goals.first
+        goals = self.state.objective_of(asked.trial).goals
+        return bool(self.state.curve(asked.trial)) and self.objective.goals.has_first_of(goals)
 
     def _note(self, asked: Asked, entry: Entry | None, before: Entry | None) -> None:
         """Keep up with a result, which came when `before` was the leader."""
@@ -217,8 +227,8 @@ class Proposer:
         self.stale = 0 if improved else self.stale + 1
         if entry and asked.origin is not Origin.added:
             self._latest = entry
-        if not self.watch.has_reference and (known := self._checkable()):
-            self.watch.offer(known, self.contenders.squared_errors)
+            if self.watch.needs_points:
+                self.watch.offer(entry, self._checkable())
 
     def _checkable(self) -> Entry | None:
         """The best result, unless it was added: one from elsewhere may be rounded."""
@@ -235,11 +245,11 @@ class Proposer:
     def _move(self, objective: ObjectiveSet) -> None:
         self.hear()
         for trial, memo in self._in_flight.items():
-            asked = self.state.asked(trial)
+            asked = self.ranking.asked(trial)
             if asked.origin is not Origin.watch:
                 self.search.observe(Dropped(trial, asked.point, memo))
         self.search.observe(Moved())
-        self.leads = ()
+        self.leads = self._leads() if objective.noticed and objective.noisy else ()
         self.taken.clear()
         self.blocks.drop()
         self._enter(objective, self._known(objective))
@@ -248,10 +258,13 @@ class Proposer:
         """Begin on an objective, and tell the search what is known about it already."""
         self.objective = objective
         self.inbox = Inbox()
-        self.contenders = Contenders(self.state, self.space)
-        self.watch = Watch(self.next_trial, objective.noisy)
+
         self._latest, self.stale = None, 0
         self.ranking = Ranking(self.state, objective)
+        self.contenders = Contenders(self.ranking)
+        self.watch: Watch = (NoisyWatch if objective.noisy else ExactWatch)(self.next_trial)
+        self._failed: set[Key] = set()
+        """The points that failed, and that the user has not had tried as a start point."""
         self._in_flight: dict[int, object] = {}
         self._passed = (), 0
         for asked, told in known:
@@ -260,6 +273,7 @@ class Proposer:
                 self._end(asked, told)
             else:
                 self.inbox.expect(asked)
+        self.stale = 0  # patience is with one problem and one strategy
 
     def _known(self, objective: ObjectiveSet) -> list[tuple[Asked, Told | None]]:
         """The trials up to here that are in flight or whose result still says something."""
@@ -271,20 +285,26 @@ class Proposer:
                 return False
             if told.status is Status.done:
                 return objective.goals.score(told.metrics) is not None
-            return told.status is Status.pruned or (
-                told.status in _FAILURES and told.seq > forgiven
-            )
+            return told.status is Status.pruned or (told.status in FAILURES and told.seq > forgiven)
 
         trials = filter(scope.covers, state.asks(objective.epoch, self.position))
-        results = ((asked, state.told(asked.trial, self.position)) for asked in trials)
+        ends = ((scope.asked(x.trial), state.told(x.trial, self.position)) for x in trials)
+        results = (
+            (x, None if end and state.is_void(end, self._horizon) else end) for x, end in ends
+        )
         return [(asked, told) for asked, told in results if told is None or tells(told)]
 
     def _leads(self) -> tuple[Point, ...]:
         state, leads = self.state, {}
-        earlier = state.every(ObjectiveSet, self.position)[:-1]
+        *earlier, current = state.every(ObjectiveSet, self.position)
         for objective in reversed(earlier[-LEAD_HISTORY:]):
-            for entry in heapq.nsmallest(LEADS, ranking.entries(state, objective, self.position)):
-                point = self.space.nearest(state.asked(entry.trial).point)
+            # Under a drift, the points that led early in the epoch are the furthest behind.
+            is_drift = current.noticed and current.noisy
+            after = self.position - (self.position - objective.seq) // 2 if is_drift else 0
+            for entry in heapq.nsmallest(
+                LEADS, ranking.entries(state, objective, self.position, after)
+            ):
+                point = self.space.nearest(state.asked(entry.trial, current).point)
                 leads[self.space.key(point)] = point
             if len(leads) >= LEADS:
                 break
@@ -306,7 +326,7 @@ def problem(
 
 
 def _basis(state: RunState, strategy: Strategy, upto: int) -> tuple[int, int]:
-    """The event at which the current search started, and the number of retractions so far."""
+    """The event at which the current search started, and how many results were taken back."""
     objectives = state.every(ObjectiveSet, upto)
     index = len(objectives) - 1
     while (
@@ -318,8 +338,11 @@ def _basis(state: RunState, strategy: Strategy, upto: int) -> tuple[int, int]:
         index -= 1
     chosen = state.latest(StrategySet, upto)
     start = max(objectives[index].seq, chosen.seq if chosen else 0, _last_failing(state, upto))
-    return start, state.count(Retracted, upto)
+    return start, state.count(Retracted, upto) + state.voidings(upto)
 
 
 def _last_failing(state: RunState, upto: int) -> int:
-    return max((stop.seq for stop in state.every(Stopped, upto) if stop.failing), default=0)
+    """The last event after which the points that had failed deserved another try."""
+    stops = (stop.seq for stop in state.every(Stopped, upto) if stop.failing)
+    fixes = (event.seq for event in state.every(Identified, upto) if event.forgives)
+    return max((*stops, *fixes), default=0)

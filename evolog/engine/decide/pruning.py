@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from evolog.engine.outcome import Status
+from evolog.engine.state.events import Origin
+from evolog.engine.state.ranking import Ranking
 from evolog.engine.state.run import RunState
 
 MAX_RIVALS = 300
@@ -26,36 +28,58 @@ class Pruner(ABC):
         """
 
 
-def should_prune(pruner: Pruner, state: RunState, trial: int, window: int | None) -> bool:
-    """Put a trial's latest report to the pruner."""
-    asked = state.asked(trial)
-    if asked.repeats is not None:
-        return False  # it was asked for its final score
-    goals = state.objective_of(trial).goals
-    sign, metric = goals.sign, goals.first
+class Judge:
+    """Puts reports to a pruner, with the rivals that it is fair to compare them with."""
 
-    def loss(value: float) -> float:
-        return math.inf if math.isnan(value) else sign * value
+    def __init__(self, pruner: Pruner, state: RunState, window: int | None) -> None:
+        self._pruner, self._state, self._window = pruner, state, window
+        self._scope: Ranking | None = None
+        self._fair: dict[int, bool] = {}
+        """Whether each trial is of the problem in `_scope`, and reported its first goal."""
 
-    def sets_the_bar(trial: int) -> bool:
-        """Whether a trial reported the same metric, and is not known to be unfit for the best."""
-        if state.retraction(trial) or state.objective_of(trial).goals.first != metric:
+    def prunes(self, trial: int) -> bool:
+        """Whether a trial should end after its latest report."""
+        state = self._state
+        asked, objective, curve = state.asked(trial), state.objective_of(trial), state.curve(trial)
+        # A repeat was asked for its final score. And a trial that goes through its steps again, as
+        # for each of several folds, is judged only the first time, like its rivals.
+        if asked.repeats is not None or state.restarted(trial):
             return False
-        told = state.told(trial)
+        current = state.objective()
+        objective = current if current.epoch == objective.epoch else objective
+        if self._scope is None or self._scope.objective is not objective:
+            self._scope, self._fair = Ranking(state, objective), {}
+        scope, sign = self._scope, objective.goals.sign
+
+        def loss(value: float) -> float:
+            return math.inf if math.isnan(value) else sign * value
+
+        def rivals(step: int) -> list[float]:
+            values, window = state.values_at(asked.epoch, step), self._window
+            # An ordered trial meets only those that must have ended before it began, so that timing
+            # plays no part. Their reports are out of order by less than a window.
+            others = (t for t in reversed(values) if t != trial)
+            earlier = (t for t in others if not window or t <= trial - window)
+            latest = sorted(islice(earlier, MAX_RIVALS + (window or 0)))[-MAX_RIVALS:]
+            return [loss(values[t]) for t in latest if self._sets_the_bar(t, scope)]
+
+        reports = ((report.step, loss(report.value)) for report in reversed(curve))
+        return self._is_fair(trial, scope) and self._pruner.prunes(reports, rivals)
+
+    def _sets_the_bar(self, trial: int, scope: Ranking) -> bool:
+        """Whether a trial is not known to be unfit for the best."""
+        told, goals = self._state.told(trial), scope.objective.goals
+        if self._state.retraction(trial) or not self._is_fair(trial, scope):
+            return False
         if told is None or told.status is Status.pruned:
             return True
-        if told.status is not Status.done:
-            return False
-        return not goals.constraints or max(goals.excesses(told.metrics)) <= 0
+        is_feasible = not goals.constraints or max(goals.excesses(told.metrics)) <= 0
+        return told.status is Status.done and is_feasible
 
-    def rivals(step: int) -> list[float]:
-        values = state.values_at(asked.epoch, step)
-        # An ordered trial meets only those that must have ended before it began, so that timing
-        # plays no part. Their reports are out of order by less than a window.
-        others = (t for t in reversed(values) if t != asked.trial)
-        earlier = (t for t in others if not window or t <= asked.trial - window)
-        latest = sorted(islice(earlier, MAX_RIVALS + (window or 0)))[-MAX_RIVALS:]
-        return [loss(values[trial]) for trial in latest if sets_the_bar(trial)]
-
-    reports = reversed(state.curve(trial))
-    return pruner.prunes(((report.step, loss(report.value)) for report in reports), rivals)
+    def _is_fair(self, trial: int, scope: Ranking) -> bool:
+        if trial not in self._fair:
+            then, now = self._state.objective_of(trial).goals, scope.objective.goals
+            asked = self._state.asked(trial)
+            is_covered = asked.origin is Origin.watch or scope.covers(asked)
+            self._fair[trial] = is_covered and now.has_first_of(then)
+        return self._fair[trial]

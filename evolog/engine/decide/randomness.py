@@ -24,9 +24,11 @@ class Randomness:
 
 
 def seed_of(state: RunState, asked: Asked) -> int:
-    """A trial's seed. A check takes that of the trial it repeats, to compare like with like."""
+    """A trial's seed. A watch takes that of the trial it repeats, to compare like with like."""
     if asked.origin is Origin.watch and asked.repeats is not None and not state.objective().noisy:
         asked = state.asked(asked.repeats)
+    if asked.seed is not None:
+        return asked.seed
     opened = state.latest(Opened, asked.seq)
     assert opened is not None
     return _mixed(opened.seed, asked.trial)

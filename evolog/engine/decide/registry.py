@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from evolog.engine.decide.pruning import Pruner
 from evolog.engine.state.events import StrategySet
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 
 
 class Registry(NamedTuple):
-    """What the engine is told about strategies, since it imports none."""
+    """What the engine is told about strategies and pruners, since it imports none."""
 
     find: Callable[[str], type[Strategy] | None]
     """The built-in strategy of this name."""
+    pruners: Mapping[str, type[Pruner]]
+    """The built-in pruners, by name."""
     choose: Callable[[int, int, int, str | None], Strategy | None]
     """The default for so many parameters, goals and trials, given the name of the last default.
 

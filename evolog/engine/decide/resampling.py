@@ -2,29 +2,25 @@
 
 import math
 from bisect import bisect_left, insort
-from collections import Counter, deque
+from collections import Counter
 
-from evolog.engine.state.ranking import Entry
-from evolog.engine.state.run import RunState
-from evolog.space import Key, Point, Space
+from evolog.engine.state.ranking import Entry, Ranking
+from evolog.space import Key, Point
 
 CONTENDERS = 3
 MAX_SHARE = 1 / 3
 """Of all trials, how many may be repeats. A leader's second sample is never held back."""
-NOISE_MEMORY = 30
-"""How many recent repeats the noise is measured on, since it may shrink as the scores do."""
 
 
 class Contenders:
-    """The points by their mean so far, and how much a repeat tends to differ from that mean."""
+    """The points by their mean so far."""
 
-    def __init__(self, state: RunState, space: Space) -> None:
-        self._state, self._space = state, space
+    def __init__(self, ranking: Ranking) -> None:
+        self._asked, self._space = ranking.asked, ranking.space
         self._ranked: list[Entry] = []
         self._by_trial: dict[int, Entry] = {}
         self._in_flight: Counter[Key] = Counter()
         self._trials = self._repeats = 0
-        self.squared_errors: deque[float] = deque(maxlen=NOISE_MEMORY)
 
     def started(self, point: Point, repeat: bool) -> None:
         """Count a trial that is now in flight."""
@@ -40,10 +36,6 @@ class Contenders:
         if entry.replaces is not None:
             old = self._by_trial.pop(entry.replaces)
             del self._ranked[bisect_left(self._ranked, old)]
-            # Welford's increment, written in terms of the two means.
-            shift = entry.score.losses[0] - old.score.losses[0]
-            if math.isfinite(shift):
-                self.squared_errors.append(shift * shift * old.samples * entry.samples)
         self._by_trial[entry.trial] = entry
         insort(self._ranked, entry)
 
@@ -58,6 +50,4 @@ class Contenders:
         return next((trial for n, trial in tries if n < enough), None)
 
     def _tries(self, entry: Entry) -> int:
-        return (
-            entry.samples + self._in_flight[self._space.key(self._state.asked(entry.trial).point)]
-        )
+        return entry.samples + self._in_flight[self._space.key(self._asked(entry.trial).point)]

@@ -5,20 +5,43 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from evolog.engine.decide.checking import Check
 from evolog.engine.decide.driver import Recorder
+from evolog.engine.decide.randomness import seed_of
 from evolog.engine.outcome import Outcome, Status, storable
-from evolog.engine.state.events import Asked, Origin, Retracted, Told
+from evolog.engine.state.events import Asked, Checked, Origin, Retracted, Told
 from evolog.engine.state.goals import VALUE, Goals
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.run import RunState
+from evolog.engine.state.snapshot import strict
 from evolog.errors import UsageError
 
 
-def settle(recorder: Recorder, trial: int, outcome: Outcome) -> Told:
-    """Record how an evaluator's trial ended."""
-    return recorder.record(judge(trial, outcome, recorder.state.objective_of(trial).goals))
+def settle_check(recorder: Recorder, check: Check, outcome: Outcome) -> Checked:
+    """Record how a check ended, unless its trial has been retracted meanwhile."""
+    told = judge(check.trial, outcome, recorder.state.objective().goals)
+    # One that asks for a retry is no answer to the question.
+    fingerprint = check.fingerprint if outcome.retry is False else None
+    checked = Checked(**asdict(told), fingerprint=fingerprint)
+    return recorder.record(checked) if recorder.state.phase(check.trial) is Phase.ended else checked
+
+
+def adopt_checks(recorder: Recorder, budget: int) -> None:
+    """Make trials of the checks that opened this epoch, as far as the budget has room."""
+    state, objective = recorder.state, recorder.state.objective()
+    identity, asks = state.identity(objective.epoch), state.asks(objective.epoch)
+    if identity is None or objective.seq > identity.seq or len(asks) >= len(identity.first):
+        return
+    for seq in identity.first[len(asks) :][: max(budget - state.trials(), 0)]:
+        checked, trial = state.event(seq), state.trials()
+        assert isinstance(checked, Checked)
+        old = state.asked(checked.trial, objective)
+        asked = Asked(trial=trial, epoch=objective.epoch, point=old.point, origin=Origin.check)
+        recorder.record(replace(asked, repeats=old.trial, seed=seed_of(state, old)))
+        result = checked.result, checked.extras, checked.error, checked.duration
+        recorder.record(Told(trial, checked.status, *result))
 
 
 def tell(recorder: Recorder, trial: int, outcome: Outcome) -> int:
@@ -44,7 +67,7 @@ def add(recorder: Recorder, params: Mapping[str, Any], outcome: Outcome) -> int:
     state = recorder.state
     trial, objective = state.trials(), state.objective()
     point = state.space(objective).point(params)
-    told = judge(trial, outcome, objective.goals, strict=True)
+    told = judge(trial, outcome, objective.goals, refuses=True)
     recorder.record(
         Asked(trial=trial, epoch=objective.epoch, point=point, origin=Origin.added, outside=True)
     )
@@ -65,8 +88,8 @@ def retract(recorder: Recorder, trial: int, reason: str) -> int:
     return trial
 
 
-def judge(trial: int, outcome: Outcome, goals: Goals, strict: bool = False) -> Told:
-    """The event for an outcome. A result with no score fails. If strict, a bad shape raises."""
+def judge(trial: int, outcome: Outcome, goals: Goals, refuses: bool = False) -> Told:
+    """The event for an outcome. No score is a failure. If it `refuses`, a bad shape raises."""
     result = outcome.result
     is_sound = False
     if type(result) is float and len(goals.directions) == 1:
@@ -75,7 +98,7 @@ def judge(trial: int, outcome: Outcome, goals: Goals, strict: bool = False) -> T
     told = Told(trial, outcome.status, result, outcome.extras, outcome.error, outcome.duration)
     if is_sound or told.status is not Status.done or goals.score(told.metrics):
         return told
-    if strict and (missing := goals.missing(told.metrics)):
+    if refuses and (missing := goals.missing(told.metrics)):
         raise UsageError(missing)
     return replace(told, status=Status.failed, error=goals.flaw(told.metrics))
 
@@ -90,4 +113,4 @@ def _existing(state: RunState, trial: int) -> int:
 
 def _content(told: Told) -> tuple[object, ...]:
     metrics = {name: "nan" if math.isnan(x) else x for name, x in told.metrics.items()}
-    return told.status, metrics, told.extras
+    return told.status, metrics, strict(told.extras)

@@ -1,124 +1,260 @@
 """One call of `optimize`: keeping the slots full until there is a reason to stop."""
 
+import logging
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
-from evolog.engine.decide import results
-from evolog.engine.decide.commands import Start
+from msgspec.structs import replace
+
+from evolog.engine.decide import results, rules
+from evolog.engine.decide.checking import Check
+from evolog.engine.decide.commands import Change, Start
 from evolog.engine.decide.driver import Recorder, Reply, answer
 from evolog.engine.decide.failures import Failures
+from evolog.engine.decide.jobs import Jobs
+from evolog.engine.decide.outages import Outages
 from evolog.engine.decide.planner import Planner
+from evolog.engine.decide.preparation import Preparation
 from evolog.engine.decide.proposals import Decision, Wait
-from evolog.engine.decide.pruning import should_prune
-from evolog.engine.decide.randomness import seed_of
+from evolog.engine.decide.pruning import Judge
 from evolog.engine.evaluator import Job
 from evolog.engine.objective import hooks
-from evolog.engine.outcome import Outcome
-from evolog.engine.state.events import Asked, ObjectiveSet, Reported, Retried, Stopped
+from evolog.engine.outcome import FAILURES, Outcome
+from evolog.engine.state.events import Asked, ObjectiveSet, Reported, Requeued, Retried, Stopped
 from evolog.engine.state.lifecycle import Phase
+from evolog.errors import ObjectiveError, UsageError
+
+logger = logging.getLogger("evolog")
 
 CRASHES_BEFORE_ALONE = 3
 """A trial that was in flight at this many crashes is suspected of causing them."""
+LOOK_SECONDS = 1.0
+"""How often the stop rules are asked while the search waits for its objective."""
 
 
 class Scheduler:
-    """The budget, the slots, interrupted trials and the reasons to stop."""
+    """Gives a free slot to, in this order: checks, probes, trials to run again, new trials."""
 
     def __init__(self, recorder: Recorder, planner: Planner, start: Start, reply: Reply) -> None:
-        self.objective, self.budget, self.plan = start.objective, start.budget, start.plan
-        self.is_over = False
         self._recorder, self._state, self._driver = recorder, recorder.state, recorder.driver
-        self._slots, self._pruner = start.slots, start.pruner
-        self._planner, self._reply = planner, reply
-        self._in_flight = 0
-        self._interrupted = deque(self._state.unfinished(Phase.interrupted))
-        self._is_alone = False
-        """Whether the trial in flight is to have the process to itself."""
+        self._planner, self._start, self._plan, self._reply = planner, start, start.plan, reply
+        rules.use_allow(recorder, start.plan)
+        pruner = rules.use_pruner(recorder, planner.registry, start.pruner)
+        self._judge = pruner and Judge(pruner, self._state, start.plan.window)
+        self.budget, self.is_over = start.budget, False
+        self.jobs = Jobs(recorder, start.objective, start.slots, self._report)
+        self._fingerprint = start.fingerprint
+        self._interrupted: deque[int] = deque()
         self._stop: Stopped | None = None
-        """What a stop rule said, with the seq of the moment. It holds until the problem changes."""
+        """What a stop rule said. It holds until the problem changes."""
         self._wait: tuple[Wait | None, int] = None, 0
         """Why there was last no point to ask. It holds until there is an event beyond that one."""
-        self._failures = Failures(self._state, start.budget)
-        self._began = self._driver.monotonic()
+        self._outage: ObjectiveError | None = None
+        self._began = self._looked = self._driver.monotonic()
+        self._first_trial = self._state.trials()
+        self._preparation: Preparation | None = None
+        self._failures, self._outages = self._watchers()
+        self.reconsider()
+
+    def reconsider(self, change: Change | None = None) -> None:
+        """Go through the preparation again, as the problem or its results have changed."""
+        if change:
+            self._stop = None
+            self.jobs.objective = (
+                self.jobs.objective if change.objective is None else change.objective
+            )
+            if self._fingerprint and (new := change.fingerprint):
+                stays = change.objective is None and change.tag is None
+                self._fingerprint = replace(new, parts=self._fingerprint.parts) if stays else new
+        self._preparation = Preparation(self._recorder, self._fingerprint, self._plan)
 
     def advance(self) -> bool:
-        """Fill one free slot, or end the search. False means that it needs a command to go on."""
-        if self._in_flight and (self._is_alone or self._in_flight >= self._slots()):
+        """Use one free slot, or end the search. False means that it must wait to go on."""
+        jobs, outages = self.jobs, self._outages
+        if (jobs.waiting or outages.down_since is not None or self._outage) and self._is_held_up():
+            return True
+        if self._outage or (jobs.in_flight + len(jobs.waiting) and not jobs.has_room()):
             return False
-        if self._interrupted:
-            return self._slots() > 0 and self._retry()
+        if self._preparation:
+            return self._prepare(self._preparation)
         wait = self._wait[0] if self._wait[1] == self._state.seq else None
-        if reason := self._reason_to_stop(wait):
-            if not self._in_flight:
-                self.end(reason)
-            return self.is_over
-        if wait or not (self._in_flight or self._slots()):
+        reason = self._reason_to_stop(wait)
+        if outages.suspects or outages.down_since is not None:
+            if (trial := outages.due(is_ending=bool(reason) and not jobs.in_flight)) is not None:
+                jobs.check(Check(trial, None))
+                return True
+            if outages.holds_up:
+                return False
+        if self._interrupted:
+            return jobs.has_room() and self._retry()
+        if reason:
+            return not (jobs.in_flight or jobs.waiting) and self.end(reason)
+        if wait or not (jobs.in_flight or jobs.has_room()):
             return False
-        self._planner.request(self.plan, self._driver.monotonic() - self._began, self._conclude)
+        self._planner.request(self._plan, self._driver.monotonic() - self._began, self._conclude)
         return True
 
     def finish(self, job: Job, outcome: Outcome) -> None:
         """Record a job's outcome, and free its slot."""
-        told = results.settle(self._recorder, job.trial, outcome)
-        self._in_flight -= 1
-        if not hooks(self.objective).expects_failures:
-            self._failures.note(told)
+        self.jobs.in_flight -= 1
+        try:
+            if job.is_check:
+                self._finish_check(self.jobs.checks.pop(id(job)), outcome)
+            else:
+                self._finish_trial(job.trial, outcome)
+        except ObjectiveError as error:  # raised once the trials in flight have ended
+            self._outage = error
 
-    def report(self, trial: int, step: int, value: float) -> bool:
-        """Record an intermediate value, and say whether the trial should end."""
-        if self.is_over or self._state.phase(trial) is not Phase.running:
-            return True
-        self._recorder.record(Reported(trial, step, value))
-        pruner = self._pruner
-        return pruner is not None and should_prune(pruner, self._state, trial, self.plan.window)
-
-    def end(self, reason: str, error: BaseException | None = None) -> None:
+    def end(self, reason: str, error: BaseException | None = None) -> bool:
         """Record why the search ended, and tell its caller. Trials in flight are interrupted."""
-        self.is_over = True
-        failing = reason in ("failing", "exhausted") and self._failures.last is not None
+        self.is_over, state = True, self._state
+        failing = reason in ("failing", "exhausted") and self._failures.count > 0
         self._recorder.record(Stopped(reason, failing))
-        if reason not in ("error", "interrupted"):
-            error = self._failures.verdict(reason)
-        answer(self._reply, reason, error)
+        is_unsearched = state.trials() == self._first_trial and not state.asks(
+            state.objective().epoch
+        )
+        if reason == "budget" and is_unsearched and self.budget:
+            error = UsageError(
+                f"The objective has changed, and the {state.trials()} trials so far, which use up "
+                f"the budget, were of an earlier one. To give this one {self.budget}, pass "
+                f"trials={state.trials() + self.budget}."
+            )
+        answer(self._reply, reason, self._failures.error if reason == "failing" else error)
+        return True
+
+    def _watchers(self) -> tuple[Failures, Outages]:
+        failures, outages = (
+            Failures(self._state, self.budget),
+            Outages(self._recorder, self._start.outage),
+        )
+        if hooks(self.jobs.objective).expects_failures:
+            outages.suspects = []
+        return failures, outages
+
+    def _prepare(self, preparation: Preparation) -> bool:
+        if preparation.checks and self.jobs.has_room():
+            self.jobs.check(preparation.checks.popleft())
+        elif (
+            preparation.checks
+            or self.jobs.checks
+            or any(type(x[2]) is Check for x in self.jobs.waiting)
+        ):
+            return False
+        elif not preparation.is_done:
+            self._planner.think(preparation.think, self._prepared)
+        else:
+            self._preparation = None
+            self._planner.prepare(self.budget)
+            results.adopt_checks(self._recorder, self.budget)
+            waiting = {which for _, _, which in self.jobs.waiting}
+            unfinished = self._state.unfinished(Phase.interrupted)
+            self._interrupted = deque(trial for trial in unfinished if trial not in waiting)
+            self._failures, self._outages = self._watchers()
+        return True
+
+    def _prepared(self, step: Callable[[], Any], upto: int) -> None:
+        if self._preparation and not self.is_over:
+            self._preparation.conclude(step())
+
+    def _is_held_up(self) -> bool:
+        """While the objective is down or asks for retries, do what is due. Says if anything was."""
+        jobs, now = self.jobs, self._driver.monotonic()
+        if self._outage or self._stop:
+            jobs.waiting.clear()
+            reason = self._stop.reason if self._stop and not self._outage else "outage"
+            self._outages.down_since, self._interrupted = None, deque()
+            return not jobs.in_flight and self.end(reason, self._outage)
+        if jobs.waiting and (which := jobs.next_due()) is not None:
+            jobs.check(which) if isinstance(which, Check) else self._interrupted.appendleft(which)
+            return True
+        if self._plan.stop and not self._preparation and now >= self._looked + LOOK_SECONDS:
+            self._looked, plan = now, replace(self._plan, only_stops=True)
+            self._planner.request(plan, now - self._began, self._conclude)
+            self._driver.wake(LOOK_SECONDS)
+            return True
+        return False
 
     def _conclude(self, decide: Callable[[], Decision], upto: int) -> None:
         decision = None if self.is_over else self._planner.enact(decide())
         if type(decision) is Asked:
-            self._launch(decision)
-        elif isinstance(decision, Wait):
+            self.jobs.launch(decision)
+        elif isinstance(decision, Wait) and decision is not Wait.not_stopped:
             self._wait = decision, upto
         elif isinstance(decision, Stopped):
-            self._stop = Stopped(decision.reason, seq=upto)
+            self._stop = decision
+        elif isinstance(decision, ObjectiveSet):
+            self._failures, self._outages = self._watchers()
 
     def _reason_to_stop(self, wait: Wait | None) -> str | None:
-        if self._stop and not self._state.every(ObjectiveSet, after=self._stop.seq):
+        if self._stop:
             return self._stop.reason
-        if self._state.trials() >= self.budget:
+        if self._state.trials() >= self.budget and not self._failures.is_misuse:
             return "budget"
-        if self._failures.last and self._failures.too_many:
+        if self._failures.error:
             return "failing"
         return "exhausted" if wait and wait is Wait.idle else None
 
     def _retry(self) -> bool:
         """Deal with the first interrupted trial. Returns False if it has to wait."""
-        trial = self._interrupted[0]
-        alone = self._state.crashes(trial) >= CRASHES_BEFORE_ALONE
-        if alone and self._in_flight:
+        state, trial = self._state, self._interrupted[0]
+        alone = state.crashes(trial) >= CRASHES_BEFORE_ALONE
+        if alone and self.jobs.in_flight:
             return False
         self._interrupted.popleft()
-        if self._state.phase(trial) is not Phase.interrupted:  # it was told or given up meanwhile
-            return True
-        if self._state.died_alone(trial):
-            reason = "The process died each time this trial ran, the last time with no other trial."
-            results.settle(self._recorder, trial, Outcome.failure(reason))
-        else:
+        if state.phase(trial) is Phase.interrupted:  # unless it was told or given up meanwhile
+            if is_suspect := state.died_alone(trial):
+                logger.warning(
+                    "The process has died %d times while trial %d ran. In case that is the cause, "
+                    "it now runs in a process of its own if it can. To give it up, retract it.",
+                    *(state.crashes(trial), trial),
+                )
             self._recorder.record(Retried(trial, alone))
-            self._launch(self._state.asked(trial), alone)
+            self.jobs.launch(state.asked(trial, state.objective()), alone, is_suspect)
         return True
 
-    def _launch(self, asked: Asked, alone: bool = False) -> None:
-        state = self._state
-        params = state.space(state.objective()).params(asked.point)
-        self._in_flight, self._is_alone = self._in_flight + 1, alone
-        job = Job(self.objective, params, asked.trial, seed_of(state, asked), self.report)
-        self._driver.evaluate(job)
+    def _report(self, trial: int, step: int, value: float) -> bool:
+        """Record an intermediate value, and say whether the trial should end."""
+        if self.is_over or self._state.phase(trial) is not Phase.running:
+            return True
+        self._recorder.record(Reported(trial, step, value))
+        return bool(self._judge and self._judge.prunes(trial))
+
+    def _finish_trial(self, trial: int, outcome: Outcome) -> None:
+        state, failures, outages = self._state, self._failures, self._outages
+        told = results.judge(trial, outcome, state.objective_of(trial).goals)
+        has_failed = told.status in FAILURES
+        is_watched = (has_failed or not failures.has_worked) and self._is_watched(trial)
+        if outcome.retry is not False and self._belongs(trial):
+            self._recorder.record(Requeued(trial, outcome.error or ""))
+            self.jobs.postpone(trial, outcome, self._start.outage)
+        elif has_failed and is_watched and outages.explains(trial):
+            self._recorder.record(Requeued(trial, told.error or ""))
+            self._interrupted.append(trial)
+        else:
+            if has_failed and is_watched and failures.is_misread(outcome):
+                told = replace(told, status=outcome.status, error=None)
+            told = self._recorder.record(told)
+            if is_watched and not failures.has_worked:
+                failures.note(told)
+            if is_watched and told.status in FAILURES:
+                outages.suspects.append(told)
+            if outages.suspects and not has_failed:
+                outages.worked(trial)
+
+    def _finish_check(self, check: Check, outcome: Outcome) -> None:
+        is_probe = check.fingerprint is None
+        checked = results.settle_check(self._recorder, check, outcome)
+        if is_probe:
+            self._interrupted += self._outages.probed(checked)
+        elif outcome.retry is not False:
+            self.jobs.postpone(check, outcome, self._start.outage)
+
+    def _is_watched(self, trial: int) -> bool:
+        return not hooks(self.jobs.objective).expects_failures and self._belongs(trial)
+
+    def _belongs(self, trial: int) -> bool:
+        """Whether a trial could run again under the current problem."""
+        objective = self._state.objective()
+        asked = self._state.asked(trial, objective)
+        return asked.epoch == objective.epoch and self._state.space(objective).holds(asked.point)

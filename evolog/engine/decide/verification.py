@@ -9,6 +9,8 @@ from evolog.engine.state.events import Asked, Opened, Origin, Proposed, Strategy
 from evolog.engine.state.snapshot import Snapshot
 from evolog.engine.strategy import Strategy
 
+_GIVEN = (Origin.start, Origin.added, Origin.check)
+
 
 class Difference(NamedTuple):
     """A logged choice that comes out otherwise now."""
@@ -66,13 +68,17 @@ def verify(
     events = [
         event
         for event in history.events
-        if isinstance(event, Proposed) and event.origin not in (Origin.start, Origin.added)
+        if isinstance(event, Proposed) and event.origin not in _GIVEN
     ]
     changes = _changes(history, environment)
     before = proposers(history, (event.seq - 1 for event in events), rebuild)
     for checked, (event, proposer) in enumerate(zip(events, before, strict=True)):
         derived = None
-        if proposer:
+        if proposer and event.origin is Origin.watch and event.repeats is not None:
+            derived = {
+                "point": proposer.ranking.asked(event.repeats).point
+            }  # any known one will do
+        elif proposer:
             proposer.hear(event.heard)
             derived = derive(proposer, event.origin)
         for field in derived or ["point"]:

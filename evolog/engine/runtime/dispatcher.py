@@ -80,6 +80,9 @@ class Dispatcher:
         thinking = asyncio.get_running_loop().run_in_executor(None, decide)
         thinking.add_done_callback(self._decided)
 
+    def wake(self, seconds: float) -> None:
+        asyncio.get_running_loop().call_later(seconds, self._wake.set)
+
     # What comes back
 
     def _submit(self, command: Command) -> asyncio.Future[Any]:

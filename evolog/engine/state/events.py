@@ -24,6 +24,8 @@ class Origin(StrEnum):
     """The engine, to average out noise."""
     watch = "watch"
     """The engine, to see whether the objective has moved."""
+    check = "check"
+    """The engine: the check that showed a change is also a first result of the new epoch."""
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -62,14 +64,45 @@ class ObjectiveSet(Event, frozen=True):
     noisy: bool = False
     noticed: bool = False
     """Whether `watch` made this change, not the user."""
+    excluded: list[int] = []
+    """The epoch's trials that `allow` has come to refuse."""
+    outdated: dict[str, list[int]] = {}
+    """Those that no longer hold, by the parameter whose choice is another object now, or by ""."""
 
     def poses_same_problem(self, other: "ObjectiveSet") -> bool:
         """Whether the two differ in nothing but the epoch and the tag."""
         return (
             list(self.space.items()) == list(other.space.items())
             and (self.goals, self.noisy) == (other.goals, other.noisy)
+            and (self.excluded, self.outdated) == (other.excluded, other.outdated)
             and list(self.goals.directions) == list(other.goals.directions)
         )
+
+
+class Identified(Event, frozen=True):
+    """The fingerprint of the objective whose results an epoch holds."""
+
+    kind = "identified"
+    epoch: int
+    parts: dict[str, str] | None
+    """A digest of each part of the objective. None where a tag stands for it."""
+    choices: dict[str, dict[str, str]] = {}
+    """A digest of each object among the choices, by parameter and label."""
+    first: list[int] = []
+    """The seq of each check that is to become a trial of this epoch."""
+    forgives: bool = False
+    """Whether a point that failed works now, so that the earlier failures deserve another try."""
+
+
+class RulesSet(Event, frozen=True):
+    """The settings from here on that are code, as far as the log can hold them."""
+
+    kind = "rules_set"
+    allow: bool = False
+    """Whether the run has an `allow`."""
+    pruner: str | None = None
+    settings: dict[str, Any] | None = None
+    """The pruner's, if it is one of evolog's."""
 
 
 class StrategySet(Event, frozen=True):
@@ -94,7 +127,7 @@ class Proposed(Event, frozen=True, kw_only=True):
     block: int | None = None
     """For a strategy's point, the number of points chosen before its block was proposed."""
     repeats: int | None = None
-    """For a repeat or a watch, the trial whose point this is."""
+    """For a repeat, a watch or a check, the trial whose point this is."""
 
 
 class Asked(Proposed, frozen=True, kw_only=True):
@@ -107,6 +140,8 @@ class Asked(Proposed, frozen=True, kw_only=True):
     """Whether the search hears its result only after those of earlier ordered trials."""
     outside: bool = False
     """Whether its result comes through `tell`, so that no evaluator may run it."""
+    seed: int | None = None
+    """Its seed, if that is not the one that follows from its id."""
 
 
 class RuledOut(Proposed, frozen=True):
@@ -124,6 +159,15 @@ class Retried(Event, frozen=True):
     """Whether it runs with no other beside it, as it is suspected of crashing the process."""
 
 
+class Requeued(Event, frozen=True):
+    """A trial is to run again, as its failure was not its point's fault."""
+
+    kind = "requeued"
+    trial: int
+    error: str | None = None
+    """The failure. None if that was told already, and is hereby taken back."""
+
+
 class Reported(Event, frozen=True):
     """A running trial gave an intermediate value."""
 
@@ -133,13 +177,12 @@ class Reported(Event, frozen=True):
     value: float
 
 
-class Told(Event, frozen=True):
-    """A trial ended."""
+class Evaluated(Event, frozen=True):
+    """An evaluation ended."""
 
-    kind = "told"
     trial: int
     status: Status
-    result: float | dict[str, float] | None = None
+    result: float | dict[str, int | float | bool] | None = None
     extras: dict[str, Any] | None = None
     error: str | None = None
     duration: float | None = None
@@ -148,6 +191,20 @@ class Told(Event, frozen=True):
     def metrics(self) -> dict[str, float]:
         """The result's numbers, by name."""
         return {VALUE: self.result} if isinstance(self.result, float) else self.result or {}
+
+
+class Told(Evaluated, frozen=True):
+    """A trial ended."""
+
+    kind = "told"
+
+
+class Checked(Evaluated, frozen=True):
+    """An ended trial's point was evaluated again, to test the objective. That is no trial."""
+
+    kind = "checked"
+    fingerprint: str | None = None
+    """A digest of the objective in question. None if the question was whether it works at all."""
 
 
 class Retracted(Event, frozen=True):
@@ -176,8 +233,8 @@ class Closed(Event, frozen=True):
 KINDS: dict[str, type[Event]] = {
     cls.kind: cls
     for cls in (
-        *(Opened, Forked, ObjectiveSet, StrategySet),
-        *(Asked, RuledOut, Retried, Reported, Told, Retracted),
+        *(Opened, Forked, ObjectiveSet, Identified, RulesSet, StrategySet),
+        *(Asked, RuledOut, Retried, Requeued, Reported, Told, Checked, Retracted),
         *(Stopped, Closed),
     )
 }

@@ -45,6 +45,8 @@ class Goals(Struct, frozen=True, omit_defaults=True):
 
     directions: Directions
     constraints: Bounds = {}
+    bare: str | None = None
+    """The metric that a bare number stands for, in a run that went on to name its goal."""
 
     @property
     def first(self) -> str:
@@ -56,18 +58,26 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         """The factor that turns the first metric into a loss, and back."""
         return 1.0 if self.directions[self.first] == "minimize" else -1.0
 
-    @staticmethod
-    def metric(metrics: Mapping[str, float], name: str, absent: T) -> float | T:
+    def has_first_of(self, earlier: "Goals") -> bool:
+        """Whether what trials reported under these earlier goals is this first goal's metric."""
+        return self.first == (self.bare if earlier.first == VALUE != self.first else earlier.first)
+
+    def named(self, metrics: dict[str, float]) -> dict[str, float]:
+        """The metrics, with a bare number under the name that it has been given since."""
+        return {self.bare: metrics[VALUE]} if self.bare and metrics.keys() == {VALUE} else metrics
+
+    def metric(self, metrics: Mapping[str, float], name: str, absent: T) -> float | T:
         """The named metric. A lone metric of any name will do for a goal that names none."""
         if name in metrics:
             return metrics[name]
-        return next(iter(metrics.values())) if name == VALUE and len(metrics) == 1 else absent
+        will_do = len(metrics) == 1 and (name == VALUE or (name == self.bare and VALUE in metrics))
+        return next(iter(metrics.values())) if will_do else absent
 
     def score(self, metrics: Mapping[str, float]) -> Score | None:
         """The score of these metrics, or None where `flaw` has a reason against it."""
         losses = []
         for name, direction in self.directions.items():
-            value = self.metric(metrics, name, math.nan)
+            value = float(self.metric(metrics, name, math.nan))
             loss = value if direction == "minimize" else -value
             if not loss > -math.inf:
                 return None
@@ -83,7 +93,7 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         """How far each constrained metric lies beyond its nearer bound; 0 or less is within."""
         excesses = []
         for name, (low, high) in self.constraints.items():
-            value = metrics.get(name, math.nan)
+            value = self.metric(metrics, name, math.nan)
             under = () if low is None else (low - value,)
             excesses.append(max(under if high is None else (*under, value - high)))
         return tuple(excesses)

@@ -4,15 +4,19 @@ A trial is born when it is asked. From then on each event that names it moves it
 and so does an interruption, which strikes all running trials at once. The state looks every move up
 here. So the core can't record an illegal one, and a log that holds one is reported as damaged.
 
-             +-- report --+
-             v            |
-    --ask--> running -----+--tell--> ended --retract--> retracted
-              |    ^                  ^  ^
-      interrupt    retry              |  |
-              v    |                  |  |
-            interrupted ----tell------+  |
-                                         |
-    --hand out--> outside ----tell-------+
+                 report                     check
+                 v    |                     v   |
+    ask ------> running ------- tell -----> ended -- retract --> retracted
+                 |    ^                     ^ | ^
+      interrupt, |    | retry               | | |
+         requeue v    |                     | | |
+               interrupted ---- tell -------+ | |
+                    ^                         | |
+                    +-------- requeue --------+ |
+    hand out -> outside ------- tell -----------+
+
+A requeue says that a failure was not the point's fault: the objective asked for a retry, or all was
+down. From `ended` it takes back the failure, which was recorded before that was known.
 
 Phases are the engine's own. Users see a `Status`, which says *how* a trial ended, and which is
 "running" for all three unfinished phases.
@@ -28,7 +32,7 @@ class Phase(StrEnum):
     running = "running"
     """An evaluator has it."""
     interrupted = "interrupted"
-    """An evaluator had it when its search or its process ended. The next search runs it again."""
+    """An evaluator had it and gave no result. This search or the next runs it again."""
     outside = "waiting for a tell"
     """A caller of `ask` has it. No evaluator runs it, and it outlasts restarts."""
     ended = "ended"
@@ -43,6 +47,8 @@ class Move(StrEnum):
     report = "reported on"
     interrupt = "interrupted"
     retry = "retried"
+    requeue = "requeued"
+    check = "checked"
     tell = "told"
     retract = "retracted"
 
@@ -52,11 +58,16 @@ MOVES: dict[Phase, dict[Move, Phase]] = {
     Phase.running: {
         Move.report: Phase.running,
         Move.interrupt: Phase.interrupted,
+        Move.requeue: Phase.interrupted,
         Move.tell: Phase.ended,
     },
     Phase.interrupted: {Move.retry: Phase.running, Move.tell: Phase.ended},
     Phase.outside: {Move.tell: Phase.ended},
-    Phase.ended: {Move.retract: Phase.retracted},
+    Phase.ended: {
+        Move.check: Phase.ended,
+        Move.requeue: Phase.interrupted,
+        Move.retract: Phase.retracted,
+    },
     Phase.retracted: {},
 }
 

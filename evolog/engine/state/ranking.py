@@ -43,21 +43,27 @@ class Ranking:
         self.means: dict[Key, Entry] = {}
         """In a noisy run, each point's entry."""
         self._state = state
+        self._left_out = set(objective.excluded).union(*objective.outdated.values())
         self._heap: list[tuple[object, Key, Entry]] = []
 
     def covers(self, asked: Asked) -> bool:
-        """Whether a trial is of this epoch and inside this space."""
+        """Whether a trial is of this epoch, inside this space, and still holds."""
         return (
             asked.epoch == self.objective.epoch
             # A check may have met the next objective, so its result ranks nowhere.
             and asked.origin is not Origin.watch
-            and (asked.seq > self.objective.seq or self.space.holds(asked.point))
+            and (asked.seq > self.objective.seq or self._still_holds(asked.trial))
         )
+
+    def asked(self, trial: int) -> Asked:
+        """How a trial began, with its point in the terms of this space."""
+        return self._state.asked(trial, self.objective)
 
     def add(self, asked: Asked, told: Told) -> Entry | None:
         """Rank a covered trial's result, if it has a score."""
-        metrics = told.metrics
-        score = self.objective.goals.score(metrics) if told.status is Status.done else None
+        goals = self.objective.goals
+        metrics = goals.named(told.metrics) if goals.bare else told.metrics
+        score = goals.score(metrics) if told.status is Status.done else None
         if score is None:
             return None
         if self.objective.noisy:
@@ -71,10 +77,13 @@ class Ranking:
         """Add the results between two moments that stand at the later. Yields each with its seq."""
         state = self._state
         for told in state.results(self.objective.epoch, upto, after):
-            asked = state.asked(told.trial)
+            asked = state.asked(told.trial, self.objective)
             stands = self.covers(asked) and not state.retraction(told.trial, upto)
             if stands and (entry := self.add(asked, told)):
                 yield told.seq, entry
+
+    def _still_holds(self, trial: int) -> bool:
+        return trial not in self._left_out and self.space.holds(self.asked(trial).point)
 
     def _average(self, asked: Asked, score: Score, metrics: dict[str, float]) -> Entry:
         key = self.space.key(asked.point)
@@ -94,10 +103,10 @@ class Ranking:
         return entry
 
 
-def entries(state: RunState, objective: ObjectiveSet, upto: int) -> list[Entry]:
+def entries(state: RunState, objective: ObjectiveSet, upto: int, after: int = 0) -> list[Entry]:
     """All that counts under an objective at some moment, feasible or not."""
     ranking = Ranking(state, objective)
-    each = [entry for _, entry in ranking.follow(0, upto)]
+    each = [entry for _, entry in ranking.follow(after, upto)]
     return list(ranking.means.values()) if objective.noisy else each
 
 

@@ -15,17 +15,22 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from evolog.engine.outcome import Status
+from msgspec.structs import replace
+
+from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import lifecycle
 from evolog.engine.state.events import (
     KINDS,
     Asked,
+    Checked,
     Closed,
     Event,
     Forked,
+    Identified,
     ObjectiveSet,
     Opened,
     Reported,
+    Requeued,
     Retracted,
     Retried,
     RuledOut,
@@ -66,12 +71,18 @@ class RunState:
         self._retractions: dict[int, Retracted] = {}
         self._retries: dict[int, list[Retried]] = {}
         self._reports: dict[int, list[Reported]] = {}
+        self._voided: dict[int, list[tuple[Told, int]]] = {}
+        """Failures that were taken back, each with the seq of its Requeued."""
+        self._voidings: list[Requeued] = []
+        self._restarted: set[int] = set()
         self._crashes: Counter[int] = Counter()
         self._died_alone: set[int] = set()
 
         # By epoch.
         self._asks: dict[int, list[Asked]] = {}
         self._results: dict[int, list[Told]] = {}
+        self._defaults: list[tuple[int, Point]] = []
+        """The seq and the defaults of each problem that has any."""
         self._values: defaultdict[tuple[int, int], dict[int, float]] = defaultdict(dict)
 
         self.last_block: int | None = None
@@ -124,6 +135,22 @@ class RunState:
         """The lowest number that no epoch has."""
         return len(self._asks)
 
+    def objectives(self, upto: int = NOW) -> dict[int, ObjectiveSet]:
+        """The problem that each epoch was last searched under, in the order of leaving them."""
+        each: dict[int, ObjectiveSet] = {}
+        events = self.every(ObjectiveSet, upto)
+        for event, following in zip(events, [*events[1:], None], strict=False):
+            # A call poses its problem before its checks show that it belongs to another epoch.
+            is_left = following and following.epoch != event.epoch and event.epoch in each
+            if not (is_left and following and self.trials(event.seq) == self.trials(following.seq)):
+                each.pop(event.epoch, None)
+                each[event.epoch] = event
+        return each
+
+    def identity(self, epoch: int) -> Identified | None:
+        """The latest fingerprint of an epoch's objective."""
+        return next((e for e in reversed(self._by_kind[Identified]) if e.epoch == epoch), None)
+
     def asks(self, epoch: int, upto: int = NOW) -> list[Asked]:
         """An epoch's trials, in order of id."""
         return _between(self._asks[epoch], 0, upto)
@@ -134,14 +161,29 @@ class RunState:
 
     # One trial
 
-    def asked(self, trial: int) -> Asked:
-        """How it began."""
-        return self._asked[trial]
+    def asked(self, trial: int, under: ObjectiveSet | None = None) -> Asked:
+        """How it began. `under` a later problem, its point has that one's added parameters.
+
+        Each has the first default that it was given, whatever its default has become since.
+        """
+        asked = self._asked[trial]
+        if under is None or not self._defaults or asked.seq > under.seq:
+            return asked
+        defaults: Point = {}
+        for seq, each in self._defaults:
+            defaults = each | defaults if asked.seq < seq <= under.seq else defaults
+        return replace(asked, point=self.space(under).completed(asked.point, defaults))
 
     def told(self, trial: int, upto: int = NOW) -> Told | None:
         """How it ended, if it had."""
         told = self._told[trial]
-        return told if told and told.seq <= upto else None
+        if told and told.seq <= upto:
+            return told
+        return next((t for t, end in self._voided.get(trial, ()) if t.seq <= upto < end), None)
+
+    def is_void(self, told: Told, upto: int) -> bool:
+        """Whether this failure had been taken back."""
+        return any(t is told and end <= upto for t, end in self._voided.get(told.trial, ()))
 
     def retraction(self, trial: int, upto: int = NOW) -> Retracted | None:
         """Its retraction, if there was one."""
@@ -162,6 +204,10 @@ class RunState:
             return ()
         retried = _latest(self._retries.get(trial, ()), upto)
         return _between(self._reports[trial], retried.seq if retried else 0, upto)
+
+    def restarted(self, trial: int) -> bool:
+        """Whether its latest attempt has gone back to an earlier step."""
+        return trial in self._restarted
 
     def phase(self, trial: int) -> Phase:
         """Where it stands in its lifecycle. Any whole number will do for an id."""
@@ -189,20 +235,23 @@ class RunState:
         """The ids of those that are running, interrupted or outside."""
         return sorted(trial for trial in self._unfinished if self._phases[trial] is phase)
 
-    def points(self, trials: Iterable[int]) -> list[Point]:
-        """The point of each."""
-        return [self._asked[trial].point for trial in trials]
+    def voidings(self, upto: int) -> int:
+        """How many failures had been taken back."""
+        return _count(self._voidings, upto)
 
     def statuses(self, upto: int = NOW) -> list[Status]:
         """The status of every trial, by id."""
         running, ends = Status.running, self._told[: self.trials(upto)]
         statuses = [told.status if told and told.seq <= upto else running for told in ends]
+        for trial in self._voided:
+            if told := self.told(trial, upto):
+                statuses[trial] = told.status
         for retracted in self.every(Retracted, upto):
             statuses[retracted.trial] = Status.retracted
         return statuses
 
     def values_at(self, epoch: int, step: int) -> dict[int, float]:
-        """What each trial of an epoch has reported at a step, in the order of the reports."""
+        """What each trial of an epoch first reported at a step, in the order of the reports."""
         return self._values.get((epoch, step), {})
 
     # Folding
@@ -246,24 +295,47 @@ class RunState:
         match event:
             case Reported(trial=trial):
                 self._move(trial, Move.report)
-                self._values[self._asked[trial].epoch, event.step][trial] = event.value
-                self._reports.setdefault(trial, []).append(event)
+                self._values[self._asked[trial].epoch, event.step].setdefault(trial, event.value)
+                reports = self._reports.setdefault(trial, [])
+                began = self._retries.get(trial, [self._asked[trial]])[-1]
+                if reports and reports[-1].seq > began.seq and event.step < reports[-1].step:
+                    self._restarted.add(trial)
+                reports.append(event)
             case RuledOut():
                 self.last_block = self.last_block if event.block is None else event.block
             case Retried(trial=trial):
                 self._move(trial, Move.retry)
                 for report in self.curve(trial):
                     self._values[self._asked[trial].epoch, report.step].pop(trial, None)
+                self._restarted.discard(trial)
                 self._retries.setdefault(trial, []).append(event)
+            case Requeued():
+                self._requeue(event)
+            case Checked(trial=trial):
+                self._move(trial, Move.check)
             case Retracted(trial=trial):
                 self._move(trial, Move.retract)
                 self._retractions[trial] = event
             case ObjectiveSet():
                 self._asks.setdefault(event.epoch, [])
                 self._results.setdefault(event.epoch, [])
+                defaults = {n: x["default"] for n, x in event.space.items() if "default" in x}
+                self._defaults += [(event.seq, defaults)] if defaults else []
             case Opened() | Stopped() | Forked() | Closed():
                 self._interrupt(is_crash=type(event) is Opened)
-        if not isinstance(event, Reported | RuledOut | Retried):
+        if not isinstance(event, Reported | RuledOut | Retried | Requeued | Checked):
+            self.last_upheaval = event.seq
+
+    def _requeue(self, event: Requeued) -> None:
+        told = self._told[event.trial] if self.phase(event.trial) is Phase.ended else None
+        if told and (told.status not in FAILURES or self._asked[event.trial].outside):
+            raise IllegalEvent(f"trial {event.trial} didn't fail here, so it can't be requeued")
+        self._move(event.trial, Move.requeue)
+        if told:
+            self._voided.setdefault(event.trial, []).append((told, event.seq))
+            self._told[event.trial] = None
+            self._unfinished.add(event.trial)
+            self._voidings.append(event)
             self.last_upheaval = event.seq
 
     def _interrupt(self, is_crash: bool) -> None:

@@ -1,11 +1,13 @@
 """A run at one moment, in users' terms."""
 
 import heapq
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, overload
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from evolog.engine.outcome import Status
 from evolog.engine.state import ranking
@@ -19,10 +21,9 @@ from evolog.engine.state.events import (
     Stopped,
     StrategySet,
 )
-from evolog.engine.state.goals import Goals
 from evolog.engine.state.ranking import Entry
 from evolog.engine.state.run import RunState
-from evolog.space import Space
+from evolog.space import Point, Space
 
 
 class Trial(Struct, frozen=True, kw_only=True):
@@ -50,13 +51,20 @@ class Trial(Struct, frozen=True, kw_only=True):
     """What `trial.report` gave at each step."""
     samples: int = 1
     """How many results `value` and `metrics` are the mean of: over 1 only in a noisy ranking."""
+    feasible: bool = True
+    """Whether it has a result that keeps the constraints."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same as plain data that strict JSON can hold. What JSON lacks goes as text."""
+        data: dict[str, Any] = strict(asdict(self))
+        return data
 
 
 class Snapshot:
     """A run as it stood after one event. Users get it as a `History`, which can also show it."""
 
-    def __init__(self, state: RunState, upto: int) -> None:
-        self.run_state = state
+    def __init__(self, state: RunState, upto: int, epoch: int | None = None) -> None:
+        self.run_state, self.chosen_epoch = state, epoch
         self.seq = upto
         """The last event that this history holds."""
 
@@ -73,6 +81,8 @@ class Snapshot:
     @cached_property
     def objective(self) -> ObjectiveSet | None:
         """The event that set the current tag, space and goals."""
+        if self.chosen_epoch is not None:
+            return self._objectives.get(self.chosen_epoch)
         return self.run_state.latest(ObjectiveSet, self.seq)
 
     @property
@@ -115,13 +125,22 @@ class Snapshot:
 
     @cached_property
     def best_by_epoch(self) -> dict[int, Trial | None]:
-        """Each epoch's best, under the space and goals that the epoch last had."""
-        return {epoch: self._best(objective) for epoch, objective in self._objectives.items()}
+        """Each epoch's best, under the space and goals that it was last searched with."""
+        return {epoch: self._best(self._objectives[epoch]) for epoch in sorted(self._objectives)}
 
     @cached_property
     def pareto_front(self) -> list[Trial]:
         """The trials that could be `best` and that no other beats in every goal."""
         return [self._ranked(entry) for entry in ranking.pareto_front(self._entries())]
+
+    def ranked(self) -> list[int]:
+        """The ids of all the trials that could be `best`, in order."""
+        entries = sorted(self._entries(), key=ranking.standing)
+        return [entry.trial for entry in entries if not entry.score.violation]
+
+    def point(self, trial: int) -> Point:
+        """A trial's parameters as the log spells them, with a label for each choice."""
+        return self.run_state.asked(trial, self._objective_for(self.run_state.asked(trial))).point
 
     def top(self, n: int) -> list[Trial]:
         """Up to `n` trials that could be `best`, in order."""
@@ -130,7 +149,13 @@ class Snapshot:
 
     @cached_property
     def _objectives(self) -> dict[int, ObjectiveSet]:
-        return {event.epoch: event for event in self.run_state.every(ObjectiveSet, self.seq)}
+        return self.run_state.objectives(self.seq)
+
+    def _objective_for(self, asked: Asked) -> ObjectiveSet:
+        current = self.objective  # which spares a run with many epochs a pass over them
+        return (
+            current if current and current.epoch == asked.epoch else self._objectives[asked.epoch]
+        )
 
     def _entries(self) -> list[Entry]:
         return ranking.entries(self.run_state, self.objective, self.seq) if self.objective else []
@@ -146,14 +171,17 @@ class Snapshot:
         state = self.run_state
         asked, told = state.asked(id), state.told(id, self.seq)
         retracted = state.retraction(id, self.seq)
-        objective = self._objectives[asked.epoch]
-        metrics = mean or (told.metrics if told else {})
+        objective = self._objective_for(asked)
+        goals = objective.goals
+        metrics = mean or (goals.named(told.metrics) if told else {})
         done = told is not None and told.status is Status.done
+        value = goals.metric(metrics, goals.first, None) if done else None
+        score = goals.score(metrics) if done else None
         return Trial(
             id=id,
-            params=state.space(objective).params(asked.point),
+            params=state.space(objective).params(state.asked(id, objective).point),
             status=Status.retracted if retracted else told.status if told else Status.running,
-            value=Goals.metric(metrics, objective.goals.first, None) if done else None,
+            value=None if value is None else float(value),
             metrics={**metrics, **((told and told.extras) or {})},
             epoch=asked.epoch,
             error=(retracted.reason or None) if retracted else told.error if told else None,
@@ -161,7 +189,19 @@ class Snapshot:
             origin=asked.origin,
             reports={report.step: report.value for report in state.curve(id, self.seq)},
             samples=samples,
+            feasible=score is not None and not score.violation,
         )
+
+
+def strict(value: Any) -> Any:
+    """A value with text in place of what JSON lacks, such as infinity or a choice's object."""
+    if isinstance(value, dict):
+        return {str(name): strict(x) for name, x in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(x) for x in value]
+    if isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value)):
+        return str(value)
+    return value if isinstance(value, int | float | None) else repr(value)
 
 
 class _Trials(Sequence[Trial]):

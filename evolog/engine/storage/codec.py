@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from evolog.engine.state.events import KINDS, Event, Reported, Told
+from evolog.engine.state.events import KINDS, Evaluated, Event, Reported
 from evolog.errors import LogError
 
 Row: TypeAlias = tuple[int, float, str, int, str]
@@ -14,6 +14,9 @@ Row: TypeAlias = tuple[int, float, str, int, str]
 
 VERSION = 1
 """The version of the bodies that this release writes. `decode` is where older ones get upcast."""
+
+FLOAT = "$float"
+"""Among extras, where any text may stand, `{"$float": "inf"}` is the number."""
 
 _encode = msgspec.json.Encoder().encode
 # Lax decoding is what reads "inf" and "nan" as floats.
@@ -23,8 +26,11 @@ _DECODERS = {kind: msgspec.json.Decoder(cls, strict=False).decode for kind, cls 
 def encode(event: Event) -> Row:
     """The row for an event. Its seq and time are columns, and so stay out of the body."""
     fields: dict[str, Any] = {}
-    if type(event) is Told:
-        fields["result"] = _spelled(event.result)
+    if isinstance(event, Evaluated):
+        fields = {
+            "result": _spelled(event.result),
+            "extras": event.extras and _marked(event.extras),
+        }
     elif type(event) is Reported:
         fields["value"] = _spelled(event.value)
     body = _encode(replace(event, seq=0, time=0.0, **fields))
@@ -39,8 +45,11 @@ def decode(row: Row) -> Event:
             f"event {seq} ({kind!r}, version {version!r}) is of a newer format. Upgrade evolog."
         )
     try:
-        return replace(_DECODERS[kind](body), seq=seq, time=time)
-    except (msgspec.MsgspecError, TypeError) as error:
+        event = replace(_DECODERS[kind](body), seq=seq, time=time)
+        if isinstance(event, Evaluated) and event.extras and FLOAT in body:
+            return replace(event, extras=_unmarked(event.extras))
+        return event
+    except (msgspec.MsgspecError, TypeError, ValueError) as error:
         raise LogError(f"event {seq} is damaged ({error}). Restore it from a copy.") from None
 
 
@@ -49,3 +58,18 @@ def _spelled(result: float | dict[str, float] | None) -> Any:
     if isinstance(result, dict):
         return {name: _spelled(value) for name, value in result.items()}
     return result if result is None or math.isfinite(result) else str(result)
+
+
+def _marked(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _marked(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(_marked, data))
+    return {FLOAT: str(data)} if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def _unmarked(data: Any) -> Any:
+    if isinstance(data, dict):
+        is_mark = len(data) == 1 and data.get(FLOAT) in ("inf", "-inf", "nan")
+        return float(data[FLOAT]) if is_mark else {k: _unmarked(x) for k, x in data.items()}
+    return list(map(_unmarked, data)) if isinstance(data, list) else data

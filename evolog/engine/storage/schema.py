@@ -1,7 +1,7 @@
 """What makes an SQLite file a run."""
 
 APPLICATION_ID = 0x65766F6C  # "evol"
-FORMAT = 1
+FORMAT = 2
 BUSY_SECONDS = 30.0
 """How long any connection waits for another."""
 

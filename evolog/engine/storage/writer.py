@@ -14,7 +14,7 @@ import filelock
 
 from evolog.engine.state.events import Event
 from evolog.engine.storage import codec
-from evolog.engine.storage.schema import BUSY_SECONDS, SCHEMA
+from evolog.engine.storage.schema import BUSY_SECONDS, FORMAT, SCHEMA
 from evolog.errors import LogError, UsageError
 
 ROWS_PER_INSERT = 1000
@@ -112,7 +112,9 @@ async def writing(path: Path, is_new: bool) -> AsyncIterator[Log]:
             check_same_thread=False,
         )
         async with aiosqlite.Connection(lambda: direct, iter_chunk_size=64) as db:
-            await db.executescript((SCHEMA if is_new else "") + _SYNCED)
+            await db.executescript(
+                (SCHEMA if is_new else f"PRAGMA user_version = {FORMAT};") + _SYNCED
+            )
             yield Log(db, direct)
             await _fold_in_wal(db)
     except sqlite3.Error as error:

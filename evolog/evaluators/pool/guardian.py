@@ -17,6 +17,7 @@ import sys
 import time
 
 PR_SET_CHILD_SUBREAPER = 36
+TOLD_TO_END = -signal.SIGTERM
 ENGINE_CHECK_MS = 250
 SWEEP_SECONDS = 5.0
 """How long to keep at processes that won't die, such as those stuck on a disk."""
@@ -36,7 +37,7 @@ def main(lifeline: int, engine: int, program: list[str]) -> None:
         return
     _tell(lifeline, child)
     code = _watch(child, lifeline, engine, signals)
-    if code is None:
+    if code is None or code == TOLD_TO_END:
         # Freeze the tree and walk it while it still hangs together.
         _send(-child, signal.SIGSTOP)
         _kill_descendants()
@@ -74,8 +75,10 @@ def _watch(child: int, lifeline: int, engine: int, signals: int) -> int | None:
         if pid == child:
             return os.waitstatus_to_exitcode(status)
         for ready, _ in poll.poll(0 if pid else ENGINE_CHECK_MS):
-            if ready == lifeline or os.read(signals, 1)[0] != signal.SIGCHLD:
+            if ready == lifeline:
                 return None
+            if os.read(signals, 1)[0] != signal.SIGCHLD:
+                return TOLD_TO_END
     return None
 
 

@@ -74,7 +74,8 @@ class Pool:
                     outcome = await slot.run(order, needed, report)
                 except Crash as crash:
                     outcome, retries = crash.outcome, max(retries, self._crash_retries)
-                if outcome.status != Status.failed or retried >= retries:
+                is_final = outcome.status != Status.failed or outcome.retry is not False
+                if is_final or retried >= retries:
                     break
             return outcome
         finally:

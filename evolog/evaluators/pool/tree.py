@@ -132,6 +132,11 @@ def describe_exit(code: int) -> str:
     return f"was killed by {names.get(-code, f'signal {-code}')} ({signal.strsignal(-code)})"
 
 
+def is_preemption(code: int) -> bool:
+    """Whether a process was asked to end, as by a batch system, and so is not to blame."""
+    return code in (-signal.SIGTERM, 128 + signal.SIGTERM)
+
+
 def require_posix(name: str) -> None:
     """Refuse a system that has no sessions and process groups."""
     if os.name != "posix":

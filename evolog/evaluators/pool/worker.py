@@ -7,12 +7,13 @@ from time import perf_counter
 from typing import TypeAlias
 
 import psutil
+from msgspec.structs import replace
 
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import EvaluatorError, ObjectiveError
 from evolog.evaluators.pool.channel import EngineEnd, Load, Order
 from evolog.evaluators.pool.parcel import Parcel
-from evolog.evaluators.pool.tree import Tree, describe_exit, within
+from evolog.evaluators.pool.tree import Tree, describe_exit, is_preemption, within
 
 Report: TypeAlias = Callable[[int, float], Awaitable[bool]]
 """Passes on a trial's `(step, value)`, and answers whether to prune it."""
@@ -31,7 +32,7 @@ class Crash(Exception):
 
     def __init__(self, code: int, duration: float) -> None:
         super().__init__(f"The worker process {describe_exit(code)}.")
-        self.outcome = Outcome.failure(str(self), duration)
+        self.outcome = replace(Outcome.failure(str(self), duration), retry=is_preemption(code))
 
 
 class Worker:

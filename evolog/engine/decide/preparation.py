@@ -1,0 +1,55 @@
+"""What a search sees to before it asks: which objective this is, and which results count."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+
+from evolog.engine.decide import epochs, identity, rules
+from evolog.engine.decide.checking import Check
+from evolog.engine.decide.commands import Fingerprint
+from evolog.engine.decide.driver import Recorder
+from evolog.engine.decide.identity import Finding
+from evolog.engine.decide.proposals import Plan
+from evolog.engine.state.events import Event
+
+logger = logging.getLogger("evolog")
+
+Step = list[Check] | Finding | Event | None
+
+
+class Preparation:
+    """Alternates between thinking, which only reads, and checks or events that come of it."""
+
+    def __init__(self, recorder: Recorder, fingerprint: Fingerprint | None, plan: Plan) -> None:
+        self.checks: deque[Check] = deque()
+        """These must have ended before the next `think`."""
+        self.is_done = False
+        self._recorder = recorder
+        self._steps = self._all(fingerprint, plan)
+
+    def think(self) -> Step:
+        """Work out the next step, or None after the last. It may run on a thread."""
+        return next(self._steps, None)
+
+    def conclude(self, step: Step) -> None:
+        """Take the step that `think` gave."""
+        if isinstance(step, Finding):
+            epochs.enter(self._recorder, step.objective)
+            if step.identified:
+                self._recorder.record(step.identified)
+            if step.notice:
+                logger.warning("%s", step.notice)
+        elif isinstance(step, list):
+            self.checks += step
+        else:
+            self.is_done = step is None
+            rules.enact(self._recorder, step)
+
+    def _all(self, fingerprint: Fingerprint | None, plan: Plan) -> Iterator[Step]:
+        state = self._recorder.state
+        if fingerprint:
+            yield from identity.identify(state, fingerprint, plan)
+        if event := rules.review(state, plan):
+            yield event
+        if fingerprint:
+            yield from identity.vouch(state, fingerprint, plan)
