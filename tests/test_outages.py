@@ -44,7 +44,7 @@ def test_trials_that_an_outage_hit_run_again_and_the_log_verifies(
 ):
     trials = 25 if strategy == Bayes() else 200
     run = Simulation(strategy, SPACE, strict=True)
-    history = run.search(service(run, 20 / in_flight, 99), trials, in_flight, ordered=ordered)
+    history = run.search(service(run, 10 / in_flight, 99), trials, in_flight, ordered=ordered)
     assert statuses(history) == {"done": trials}
     assert kinds(history)["requeued"] >= 3
     evolog.engine.storage.writer.create(log, history.events)

@@ -17,7 +17,7 @@ Concurrency: TypeAlias = int | Literal["auto"]
 """Evaluations in flight. "auto" is one for each core, or for each slot of a cluster."""
 
 
-class Job(Struct, frozen=True):
+class Job(Struct, frozen=True, gc=False):
     """One trial to evaluate."""
 
     objective: Function

@@ -52,8 +52,9 @@ class Space(Mapping[str, Parameter]):
     def encode(self, point: Point, inactive: float = 0.5) -> Units:
         """A point's position in the unit cube, with `inactive` on the axes that it lacks."""
         if self._linear:
-            values = np.fromiter(map(point.get, self._names), float)
-            units: Units = (values - self._low) / self._width
+            units = np.array(self.key(point), float)
+            units -= self._low
+            units /= self._width
             return units
         items = self._parameters.items()
         return np.array(
@@ -62,6 +63,8 @@ class Space(Mapping[str, Parameter]):
 
     def key(self, point: Point) -> Key:
         """A hashable that is equal for equal points."""
+        if len(point) == len(self._names) > 1 and tuple(point) == self._names:  # as is usual
+            return tuple(point.values())
         return tuple(map(point.get, self._names))
 
     def holds(self, point: Point) -> bool:

@@ -99,8 +99,9 @@ class Simulation:
 
     def _go_on(self, trials: float) -> None:
         assert self._search is not None
-        while self.state.trials() < trials:
-            if self._core.step():
+        asked, step = self.state.trials, self._core.step
+        while asked() < trials:
+            if step():
                 continue
             if not self._in_flight:
                 break

@@ -99,7 +99,7 @@ def test_after_a_change_no_score_is_reused_and_none_is_lost(search, xy, fits, ch
     assert checks > 0 if change in ("scorer", "estimator") else checks == 0
     assert other.log_.parent == log.parent
     assert f"starts afresh in {other.log_.name}" in caplog.text
-    assert {"X": "X", "weights": "sample_weight", "seed": "random_state"}.get(
+    assert {"X": "X", "weights": "sample_weight", "seed": "random_state", "scorer": "beta"}.get(
         change, change.split()[0]
     ) in caplog.text
 

@@ -86,7 +86,7 @@ class Interrupt(Command, frozen=True):
     """Why, unless its caller wished it."""
 
 
-class Finish(Command, frozen=True):
+class Finish(Command, frozen=True, gc=False):
     """An evaluator's answer to a job."""
 
     waits = False

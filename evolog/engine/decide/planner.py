@@ -12,7 +12,7 @@ from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.proposals import Decision, Plan, Wait
 from evolog.engine.decide.proposer import Proposer, problem
 from evolog.engine.decide.registry import Registry, describe
-from evolog.engine.state.events import ObjectiveSet, RuledOut, Stopped, StrategySet
+from evolog.engine.state.events import Asked, ObjectiveSet, RuledOut, Stopped, StrategySet
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.space import Space
@@ -98,9 +98,12 @@ class Planner:
 
     def enact(self, decision: Decision) -> Decision:
         """Record a decision, unless it is to wait, or to stop once the trials in flight end."""
+        if type(decision) is Asked:
+            self._ruled_out = 0
+            return self._recorder.record(decision)
         if isinstance(decision, (Wait, Stopped)):
             return decision
-        self._ruled_out = self._ruled_out + 1 if type(decision) is RuledOut else 0
+        self._ruled_out += type(decision) is RuledOut
         if self._ruled_out > MAX_RULED_OUT:
             self._ruled_out = 0
             raise UsageError(

@@ -104,8 +104,9 @@ def decide(proposer: Proposer, plan: Plan, seconds: float) -> Decision:
         if inbox.awaits(edge):
             return Wait.for_results
     while True:
-        decision = _stop(proposer, plan, seconds) or _next(proposer, plan)
-        if decision is not Wait.idle or not inbox.line:
+        stop = _stop(proposer, plan, seconds) if plan.stop else None
+        decision = stop or _next(proposer, plan)
+        if not inbox.line or decision is not Wait.idle:
             return decision
         proposer.hear(inbox.heard + 1)  # the strategy can't go on without more than its window
 

@@ -174,19 +174,20 @@ class Proposer:
 
     def _start(self, asked: Asked, memo: object) -> None:
         self._in_flight[asked.trial] = memo
-        if asked.origin is Origin.watch:
+        if asked.repeats is not None and asked.origin is Origin.watch:
             self.watch.started(asked, self._checkable())
             return
         self.taken.add(key := self.space.key(asked.point))
-        self._failed.discard(key)
+        if self._failed:
+            self._failed.discard(key)
         if self.objective.noisy:
             self.contenders.started(asked.point, asked.origin is Origin.repeat)
         self.search.observe(Started(asked.trial, asked.point, memo))
 
     def _end(self, asked: Asked, told: Told) -> None:
         memo = self._in_flight.pop(asked.trial)
-        stands = not self.state.retraction(asked.trial, self._horizon)
-        if asked.origin is Origin.watch:
+        stands = not self._basis[1] or not self.state.retraction(asked.trial, self._horizon)
+        if asked.repeats is not None and asked.origin is Origin.watch:
             done = stands and told.status is Status.done
             self.watch.ended(asked, self.objective.goals.score(told.metrics) if done else None)
             return
@@ -249,7 +250,7 @@ class Proposer:
             if asked.origin is not Origin.watch:
                 self.search.observe(Dropped(trial, asked.point, memo))
         self.search.observe(Moved())
-        self.leads = self._leads() if objective.noticed and objective.noisy else ()
+        self.leads = ()
         self.taken.clear()
         self.blocks.drop()
         self._enter(objective, self._known(objective))

@@ -25,7 +25,7 @@ class Randomness:
 
 def seed_of(state: RunState, asked: Asked) -> int:
     """A trial's seed. A watch takes that of the trial it repeats, to compare like with like."""
-    if asked.origin is Origin.watch and asked.repeats is not None and not state.objective().noisy:
+    if asked.repeats is not None and asked.origin is Origin.watch and not state.objective().noisy:
         asked = state.asked(asked.repeats)
     if asked.seed is not None:
         return asked.seed

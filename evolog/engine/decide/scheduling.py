@@ -74,7 +74,7 @@ class Scheduler:
         jobs, outages = self.jobs, self._outages
         if (jobs.waiting or outages.down_since is not None or self._outage) and self._is_held_up():
             return True
-        if self._outage or (jobs.in_flight + len(jobs.waiting) and not jobs.has_room()):
+        if self._outage or ((jobs.in_flight or jobs.waiting) and not jobs.has_room()):
             return False
         if self._preparation:
             return self._prepare(self._preparation)

@@ -74,7 +74,7 @@ def verify(
     before = proposers(history, (event.seq - 1 for event in events), rebuild)
     for checked, (event, proposer) in enumerate(zip(events, before, strict=True)):
         derived = None
-        if proposer and event.origin is Origin.watch and event.repeats is not None:
+        if proposer and event.repeats is not None and event.origin is Origin.watch:
             derived = {
                 "point": proposer.ranking.asked(event.repeats).point
             }  # any known one will do

@@ -77,13 +77,15 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         """The score of these metrics, or None where `flaw` has a reason against it."""
         losses = []
         for name, direction in self.directions.items():
-            value = float(self.metric(metrics, name, math.nan))
+            value = float(
+                metrics[name] if name in metrics else self.metric(metrics, name, math.nan)
+            )
             loss = value if direction == "minimize" else -value
             if not loss > -math.inf:
                 return None
             losses.append(loss)
         if not self.constraints:
-            return Score(0.0, tuple(losses))
+            return tuple.__new__(Score, (0.0, tuple(losses)))  # at half the cost of Score()
         excesses = self.excesses(metrics)
         if any(map(math.isnan, excesses)):
             return None

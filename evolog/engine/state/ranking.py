@@ -51,7 +51,7 @@ class Ranking:
         return (
             asked.epoch == self.objective.epoch
             # A check may have met the next objective, so its result ranks nowhere.
-            and asked.origin is not Origin.watch
+            and (asked.repeats is None or asked.origin is not Origin.watch)
             and (asked.seq > self.objective.seq or self._still_holds(asked.trial))
         )
 
@@ -75,10 +75,12 @@ class Ranking:
 
     def follow(self, after: int, upto: int) -> Iterator[tuple[int, Entry]]:
         """Add the results between two moments that stand at the later. Yields each with its seq."""
-        state = self._state
+        state, has_retractions = self._state, self._state.count(Retracted, upto)
         for told in state.results(self.objective.epoch, upto, after):
             asked = state.asked(told.trial, self.objective)
-            stands = self.covers(asked) and not state.retraction(told.trial, upto)
+            stands = self.covers(asked) and not (
+                has_retractions and state.retraction(told.trial, upto)
+            )
             if stands and (entry := self.add(asked, told)):
                 yield told.seq, entry
 

@@ -46,6 +46,8 @@ NOW = sys.maxsize
 """The `upto` that takes in every event."""
 
 _SEQ = attrgetter("seq")
+# Looking a member up in its enum costs more than the rest of a move.
+_ASK, _TELL, _UNASKED, _DONE = Move.ask, Move.tell, Phase.unasked, Status.done
 
 
 class RunState:
@@ -274,10 +276,10 @@ class RunState:
         self._phases[trial] = lifecycle.after(trial, self.phase(trial), move)
 
     def _begin(self, asked: Asked) -> None:
-        move = Move.hand_out if asked.outside else Move.ask
+        move = Move.hand_out if asked.outside else _ASK
         if asked.trial != len(self._phases) or asked.epoch not in self._asks:
             raise IllegalEvent(f"trial {asked.trial} of epoch {asked.epoch} is out of order")
-        self._phases.append(lifecycle.after(asked.trial, Phase.unasked, move))
+        self._phases.append(lifecycle.after(asked.trial, _UNASKED, move))
         self._told.append(None)
         self._unfinished.add(asked.trial)
         self._asks[asked.epoch].append(asked)
@@ -285,11 +287,12 @@ class RunState:
             self.last_block = asked.block
 
     def _end(self, told: Told) -> None:
-        self._move(told.trial, Move.tell)
-        self._unfinished.remove(told.trial)
-        self._told[told.trial] = told
-        if told.status is Status.done:
-            self._results[self._asked[told.trial].epoch].append(told)
+        trial = told.trial
+        self._phases[trial] = lifecycle.after(trial, self.phase(trial), _TELL)
+        self._unfinished.remove(trial)
+        self._told[trial] = told
+        if told.status is _DONE:
+            self._results[self._asked[trial].epoch].append(told)
 
     def _apply_rare(self, event: Event) -> None:
         match event:

@@ -25,16 +25,14 @@ _DECODERS = {kind: msgspec.json.Decoder(cls, strict=False).decode for kind, cls 
 
 def encode(event: Event) -> Row:
     """The row for an event. Its seq and time are columns, and so stay out of the body."""
-    fields: dict[str, Any] = {}
-    if isinstance(event, Evaluated):
-        fields = {
-            "result": _spelled(event.result),
-            "extras": event.extras and _marked(event.extras),
-        }
-    elif type(event) is Reported:
-        fields["value"] = _spelled(event.value)
-    body = _encode(replace(event, seq=0, time=0.0, **fields))
-    return event.seq, event.time, event.kind, VERSION, body.decode()
+    bare = replace(event, seq=0, time=0.0)
+    if isinstance(bare, Evaluated):
+        if type(bare.result) is not float or not math.isfinite(bare.result) or bare.extras:
+            extras = bare.extras and _marked(bare.extras)
+            bare = replace(bare, result=_spelled(bare.result), extras=extras)
+    elif type(bare) is Reported:
+        bare = replace(bare, value=_spelled(bare.value))
+    return event.seq, event.time, event.kind, VERSION, _encode(bare).decode()
 
 
 def decode(row: Row) -> Event:
@@ -46,7 +44,7 @@ def decode(row: Row) -> Event:
         )
     try:
         event = replace(_DECODERS[kind](body), seq=seq, time=time)
-        if isinstance(event, Evaluated) and event.extras and FLOAT in body:
+        if FLOAT in body and isinstance(event, Evaluated):
             return replace(event, extras=_unmarked(event.extras))
         return event
     except (msgspec.MsgspecError, TypeError, ValueError) as error:
