@@ -10,17 +10,26 @@ from evolog.errors import UsageError
 
 T = TypeVar("T")
 
+MOST_HELD = 100_000
+
 
 def refusal(name: str, value: object, expected: str) -> UsageError:
     """The error for a value that is not what it should be."""
     return UsageError(f"{name}={value!r} must be {expected}.")
 
 
-def whole(name: str, value: Any, least: int, alternative: str = "") -> int:
-    """A whole number from `least`."""
+def whole(name: str, value: Any, least: int, alternative: str = "", most: float = math.inf) -> int:
+    """A whole number from `least` to `most`."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise refusal(name, value, f"a whole number from {least}{alternative}")
+    if value > most:
+        raise refusal(name, value, f"at most {most:,}")
     return operator.index(value)
+
+
+def count(name: str, value: Any, least: int) -> int:
+    """A number of things that are all to be held in memory, such as a population's members."""
+    return whole(name, value, least, most=MOST_HELD)
 
 
 def whole_or_none(name: str, value: Any, least: int) -> int | None:

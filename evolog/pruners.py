@@ -1,11 +1,11 @@
 """Rules that stop a trial early when its reports lag behind those of others."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from evolog import checks
-from evolog.engine.decide.pruning import Pruner
+from evolog.engine.decide.pruning import Pruner, Reports
 
 __all__ = ["Halving", "Median", "Pruner"]
 
@@ -24,9 +24,7 @@ class Halving(Pruner):
     def __post_init__(self) -> None:
         _check(self, first=1, factor=2)
 
-    def prunes(
-        self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
-    ) -> bool:
+    def prunes(self, reports: Reports, rivals: Callable[[int], list[float]]) -> bool:
         step, loss = next(reports)
         previous, _ = next(reports, (0, loss))
         rung = self.first
@@ -52,15 +50,12 @@ class Median(Pruner):
     def __post_init__(self) -> None:
         _check(self, first=0, trials=1)
 
-    def prunes(
-        self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
-    ) -> bool:
-        step, loss = next(reports)
+    def prunes(self, reports: Reports, rivals: Callable[[int], list[float]]) -> bool:
+        step, _ = next(reports)
         others = rivals(step) if step >= self.first else []
         if len(others) < self.trials:
             return False
-        median = statistics.median(others)
-        return loss > median and all(earlier > median for _, earlier in reports)
+        return reports.lowest > statistics.median(others)
 
 
 def _check(pruner: Pruner, **least: int) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 import evolog
 from evolog import Float
-from evolog.engine.decide.pruning import MAX_RIVALS
+from evolog.engine.decide.pruning import MAX_RIVALS, Reports
 from evolog.evaluators import Inline, Processes, Threads
 from evolog.pruners import Halving, Median, Pruner
 from evolog.strategies import Random
@@ -15,7 +15,9 @@ STEPS = 10
 
 
 def prunes(pruner, curve, rivals):
-    return pruner.prunes(reversed(curve), lambda step: rivals)
+    return pruner.prunes(
+        Reports(reversed(curve), min(loss for _, loss in curve)), lambda step: rivals
+    )
 
 
 def train(params, trial):

@@ -4,6 +4,8 @@ import platform
 from functools import cache
 from importlib.metadata import version
 
+import numpy as np
+
 
 @cache
 def environment() -> dict[str, str]:
@@ -12,4 +14,6 @@ def environment() -> dict[str, str]:
         **{package: version(package) for package in ("evolog", "numpy", "scipy")},
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
+        # numpy's exp and log, and BLAS, round their last digit by which of these they can use.
+        "processor": " ".join(np.show_config("dicts")["SIMD Extensions"].get("found") or ["plain"]),
     }

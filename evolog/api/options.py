@@ -26,6 +26,7 @@ from evolog.space import Point, Space
 from evolog.space.given import Incomplete, as_many
 
 START_DRAWS = 1000
+MOST_SLOTS = 1_000_000
 
 Checked = dict[str, Any]
 """Keywords in their plain form. Those that were None are left out."""
@@ -104,7 +105,13 @@ def as_path(log: Any) -> Path:
     """The path that a user gave for a run."""
     if not isinstance(log, str | os.PathLike) or log in ("", ":memory:"):
         raise checks.refusal("log", log, "the path of a file, or None for a run in memory")
-    return Path(log).expanduser()
+    try:
+        path = Path(log).expanduser()
+        with suppress(FileNotFoundError):
+            path.stat()
+    except (OSError, ValueError, RuntimeError) as error:  # as for a NUL, or a loop of links
+        raise checks.refusal("log", log, f"the path of a file ({error})") from None
+    return path
 
 
 def _start_point(params: Mapping[str, Any], space: Space, plan: Plan, seed: int) -> Point:
@@ -118,7 +125,7 @@ def _start_point(params: Mapping[str, Any], space: Space, plan: Plan, seed: int)
 
 
 def _concurrency(name: str, value: Any) -> Concurrency:
-    return "auto" if value == "auto" else checks.whole(name, value, 1, ', or "auto"')
+    return "auto" if value == "auto" else checks.whole(name, value, 1, ', or "auto"', MOST_SLOTS)
 
 
 def _ordered(name: str, value: Any) -> bool | int:

@@ -1,10 +1,12 @@
 """Reading a run: replay, verify and fork. None of these takes a lock or changes the file."""
 
+import logging
 import os
 import time
 from collections.abc import Iterable
 from functools import partial
 
+from evolog import checks
 from evolog.api.defaults import REGISTRY
 from evolog.api.environment import environment
 from evolog.api.history import History
@@ -13,10 +15,12 @@ from evolog.engine.decide import verification
 from evolog.engine.decide.verification import Report
 from evolog.engine.outcome import storable
 from evolog.engine.state.events import Forked
-from evolog.engine.state.run import RunState
+from evolog.engine.state.run import NOW, RunState
 from evolog.engine.storage import reader, writer
 from evolog.engine.strategy import Strategy
 from evolog.errors import LogError
+
+logger = logging.getLogger("evolog")
 
 
 def replay(log: str | os.PathLike[str], upto: int | None = None) -> History:
@@ -24,8 +28,7 @@ def replay(log: str | os.PathLike[str], upto: int | None = None) -> History:
 
     It needs no user code and runs none, and it works on a live, crashed or read-only file.
     """
-    history = Follower(log).poll()
-    return history if upto is None else history.at(upto)
+    return Follower(log).poll(NOW if upto is None else checks.whole("upto", upto, 0))
 
 
 def verify(log: str | os.PathLike[str], *, strategies: Iterable[type[Strategy]] = ()) -> Report:
@@ -40,9 +43,20 @@ def verify(log: str | os.PathLike[str], *, strategies: Iterable[type[Strategy]] 
 def fork(log: str | os.PathLike[str], new: str | os.PathLike[str], upto: int | None = None) -> None:
     """Copy a run, or its first `upto` events, into a new file.
 
-    Resumed unchanged, the copy goes on as the original did. It may also take another seed.
+    Resumed unchanged, the copy goes on as the original did. It may also take another seed. Of a
+    damaged log it copies the sound beginning, and says so.
     """
-    history = replay(log, upto)
+    follower = Follower(log)
+    try:
+        history = follower.poll(NOW if upto is None else checks.whole("upto", upto, 0))
+    except reader.Damaged:
+        history = follower.last
+        if not history.seq:
+            raise
+        logger.warning(
+            "%s is damaged after event %d. The copy has the %d trials up to there.",
+            *(log, history.seq, len(history.trials)),
+        )
     mark = Forked(storable(as_path(log).name), seq=history.seq + 1, time=time.time())
     writer.create(as_path(new), [*history.events, mark])
 
@@ -54,9 +68,14 @@ class Follower:
         self._path = as_path(log)
         self._state = RunState()
 
-    def poll(self) -> History:
+    @property
+    def last(self) -> History:
+        """The run as far as it has been read."""
+        return History(self._state, self._state.seq)
+
+    def poll(self, upto: int = NOW) -> History:
         """The run as it stands now. Call it from one thread at a time."""
-        state = reader.load(self._path, self._state)
+        state = reader.load(self._path, self._state, max(upto, 1))
         if not state.seq:
             raise LogError(f"{self._path} is empty: it is not an evolog run, or not one yet.")
-        return History(state, state.seq)
+        return History(state, min(state.seq, upto))

@@ -8,6 +8,7 @@ from time import monotonic
 from evolog.engine.runtime.commit import Committer
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot
+from evolog.threads import on_thread
 
 REFRESH_SECONDS = 0.2
 MAX_LOAD = 0.05
@@ -42,7 +43,7 @@ async def showing_progress(
 
     async def refresh() -> None:
         history, ended = Snapshot(state, committer.committed), state.finished()
-        best = await asyncio.to_thread(lambda: history.best)  # which may take a pass over the run
+        best = await on_thread(lambda: history.best)  # which may take a pass over the run
         rate = (ended - first) / max(monotonic() - started, 1e-9)
         value = f"{best.value:.6g}" if best else "-"
         bar.update(task, completed=ended, best=value, rate=_rate(rate), refresh=True)

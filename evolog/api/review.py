@@ -8,6 +8,7 @@ from evolog.api.history import History
 from evolog.engine.objective import Objective
 from evolog.engine.runtime.commit import Committer
 from evolog.engine.state.run import RunState
+from evolog.threads import on_thread
 
 REVIEW_SECONDS = 0.25
 
@@ -26,7 +27,7 @@ async def reviewing(
             is_last = ended.done()
             history, current = History(state, committer.committed), objective()
             if isinstance(current, Objective) and history.seq != seen:
-                await asyncio.to_thread(current.review, history)
+                await on_thread(current.review, history)
             seen = history.seq
 
     reviewer = asyncio.create_task(keep_reviewing())

@@ -1,5 +1,6 @@
 """An open run: the asynchronous face of the engine. Each method sends one command."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -21,6 +22,11 @@ from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.space import Parameter
+from evolog.threads import on_thread
+
+RANKING_SECONDS = 0.2
+RANKED_AT_ONCE = 4000
+"""The best of a run with fewer events takes no time to speak of."""
 
 
 class Run:
@@ -51,6 +57,7 @@ class Run:
         keywords.check_objective(objective, self._session.space)
         defaults = {name: x for name, x in self._defaults.items() if name not in options}
         await self._session.search(objective, defaults | given)
+        await _rank(self._session)
         return self.history
 
     async def ask(self) -> Trial:
@@ -74,7 +81,9 @@ class Run:
 
     async def retract(self, id: int, reason: str = "") -> Trial:
         """Withdraw a result, as if it had never come, or give up an open ask."""
-        return await self._trial(Retract(id, reason))
+        trial = await self._trial(Retract(id, reason))
+        await _rank(self._session)
+        return trial
 
     async def change_objective(
         self,
@@ -95,6 +104,7 @@ class Run:
         if objective is not None:
             keywords.check_objective(objective, options.get("space") or self._session.space)
         await self._session.change(objective, options)
+        await _rank(self._session)
 
     def events(self, after: int = 0) -> AsyncIterator[Event]:
         """The committed events beyond seq `after`, then each new one, until the run is closed.
@@ -146,7 +156,25 @@ def open_run(
 @asynccontextmanager
 async def _run(options: Checked) -> AsyncIterator[Run]:
     async with opened(options) as session:
-        yield Run(session, options)
+        await _rank(session)
+        ranking = asyncio.create_task(_keep_ranked(session))
+        try:
+            yield Run(session, options)
+        finally:
+            ranking.cancel()
+            await asyncio.wait([ranking])
+
+
+async def _keep_ranked(session: Session) -> None:
+    while True:
+        await asyncio.sleep(RANKING_SECONDS)
+        await _rank(session)
+
+
+async def _rank(session: Session) -> None:
+    """Work out the best on a thread, so that a host that asks for it on its loop finds it ready."""
+    if (history := session.history).seq > RANKED_AT_ONCE:
+        await on_thread(lambda: history.best)
 
 
 def _outcome(result: Any, error: str | None) -> Outcome:

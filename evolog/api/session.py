@@ -4,9 +4,10 @@ import asyncio
 import logging
 import secrets
 import sys
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
 
 from evolog.api import options as keywords
 from evolog.api.defaults import REGISTRY
@@ -23,14 +24,15 @@ from evolog.engine.evaluator import Workers
 from evolog.engine.runtime.dispatcher import Dispatcher
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot
-from evolog.engine.storage.reader import load
-from evolog.engine.storage.writer import locked
+from evolog.engine.storage.log import Log
 from evolog.errors import UsageError
 from evolog.evaluators.automatic import Automatic
 from evolog.evaluators.local import Threads
 from evolog.fingerprint.reader import fingerprint, of_choices
 from evolog.space import Space
+from evolog.threads import on_thread
 
+T = TypeVar("T")
 logger = logging.getLogger("evolog")
 
 OPEN_KEYWORDS = ("space", "goal", "constraints", "noisy", "strategy", "seed", "tag")
@@ -111,7 +113,7 @@ class Session:
             async with reviewing(self._state, committer, lambda: self._objective):
                 await self.dispatcher.search(start, workers)
         is_told = options.get("remarks", True)
-        if line := is_told and await asyncio.to_thread(remarks, self.history, began):
+        if line := is_told and await on_thread(remarks, self.history, began):
             logger.warning("%s", line)
 
     async def _start(self, objective: Function, workers: Workers, options: Checked) -> Start:
@@ -134,7 +136,7 @@ class Session:
             parts = None if objective is None else fingerprint(objective, self._log)
             return Fingerprint(parts, of_choices(space, self._log))
 
-        return await asyncio.to_thread(read)
+        return await on_thread(read)
 
     async def _detach(self) -> None:
         """Before the workers go, let a change that is preparing them end."""
@@ -146,18 +148,16 @@ class Session:
 @asynccontextmanager
 async def opened(options: Checked, is_alone: bool = False) -> AsyncIterator[Session]:
     """Lock a run, read it, and begin or resume it. `is_alone` says that the loop is ours."""
-    path = options.get("log")
-    with locked(path) if path else nullcontext():
-        state = options.get("state") or RunState()
-        state = await asyncio.to_thread(load, path) if path and path.exists() else state
+    async with _log(options.get("log")) as log:
+        state = log.state if log else options.get("state") or RunState()
         if not (state.seq or "space" in options):
-            raise UsageError(f"There is no run in {path} yet, so it needs a space.")
+            raise UsageError(f"There is no run in {options.get('log')} yet, so it needs a space.")
         if options.get("start_from"):
             space = options.get("space") or state.space(state.objective())
             keywords.plan({"start_from": options["start_from"]}, space)
         given = {name: options[name] for name in OPEN_KEYWORDS if name in options}
-        here = await asyncio.to_thread(environment)
-        dispatcher = Dispatcher(state, REGISTRY, path, is_alone)
+        here = await on_thread(environment)
+        dispatcher = Dispatcher(state, REGISTRY, log, is_alone)
         session = Session(state, dispatcher, options)
         try:
             await dispatcher.send(Open(**given, new_seed=secrets.randbits(32), environment=here))
@@ -166,11 +166,24 @@ async def opened(options: Checked, is_alone: bool = False) -> AsyncIterator[Sess
             await _uninterrupted(session.close())
 
 
-async def _uninterrupted(closing: Coroutine[Any, Any, None]) -> None:
-    """See a close through, since the lock must outlast the writer, and only then be cancelled."""
-    task = asyncio.create_task(closing)
+@asynccontextmanager
+async def _log(path: Path | None) -> AsyncIterator[Log | None]:
+    if path is None:
+        yield None
+        return
+    opening = on_thread(Log, path)
     try:
-        await asyncio.shield(task)
+        yield await _uninterrupted(opening)
+    finally:
+        if opening.done() and not opening.exception():
+            await _uninterrupted(on_thread(opening.result().close))
+
+
+async def _uninterrupted(work: Awaitable[T]) -> T:
+    """See an opening or a close through, since the lock must be let go, before being cancelled."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
     except asyncio.CancelledError:
         await asyncio.wait([task])
         raise

@@ -4,6 +4,7 @@ import math
 import reprlib
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import StrEnum
 from typing import Any, Self, TypeVar
 
@@ -118,6 +119,10 @@ def _metrics(returned: Any) -> tuple[dict[str, float], dict[str, Any] | None]:
             "as {'loss': 0.3, 'size': 9} with goal={'loss': 'minimize'}."
         )
     numbers, extras, room = {}, {}, _Room()
+    if {*map(type, returned.values())} == {float} and {*map(type, returned)} == {str}:
+        with suppress(UnicodeError):  # the usual case, at a tenth of the cost
+            room.take(msgspec.json.encode(dict(returned)).decode())
+            return dict(returned), None
     for name, value in returned.items():
         name = room.take(storable(str(name)))
         if (number := as_number(value)) is None:

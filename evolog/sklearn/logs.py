@@ -4,15 +4,17 @@ import glob
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import Timeout
 
 from evolog.engine.decide.identity import differences, listed
 from evolog.engine.state.events import Identified
 from evolog.engine.state.run import RunState
+from evolog.engine.storage.locks import side_lock
 from evolog.engine.storage.reader import load
+from evolog.engine.storage.schema import beside
 from evolog.errors import LogError
 from evolog.fingerprint.reader import digest
 
@@ -37,13 +39,13 @@ def claimed(
         path = log
     else:
         if lock:
-            lock.release()
+            lock.close()
         path = _existing({log: first}, own, parts, decisive, holds)
         lock = _try(path) or _wait_for(path)
     try:
         yield path
     finally:
-        lock.release()
+        lock.close()
 
 
 def _existing(
@@ -74,7 +76,7 @@ def _existing(
     return own
 
 
-def _first(log: Path) -> tuple[RunState, BaseFileLock | None]:
+def _first(log: Path) -> tuple[RunState, ExitStack | None]:
     """The run in `log`, and its lock unless a fit has that. Such a fit gets to say what it is."""
     while (lock := _try(log)) is None:
         with suppress(LogError):
@@ -84,7 +86,7 @@ def _first(log: Path) -> tuple[RunState, BaseFileLock | None]:
     try:
         return load(log) if log.exists() else RunState(), lock
     except BaseException:
-        lock.release()
+        lock.close()
         raise
 
 
@@ -93,15 +95,12 @@ def _parts(state: RunState) -> dict[str, str] | None:
     return identified.parts if identified else None
 
 
-def _lock(path: Path) -> BaseFileLock:
-    # Not the engine's lock, which is taken only after the choice that this one protects.
-    return FileLock(f"{path.resolve()}.fit.lock")
-
-
-def _try(path: Path) -> BaseFileLock | None:
-    lock = _lock(path)
+def _try(path: Path, waits: bool = False) -> ExitStack | None:
+    """Not the engine's lock, which is taken only after the choice that this one protects."""
+    lock = ExitStack()
     try:
-        lock.acquire(blocking=False)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.enter_context(side_lock(beside(path.resolve(), ".fit.lock"), blocking=waits))
     except Timeout:
         return None
     except OSError as error:
@@ -109,8 +108,6 @@ def _try(path: Path) -> BaseFileLock | None:
     return lock
 
 
-def _wait_for(path: Path) -> BaseFileLock:
+def _wait_for(path: Path) -> ExitStack:
     logger.warning("Another fit has %s open. This one waits, and then resumes from it.", path)
-    lock = _lock(path)
-    lock.acquire()
-    return lock
+    return _try(path, waits=True) or ExitStack()

@@ -6,10 +6,12 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from evolog.checks import MOST_HELD
 from evolog.errors import UsageError
 from evolog.space.parameter import NO_DEFAULT, Coordinate, Parameter, Units, plain
 
@@ -38,7 +40,10 @@ class Choice(Parameter):
         super().__init__(when)
         if isinstance(values, str | bytes | set | frozenset) or not isinstance(values, Iterable):
             raise UsageError(f"Choice takes a list or a dict of values, not {values!r}.")
-        given = values.values() if isinstance(values, Mapping) else values
+        given: Iterable[Any] = values.values() if isinstance(values, Mapping) else values
+        given = list(islice(given, MOST_HELD + 1))
+        if len(given) > MOST_HELD:
+            raise UsageError(f"Choice takes at most {MOST_HELD:,} values. For a range, use Int.")
         self.values = [value.item() if isinstance(value, np.generic) else value for value in given]
         names = list(values) if isinstance(values, Mapping) else [None] * len(self.values)
         self.labels = [_label(*pair) for pair in zip(self.values, names, strict=True)]

@@ -30,7 +30,7 @@ class Grid(Strategy, frozen=True, kw_only=True):
     levels: int = 5
 
     def __post_init__(self) -> None:
-        check(self, "levels", checks.whole, 2)
+        check(self, "levels", checks.count, 2)
 
     def start(self, problem: Problem) -> Search:
         return _GridSearch(problem, self.levels)

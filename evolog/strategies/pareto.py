@@ -92,8 +92,10 @@ def _clearances(front: Floats) -> Floats:
     Exact hypervolume costs too much beyond two goals. This is the shift-based density of Li, Yang
     and Liu (2014), which likewise rewards both convergence and spread.
     """
-    leads = np.maximum(front[:, :, None] - front[:, None, :], 0.0)
-    distances = (leads * leads).sum(axis=0)
+    distances = np.zeros((front.shape[1],) * 2)
+    for losses in front:
+        leads = np.maximum(losses[:, None] - losses, 0.0)
+        distances += leads * leads
     np.fill_diagonal(distances, np.inf)
     return np.asarray(distances.min(axis=0))
 

@@ -9,6 +9,14 @@ from evolog.engine.strategy import Scored
 from evolog.space import Units
 from evolog.strategies.pareto import ParetoRanking
 
+SLOW_COMPARISONS = 500_000
+"""Beyond this many, a result's entry among several goals takes too long for an event loop."""
+
+
+def is_slow(size: int, goals: int) -> bool:
+    """Whether to keep a population off the event loop. With three goals, all pairs compare."""
+    return goals > 2 and size * size * goals > SLOW_COMPARISONS
+
 
 class Member(Struct, frozen=True, gc=False):
     """A scored trial, and its position in the unit cube."""

@@ -21,7 +21,7 @@ bounds = st.tuples(st.none() | finite, st.none() | finite)
 
 FIELDS = {
     "seq": counts,
-    "time": finite,
+    "time": st.floats(0, 1e10),
     "point": st.dictionaries(names, coordinates, max_size=4),
     "memo": data,
     "origin": st.sampled_from(events.Origin),

@@ -1,9 +1,10 @@
 import asyncio
+import threading
 
 import pytest
 
 import evolog
-from evolog.engine.storage.writer import Log
+from evolog.engine.storage.log import Log
 from evolog.strategies import Random
 
 SPACE = {"x": evolog.Float(0, 1)}
@@ -11,12 +12,13 @@ SPACE = {"x": evolog.Float(0, 1)}
 
 @pytest.fixture
 def commits(monkeypatch):
-    """For each commit, its events' kinds and whether it could block the loop."""
+    """For each commit, its events' kinds and whether it blocked the loop."""
     noted, append = [], Log.append
 
-    async def noting(self, events, may_block):
-        noted.append(([event.kind for event in events], may_block))
-        await append(self, events, may_block)
+    def noting(self, events):
+        is_on_loop = threading.current_thread().name != "evolog helper"
+        noted.append(([event.kind for event in events], is_on_loop))
+        append(self, events)
 
     monkeypatch.setattr(Log, "append", noting)
     return noted

@@ -67,7 +67,7 @@ async def test_a_second_writer_is_refused_at_once(log, tmp_path, start):
         (altered("DROP TRIGGER no_delete; DELETE FROM events WHERE seq = 9"), "event 9 is missing"),
         (
             altered("DROP TRIGGER no_update; UPDATE events SET body = '{' WHERE seq = 9"),
-            "event 9 is damaged",
+            "damaged at event 9",
         ),
     ],
 )

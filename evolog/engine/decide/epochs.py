@@ -43,15 +43,14 @@ def under_tag(state: RunState, tag: str | None) -> ObjectiveSet:
     old = state.objective()
     if tag is None or (old.tag is None and not state.trials()):  # a first tag names the first epoch
         return replace(old, tag=old.tag if tag is None else tag, noticed=False)
-    epochs = {event.tag: event.epoch for event in state.every(ObjectiveSet)}
-    return in_epoch(state, epochs.get(tag, state.next_epoch()), tag)
+    known = state.epoch_of(tag)
+    return in_epoch(state, state.next_epoch() if known is None else known, tag)
 
 
 def in_epoch(state: RunState, epoch: int, tag: str | None = None) -> ObjectiveSet:
     """The current problem in some epoch. If that has been before, what it knew of itself stays."""
     now = state.objective()
-    own = (event for event in reversed(state.every(ObjectiveSet)) if event.epoch == epoch)
-    then = next(own, ObjectiveSet(epoch, tag, now.space, now.goals))
+    then = state.last_problem(epoch) or ObjectiveSet(epoch, tag, now.space, now.goals)
     return replace(
         then, space=now.space, goals=now.goals, noisy=now.noisy, noticed=False, seq=now.seq
     )
@@ -59,9 +58,8 @@ def in_epoch(state: RunState, epoch: int, tag: str | None = None) -> ObjectiveSe
 
 def with_fingerprint(state: RunState, parts: dict[str, str]) -> int | None:
     """The epoch that most recently had this fingerprint, if it still does."""
-    latest = {event.epoch: event for event in state.every(Identified)}.values()
-    matches = sorted((event.seq, event.epoch) for event in latest if event.parts == parts)
-    return matches[-1][1] if matches else None
+    matches = (event for event in state.backward(Identified) if event.parts == parts)
+    return next((x.epoch for x in matches if state.identity(x.epoch) is x), None)
 
 
 def enter(recorder: Recorder, new: ObjectiveSet, space: Space | None = None) -> None:
@@ -101,8 +99,9 @@ def _amended(
     space, old = given.space or state.space(state.objective()), problem.goals
     goal = given.goal or old.directions
     # Bare numbers belong to the first goal that was named after them.
-    firsts = [*(event.goals.first for event in state.every(ObjectiveSet)), next(iter(goal))]
+    earlier = state.every(ObjectiveSet) if isinstance(given, Open) else [problem]
+    firsts = [*(event.goals.first for event in earlier), next(iter(goal))]
     named = (new for before, new in pairwise(firsts) if before == VALUE != new)
     constraints = old.constraints if given.constraints is None else given.constraints
-    goals = Goals(goal, constraints, next(named, None))
+    goals = Goals(goal, constraints, old.bare or next(named, None))
     return space, replace(problem, space=space.to_data(), goals=goals)

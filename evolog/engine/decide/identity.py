@@ -94,7 +94,7 @@ class _Inquiry:
 
     def vouch(self) -> Inquiry:
         state, objective = self._state, self._state.objective()
-        versions = {str(x.parts) for x in state.every(Identified) if x.epoch == objective.epoch}
+        versions = {str(x.parts) for x in state.identities(objective.epoch)}
         is_mixed = len(versions) > 1 or state.count(Checked)
         best = is_mixed and self._parts and ranking.best(state, objective, state.seq)
         if not best or objective.noisy or not self._is_earlier(best.trial):

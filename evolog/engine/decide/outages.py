@@ -117,11 +117,11 @@ class Outages:
     def _unexplained(self) -> list[Told]:
         """The failures that a crash or an interruption left with no verdict."""
         state, objective = self._state, self._state.objective()
-        stops = [x for x in state.every(Stopped) if x.reason not in ("interrupted", "error")]
+        stops = (x for x in state.backward(Stopped) if x.reason not in ("interrupted", "error"))
         verdicts = (
             objective,
             state.latest(Checked),
-            *stops[-1:],
+            next(stops, None),
             *state.results(objective.epoch)[-1:],
         )
         return [

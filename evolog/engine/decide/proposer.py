@@ -8,6 +8,7 @@ retraction it is outdated, and is built anew.
 import heapq
 import math
 from collections.abc import Sequence
+from itertools import islice
 from typing import Self
 
 from evolog.engine.decide.blocks import Blocks
@@ -20,7 +21,6 @@ from evolog.engine.state import ranking
 from evolog.engine.state.events import (
     Asked,
     Event,
-    Identified,
     ObjectiveSet,
     Opened,
     Origin,
@@ -28,7 +28,6 @@ from evolog.engine.state.events import (
     Requeued,
     Retracted,
     RuledOut,
-    Stopped,
     StrategySet,
     Told,
 )
@@ -74,7 +73,7 @@ class Proposer:
         """Retractions up to here count from the start: the search never hears those results."""
         self.chosen = state.trials(self.position) + state.count(RuledOut, self.position)
         self.next_trial = state.trials(self.position)
-        self._seed = state.every(Opened, self.position)[-1].seed
+        self._seed = next(state.backward(Opened, self.position)).seed
         self._randomness = Randomness(self._seed)
         logged = state.latest(StrategySet, upto)
         self._keeps_memos = logged is not None and logged.revision == strategy.revision
@@ -279,7 +278,7 @@ class Proposer:
     def _known(self, objective: ObjectiveSet) -> list[tuple[Asked, Told | None]]:
         """The trials up to here that are in flight or whose result still says something."""
         state, scope = self.state, Ranking(self.state, objective)
-        forgiven = _last_failing(state, self.position)
+        forgiven = state.forgiven(self.position)
 
         def tells(told: Told) -> bool:
             if state.retraction(told.trial, self.position):
@@ -297,8 +296,8 @@ class Proposer:
 
     def _leads(self) -> tuple[Point, ...]:
         state, leads = self.state, {}
-        *earlier, current = state.every(ObjectiveSet, self.position)
-        for objective in reversed(earlier[-LEAD_HISTORY:]):
+        current, *earlier = islice(state.backward(ObjectiveSet, self.position), LEAD_HISTORY + 1)
+        for objective in earlier:
             # Under a drift, the points that led early in the epoch are the furthest behind.
             is_drift = current.noticed and current.noisy
             after = self.position - (self.position - objective.seq) // 2 if is_drift else 0
@@ -328,22 +327,23 @@ def problem(
 
 def _basis(state: RunState, strategy: Strategy, upto: int) -> tuple[int, int]:
     """The event at which the current search started, and how many results were taken back."""
-    objectives = state.every(ObjectiveSet, upto)
-    index = len(objectives) - 1
-    while (
-        strategy.follows_moves
-        and index > 0
-        and objectives[index].epoch != objectives[index - 1].epoch
-        and objectives[index].poses_same_problem(objectives[index - 1])
-    ):
-        index -= 1
     chosen = state.latest(StrategySet, upto)
-    start = max(objectives[index].seq, chosen.seq if chosen else 0, _last_failing(state, upto))
+    posed = _first_of_moves(state, upto) if strategy.follows_moves else state.objective(upto).seq
+    start = max(posed, chosen.seq if chosen else 0, state.forgiven(upto))
     return start, state.count(Retracted, upto) + state.voidings(upto)
 
 
-def _last_failing(state: RunState, upto: int) -> int:
-    """The last event after which the points that had failed deserved another try."""
-    stops = (stop.seq for stop in state.every(Stopped, upto) if stop.failing)
-    fixes = (event.seq for event in state.every(Identified, upto) if event.forgives)
-    return max((*stops, *fixes), default=0)
+def _first_of_moves(state: RunState, upto: int) -> int:
+    """The seq of the problem that the current one differs from in nothing but its epoch."""
+    firsts: dict[int, int] = state.cache.setdefault(_first_of_moves, {})
+    problems = state.backward(ObjectiveSet, upto)
+    later = last = next(problems)
+    for earlier in problems:
+        if (
+            later.seq in firsts
+            or earlier.epoch == later.epoch
+            or not later.poses_same_problem(earlier)
+        ):
+            break
+        later = earlier
+    return firsts.setdefault(last.seq, firsts.get(later.seq, later.seq))

@@ -14,13 +14,22 @@ MAX_RIVALS = 300
 """A report is compared with at most this many of the latest at its step, to bound its cost."""
 
 
+class Reports(Iterator[tuple[int, float]]):
+    """A trial's `(step, loss)` pairs, the latest first."""
+
+    def __init__(self, pairs: Iterator[tuple[int, float]], lowest: float) -> None:
+        self._pairs, self.lowest = pairs, lowest
+        """The lowest of all their losses."""
+
+    def __next__(self) -> tuple[int, float]:
+        return next(self._pairs)
+
+
 class Pruner(ABC):
     """A rule that compares a trial's reports with those of others."""
 
     @abstractmethod
-    def prunes(
-        self, reports: Iterator[tuple[int, float]], rivals: Callable[[int], list[float]]
-    ) -> bool:
+    def prunes(self, reports: Reports, rivals: Callable[[int], list[float]]) -> bool:
         """Whether to stop a trial that has reported these `(step, loss)` pairs, the latest first.
 
         `rivals(step)` gives the losses that other trials reported at a step. Lower is better,
@@ -34,6 +43,7 @@ class Judge:
     def __init__(self, pruner: Pruner, state: RunState, window: int | None) -> None:
         self._pruner, self._state, self._window = pruner, state, window
         self._scope: Ranking | None = None
+        self._lowest: dict[int, float] = {}
         self._fair: dict[int, bool] = {}
         """Whether each trial is of the problem in `_scope`, and reported its first goal."""
 
@@ -63,7 +73,9 @@ class Judge:
             latest = sorted(islice(earlier, MAX_RIVALS + (window or 0)))[-MAX_RIVALS:]
             return [loss(values[t]) for t in latest if self._sets_the_bar(t, scope)]
 
-        reports = ((report.step, loss(report.value)) for report in reversed(curve))
+        earlier = self._lowest[trial] if len(curve) > 1 else math.inf
+        self._lowest[trial] = min(earlier, loss(curve[-1].value))
+        reports = Reports(((x.step, loss(x.value)) for x in reversed(curve)), self._lowest[trial])
         return self._is_fair(trial, scope) and self._pruner.prunes(reports, rivals)
 
     def _sets_the_bar(self, trial: int, scope: Ranking) -> bool:

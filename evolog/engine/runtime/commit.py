@@ -1,43 +1,51 @@
 """Group commit: carrying what the core records to the log, and saying when it is there."""
 
 import asyncio
+import logging
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import nullcontext
-from pathlib import Path
 
 from evolog.engine.state.events import Event
 from evolog.engine.state.run import RunState
-from evolog.engine.storage.writer import Log, writing
+from evolog.engine.storage.log import Busy, Log
 from evolog.errors import EvologError, LogError, UsageError
+from evolog.threads import on_thread
+
+logger = logging.getLogger("evolog")
 
 EVENTS_AT_ONCE = 200
 """A subscriber that is catching up lets the loop run after this many."""
+UPKEEP_SECONDS = 0.25
+CROWDED_ROWS, HEAD_START_SECONDS = 8, 0.00005
+"""During a commit of more rows the loop is likely to be busy, and would keep the GIL from SQLite's
+thread. A pause this long lets that thread reach the disk first, and the two then work at once."""
 
 
 class Committer:
     """Commits a state's new events: all that gathered during the last commit, with no timer.
 
-    A private task owns the connection, so that no cancelled caller can leave a commit half seen.
+    A private task owns the log, so that no cancelled caller can leave a commit half seen.
     """
 
     def __init__(
         self,
         state: RunState,
-        path: Path | None,
+        log: Log | None,
         is_alone: bool,
         on_end: Callable[[EvologError], None],
     ) -> None:
         """`is_alone` says that the loop has nothing else to do while an ask waits for a commit."""
-        self.committed = state.seq
+        self.committed = self._first = state.seq
         """The last event on the disk. Nothing beyond it may be shown or acted on."""
-        self._state, self._path, self._is_alone = state, path, is_alone
-        self._wake = asyncio.Event()
-        self._news = asyncio.Event()
+        self._state, self._log, self._is_alone, self._on_end = state, log, is_alone, on_end
+        self._wake, self._news = asyncio.Event(), asyncio.Event()
         self._callbacks: list[Callable[[], None]] = []
         self._ended: EvologError | None = None
-        self._writer: asyncio.Task[None] | None = None
-        self._closing = False
-        self._on_end = on_end
+        self._closing = self._is_upkeep_due = self._was_busy = False
+        self.is_leaving = False
+        """Set when a caller has been cancelled, and so wants the commits over with."""
+        self._timer: asyncio.TimerHandle | None = None
+        self._writer = asyncio.create_task(self._write())
 
     @property
     def is_open(self) -> bool:
@@ -47,7 +55,7 @@ class Committer:
     @property
     def has_begun(self) -> bool:
         """Whether anything has been recorded. Until then the file is left untouched."""
-        return self._writer is not None
+        return self._state.seq > self._first
 
     def check(self) -> None:
         """Raise unless events can still be committed."""
@@ -57,7 +65,6 @@ class Committer:
     def expect(self) -> None:
         """Note that an event has been recorded."""
         self._wake.set()
-        self._writer = self._writer or asyncio.create_task(self._write())
 
     def then(self, callback: Callable[[], None]) -> None:
         """Call back once all that is recorded has been committed."""
@@ -84,11 +91,10 @@ class Committer:
                 await asyncio.sleep(0)
 
     async def close(self) -> None:
-        """Commit what is left and let go of the file. Raises if that last commit fails."""
+        """Commit what is left. Raises if that last commit fails."""
         was_open, self._closing = self.is_open, True
         self._wake.set()
-        if self._writer:
-            await asyncio.wait([self._writer])
+        await asyncio.wait([self._writer])
         if was_open:
             await self.flush()
 
@@ -97,11 +103,10 @@ class Committer:
             "The log's task was cancelled. Open the run again to resume."
         )
         try:
-            opened = writing(self._path, not self.committed) if self._path else nullcontext()
-            async with opened as log:
-                while not self._closing or self.committed < self._state.seq:
-                    await self._wake.wait()
-                    await self._commit(log)
+            self._tick()
+            while not self._closing or self.committed < self._state.seq:
+                await self._wake.wait()
+                await self._commit()
             reason = closed()
         except LogError as error:
             reason = error
@@ -109,18 +114,51 @@ class Committer:
             reason = LogError(f"An event can't be stored: {error}. What was committed is safe.")
             reason.__cause__ = error
         finally:
+            if self._timer:
+                self._timer.cancel()
             self._ended = reason
             self._announce([])
             self._on_end(reason)
 
-    async def _commit(self, log: Log | None) -> None:
+    def _tick(self) -> None:
+        if self._log:
+            self._is_upkeep_due = True
+            self._wake.set()
+            self._timer = asyncio.get_running_loop().call_later(UPKEEP_SECONDS, self._tick)
+
+    async def _commit(self) -> None:
         self._wake.clear()
-        batch, ready = self._state.events(self.committed), len(self._callbacks)
-        if log and batch:
-            await log.append(batch, may_block=self._is_alone and ready > 0)
+        log, batch, ready = self._log, self._state.events(self.committed), len(self._callbacks)
+        while log and batch and not await self._append(log, batch, self._is_alone and ready > 0):
+            pass
         self.committed += len(batch)
         callbacks, self._callbacks = self._callbacks[:ready], self._callbacks[ready:]
         self._announce(callbacks)
+        if log and (self._is_upkeep_due or log.wants_upkeep):
+            self._is_upkeep_due = False
+            await on_thread(log.upkeep)
+
+    async def _append(self, log: Log, batch: list[Event], may_block: bool) -> bool:
+        """Blocking saves the trip to a thread and back."""
+        try:
+            if may_block and len(batch) <= CROWDED_ROWS and not self._was_busy:
+                log.append(batch)
+                return True
+            if len(batch) > CROWDED_ROWS:
+                asyncio.get_running_loop().call_soon(time.sleep, HEAD_START_SECONDS)
+            await on_thread(log.append, batch)
+        except Busy:
+            if self.is_leaving:  # its caller is not to hang on another program's lock
+                await on_thread(
+                    log.rescue, "was kept locked by another program", batch[-1].seq, True
+                )
+                return True
+            if not self._was_busy:
+                logger.warning("Another program has locked %s. The run waits for it.", log.path)
+            self._was_busy = True
+            return False
+        self._was_busy = False
+        return True
 
     def _announce(self, callbacks: list[Callable[[], None]]) -> None:
         for callback in callbacks:

@@ -1,10 +1,10 @@
 """The core's driver on an event loop."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from evolog.engine.decide.commands import Close, Command, Decided, Finish, Interrupt, Start
@@ -17,9 +17,14 @@ from evolog.engine.runtime.commit import Committer, closed
 from evolog.engine.runtime.evaluations import Evaluations
 from evolog.engine.runtime.timeslice import TimeSlice
 from evolog.engine.state.run import RunState
+from evolog.engine.storage.log import Log
+from evolog.threads import on_thread
 
 TICK_SECONDS = 0.25
 """How often a search looks for new slots when no command comes."""
+TURN_SECONDS = 30.0
+_THINKERS = threading.Semaphore(4)
+"""More at once, from many runs in one process, would only take the GIL from the loop."""
 
 
 class Dispatcher:
@@ -29,9 +34,9 @@ class Dispatcher:
     time = staticmethod(time.time)
 
     def __init__(
-        self, state: RunState, registry: Registry, path: Path | None, is_alone: bool
+        self, state: RunState, registry: Registry, log: Log | None, is_alone: bool
     ) -> None:
-        self.committer = Committer(state, path, is_alone, self._interrupt)
+        self.committer = Committer(state, log, is_alone, self._interrupt)
         self._core = Core(state, registry, self)
         self._evaluations: Evaluations | None = None
         self._slice = TimeSlice(self.committer)
@@ -54,6 +59,9 @@ class Dispatcher:
                 self.committer.check()
                 self._wake.set()
             ended.result()
+        except asyncio.CancelledError:
+            self.committer.is_leaving = True
+            raise
         finally:
             ended.cancel()
             self._interrupt(None)
@@ -62,6 +70,7 @@ class Dispatcher:
     async def close(self) -> None:
         """Record the end, commit what is left, and let go of the file."""
         self._driving.cancel()
+        self.committer.is_leaving = True
         if self.committer.has_begun:
             self._core.carry_out(Close())
         await asyncio.wait([self._driving])
@@ -77,7 +86,7 @@ class Dispatcher:
         self.committer.then(partial(self._evaluations.start, job))
 
     def think(self, decide: Callable[[], Any]) -> None:
-        thinking = asyncio.get_running_loop().run_in_executor(None, decide)
+        thinking = on_thread(_in_turn, decide)
         thinking.add_done_callback(self._decided)
 
     def wake(self, seconds: float) -> None:
@@ -118,3 +127,13 @@ class Dispatcher:
         finally:
             for reply in self._replies:
                 answer(reply, error=closed())
+
+
+def _in_turn(decide: Callable[[], Any]) -> Any:
+    # Not for ever: a strategy or an `allow` that waits for something must not stop other runs.
+    is_ours = _THINKERS.acquire(timeout=TURN_SECONDS)
+    try:
+        return decide()
+    finally:
+        if is_ours:
+            _THINKERS.release()

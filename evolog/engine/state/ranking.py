@@ -1,6 +1,7 @@
 """Which results count, and which of them is best. The one definition of best is `standing`."""
 
 import heapq
+import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
@@ -113,21 +114,32 @@ def entries(state: RunState, objective: ObjectiveSet, upto: int, after: int = 0)
 
 
 def best(state: RunState, objective: ObjectiveSet, upto: int) -> Entry | None:
-    """The feasible leader at some moment.
-
-    Each change of leader is cached, so following a long run is cheap, and so is going back in it.
-    """
+    """The feasible leader at some moment."""
     retractions = state.count(Retracted, upto)
-    # Taken out while in use, as several threads may be reading.
-    counted, read, ranking, leaders = state.cache.pop((best, objective.seq), (None,) * 4)
-    if counted != retractions:
-        read, ranking, leaders = 0, Ranking(state, objective), [(0, None)]
-    for seq, _ in ranking.follow(read, upto):
-        if ranking.leader is not leaders[-1][1]:
-            leaders.append((seq, ranking.leader))
-    leader: Entry | None = leaders[bisect_right(leaders, upto, key=itemgetter(0)) - 1][1]
-    state.cache[best, objective.seq] = retractions, max(read, upto), ranking, leaders
+    leaders = state.cache.get((best, objective.seq))
+    if leaders is None or leaders.retractions != retractions:
+        leaders = state.cache[best, objective.seq] = _Leaders(
+            Ranking(state, objective), retractions
+        )
+    leader = leaders.at(upto)
     return leader if leader and not leader.score.violation else None
+
+
+class _Leaders:
+    """Each change of leader, so that following a long run is cheap, and so is going back in it."""
+
+    def __init__(self, ranking: Ranking, retractions: int) -> None:
+        self._ranking, self.retractions, self._read = ranking, retractions, 0
+        self._changes: list[tuple[int, Entry | None]] = [(0, None)]
+        self._lock = threading.Lock()
+
+    def at(self, upto: int) -> Entry | None:
+        with self._lock:
+            for seq, _ in self._ranking.follow(self._read, upto):
+                if self._ranking.leader is not self._changes[-1][1]:
+                    self._changes.append((seq, self._ranking.leader))
+            self._read = max(self._read, upto)
+            return self._changes[bisect_right(self._changes, upto, key=itemgetter(0)) - 1][1]
 
 
 def pareto_front(candidates: Iterable[Entry]) -> list[Entry]:

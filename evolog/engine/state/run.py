@@ -11,7 +11,7 @@ may read up to some event while more are applied. The few without `upto` describ
 import sys
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -83,6 +83,10 @@ class RunState:
         # By epoch.
         self._asks: dict[int, list[Asked]] = {}
         self._results: dict[int, list[Told]] = {}
+        self._last_problems: dict[int, ObjectiveSet] = {}
+        self._identities: dict[int, list[Identified]] = {}
+        self._tags: dict[str | None, int] = {}
+        self._forgivings: list[Event] = []
         self._defaults: list[tuple[int, Point]] = []
         """The seq and the defaults of each problem that has any."""
         self._values: defaultdict[tuple[int, int], dict[int, float]] = defaultdict(dict)
@@ -108,6 +112,11 @@ class RunState:
         """The events of one kind between two moments."""
         return _between(self._by_kind[kind], after, upto)
 
+    def backward(self, kind: type[E], upto: int = NOW) -> Iterator[E]:
+        """The events of one kind, the last first. Stop early, and the rest cost nothing."""
+        events = self._by_kind[kind]
+        return map(events.__getitem__, reversed(range(_count(events, upto))))
+
     def count(self, kind: type[Event], upto: int = NOW) -> int:
         """How many events of one kind there were."""
         return _count(self._by_kind[kind], upto)
@@ -125,8 +134,6 @@ class RunState:
 
     def space(self, objective: ObjectiveSet) -> Space:
         """The space that this event set: the user's own if it was bound, or else the logged one."""
-        if objective.seq not in self._spaces:
-            self._spaces[objective.seq] = Space.from_data(objective.space)
         return self._spaces[objective.seq]
 
     def bind(self, objective: ObjectiveSet, space: Space) -> None:
@@ -151,7 +158,24 @@ class RunState:
 
     def identity(self, epoch: int) -> Identified | None:
         """The latest fingerprint of an epoch's objective."""
-        return next((e for e in reversed(self._by_kind[Identified]) if e.epoch == epoch), None)
+        return _latest(self._identities.get(epoch, ()), NOW)
+
+    def identities(self, epoch: int) -> Sequence[Identified]:
+        """All the fingerprints that it has had."""
+        return self._identities.get(epoch, ())
+
+    def last_problem(self, epoch: int) -> ObjectiveSet | None:
+        """The latest problem that was set in an epoch, if there is such an epoch."""
+        return self._last_problems.get(epoch)
+
+    def epoch_of(self, tag: str) -> int | None:
+        """The latest epoch to have had a tag."""
+        return self._tags.get(tag)
+
+    def forgiven(self, upto: int) -> int:
+        """The last event after which the points that had failed deserved another try, or 0."""
+        event = _latest(self._forgivings, upto)
+        return event.seq if event else 0
 
     def asks(self, epoch: int, upto: int = NOW) -> list[Asked]:
         """An epoch's trials, in order of id."""
@@ -204,8 +228,10 @@ class RunState:
         """What its latest attempt had reported."""
         if trial not in self._reports:
             return ()
-        retried = _latest(self._retries.get(trial, ()), upto)
-        return _between(self._reports[trial], retried.seq if retried else 0, upto)
+        retried, reports = _latest(self._retries.get(trial, ()), upto), self._reports[trial]
+        if upto == NOW and not retried:
+            return reports
+        return _between(reports, retried.seq if retried else 0, upto)
 
     def restarted(self, trial: int) -> bool:
         """Whether its latest attempt has gone back to an earlier step."""
@@ -277,7 +303,8 @@ class RunState:
 
     def _begin(self, asked: Asked) -> None:
         move = Move.hand_out if asked.outside else _ASK
-        if asked.trial != len(self._phases) or asked.epoch not in self._asks:
+        is_known = asked.repeats is None or 0 <= asked.repeats < asked.trial
+        if asked.trial != len(self._phases) or asked.epoch not in self._asks or not is_known:
             raise IllegalEvent(f"trial {asked.trial} of epoch {asked.epoch} is out of order")
         self._phases.append(lifecycle.after(asked.trial, _UNASKED, move))
         self._told.append(None)
@@ -320,14 +347,35 @@ class RunState:
                 self._move(trial, Move.retract)
                 self._retractions[trial] = event
             case ObjectiveSet():
-                self._asks.setdefault(event.epoch, [])
-                self._results.setdefault(event.epoch, [])
-                defaults = {n: x["default"] for n, x in event.space.items() if "default" in x}
-                self._defaults += [(event.seq, defaults)] if defaults else []
+                self._pose(event)
+            case Identified():
+                self._identities.setdefault(event.epoch, []).append(event)
+                self._forgivings += [event] * event.forgives
             case Opened() | Stopped() | Forked() | Closed():
                 self._interrupt(is_crash=type(event) is Opened)
+                self._forgivings += [event] * (type(event) is Stopped and event.failing)
         if not isinstance(event, Reported | RuledOut | Retried | Requeued | Checked):
             self.last_upheaval = event.seq
+
+    def _pose(self, event: ObjectiveSet) -> None:
+        last = self.latest(ObjectiveSet)
+        if not (
+            event.goals.directions and self.count(Opened) and 0 <= event.epoch <= len(self._asks)
+        ):
+            raise IllegalEvent("it sets a problem with no goal, no opening or an unknown epoch")
+        try:
+            is_same = last and list(last.space.items()) == list(event.space.items())
+            self._spaces[event.seq] = (
+                self.space(last) if last and is_same else Space.from_data(event.space)
+            )
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise IllegalEvent(f"its space is not valid ({error!r})") from None
+        self._asks.setdefault(event.epoch, [])
+        self._results.setdefault(event.epoch, [])
+        self._last_problems[event.epoch], self._tags[event.tag] = event, event.epoch
+        defaults = {n: x["default"] for n, x in event.space.items() if "default" in x}
+        if defaults and (not self._defaults or not last or last.space != event.space):
+            self._defaults.append((event.seq, defaults))
 
     def _requeue(self, event: Requeued) -> None:
         told = self._told[event.trial] if self.phase(event.trial) is Phase.ended else None

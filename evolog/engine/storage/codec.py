@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from evolog.engine.state.events import KINDS, Evaluated, Event, Reported
-from evolog.errors import LogError
+from evolog.engine.state.lifecycle import IllegalEvent
 
 Row: TypeAlias = tuple[int, float, str, int, str]
 """seq, time, kind, version, body."""
@@ -20,7 +20,13 @@ FLOAT = "$float"
 
 _encode = msgspec.json.Encoder().encode
 # Lax decoding is what reads "inf" and "nan" as floats.
-_DECODERS = {kind: msgspec.json.Decoder(cls, strict=False).decode for kind, cls in KINDS.items()}
+_DECODERS = {
+    (name, VERSION): msgspec.json.Decoder(cls, strict=False).decode
+    for kind, cls in KINDS.items()
+    for name in (kind, kind.encode())
+}
+LAST_TIME = 1e11
+"""A time beyond this is damage: no calendar goes that far."""
 
 
 def encode(event: Event) -> Row:
@@ -35,24 +41,29 @@ def encode(event: Event) -> Row:
     return event.seq, event.time, event.kind, VERSION, _encode(bare).decode()
 
 
-def decode(row: Row) -> Event:
-    """The event in a row."""
+def decode(row: tuple[Any, ...]) -> Event:
+    """The event in a row, whose text may come as bytes. Raises an IllegalEvent if it is damaged."""
     seq, time, kind, version, body = row
-    if version != VERSION or kind not in _DECODERS:
-        raise LogError(
-            f"event {seq} ({kind!r}, version {version!r}) is of a newer format. Upgrade evolog."
-        )
     try:
-        event = replace(_DECODERS[kind](body), seq=seq, time=time)
-        if FLOAT in body and isinstance(event, Evaluated):
-            return replace(event, extras=_unmarked(event.extras))
-        return event
+        event = replace(_DECODERS[kind, version](body), seq=seq, time=time)
+        if not 0 <= time < LAST_TIME:
+            raise ValueError(f"its time is {time}")
+    except KeyError:
+        name = kind.decode(errors="replace") if isinstance(kind, bytes) else kind
+        raise IllegalEvent(
+            f"its kind is {name!r}, version {version!r}. If that is a newer format, upgrade evolog"
+        ) from None
     except (msgspec.MsgspecError, TypeError, ValueError) as error:
-        raise LogError(f"event {seq} is damaged ({error}). Restore it from a copy.") from None
+        raise IllegalEvent(f"it can't be decoded ({error})") from None
+    if isinstance(event, Evaluated) and event.extras:
+        return replace(event, extras=_unmarked(event.extras))
+    return event
 
 
 def _spelled(result: float | dict[str, float] | None) -> Any:
     """JSON has no infinities and no NaN, so those go as text."""
+    if isinstance(result, dict) and all(map(math.isfinite, result.values())):
+        return result
     if isinstance(result, dict):
         return {name: _spelled(value) for name, value in result.items()}
     return result if result is None or math.isfinite(result) else str(result)

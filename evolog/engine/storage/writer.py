@@ -1,136 +1,118 @@
-"""The one writer of a run's file."""
+"""Appending to a run's file, and writing whole ones. All of it blocks."""
 
-import asyncio
 import sqlite3
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
-import aiosqlite
-import filelock
-
 from evolog.engine.state.events import Event
-from evolog.engine.storage import codec
-from evolog.engine.storage.schema import BUSY_SECONDS, FORMAT, SCHEMA
+from evolog.engine.storage import codec, locks, reader
+from evolog.engine.storage.schema import FORMAT, SCHEMA, beside, connect
 from evolog.errors import LogError, UsageError
 
 ROWS_PER_INSERT = 1000
-"""Well within SQLite's limit on bound variables, and few enough to encode without a hiccup."""
-CROWDED_ROWS, HEAD_START_SECONDS = 8, 0.00005
-"""During a commit of more rows the loop is likely to be busy, and would keep the GIL from SQLite's
-thread. A pause this long lets that thread reach the disk first, and the two then work at once."""
+COLUMNS = 5
+BUSY_SECONDS = 1.0
+"""How long one attempt waits for another client, and how long the end waits for readers."""
 
 _SYNCED = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
+PRAGMA wal_autocheckpoint = 0;
+SELECT seq FROM events LIMIT 1;
 """
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold the right to write a run. The system takes it back when its owner dies."""
-    lock = filelock.FileLock(f"{path.resolve()}.lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise LogError(
-            f"{path} is already open for writing, here or in another process. Stop that run first, "
-            "or read this one with `evolog show` or evolog.replay."
-        ) from None
-    except OSError as error:
-        raise LogError(f"{path} can't be written: {error}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+class Appender:
+    """A connection to a locked run. When `append` returns, the events are on the disk."""
 
+    def __init__(self, path: Path, is_new: bool) -> None:
+        self._path, self._pins = path, ExitStack()
+        self._db = connect(path, "mode=rwc", reader.BUSY_SECONDS)
+        try:
+            setup = SCHEMA if is_new else f"PRAGMA user_version = {FORMAT};"
+            self._db.executescript(
+                f"{setup} {_SYNCED} PRAGMA busy_timeout = {BUSY_SECONDS * 1000};"
+            )
+            self._pins.enter_context(locks.pinned(path))
+        except BaseException:
+            self._db.close()
+            raise
+        reader.WRITING.add(path)
+        self._pins.callback(reader.WRITING.discard, path)
+        variables = self._db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        self._rows_per_insert = min(ROWS_PER_INSERT, variables // COLUMNS)
 
-class Log:
-    """Appends events. When `append` returns, they are on the disk."""
+    def append(self, events: Sequence[Event]) -> None:
+        """Commit these events, all or none."""
+        step = self._rows_per_insert
+        if len(events) <= step:
+            self._insert(events)  # one statement is one transaction
+            return
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            for start in range(0, len(events), step):
+                self._insert(events[start : start + step])
 
-    def __init__(self, db: aiosqlite.Connection, direct: sqlite3.Connection) -> None:
-        self._db, self._direct = db, direct
-        self._checkpointed = False
+    def checkpoint(self) -> None:
+        """Move what the -wal holds into the main file, as far as readers let it."""
+        self._db.execute("PRAGMA wal_checkpoint").fetchall()
 
-    async def append(self, events: Sequence[Event], may_block: bool) -> None:
-        """Commit these events, all or none. Blocking saves the trip to SQLite's thread and back."""
-        if may_block and len(events) <= CROWDED_ROWS:
-            self._direct.execute(*_insertion(events))
-        elif len(events) <= ROWS_PER_INSERT:
-            await self._insert(events)  # one statement is one transaction, in one round trip
-        else:
-            await self._db.execute_fetchall("BEGIN")
-            for start in range(0, len(events), ROWS_PER_INSERT):
-                await self._insert(events[start : start + ROWS_PER_INSERT])
-            await self._db.execute_fetchall("COMMIT")
-        if not self._checkpointed:
-            # Put the opening into the main file, or a copy of that alone would look closed.
-            await self._db.execute_fetchall("PRAGMA wal_checkpoint")
-            self._checkpointed = True
+    def foreign_writes(self) -> int:
+        """A number that changes when another client commits."""
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
 
-    async def _insert(self, events: Sequence[Event]) -> None:
-        if len(events) > CROWDED_ROWS:
-            asyncio.get_running_loop().call_soon(time.sleep, HEAD_START_SECONDS)
-        await self._db.execute_fetchall(*_insertion(events))
+    def close(self) -> None:
+        """Leave the run as one whole file, which opens even in a read-only folder."""
+        with closing(self._db), suppress(sqlite3.Error):
+            with self._pins:
+                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            # A reader can block the switch, but the main file is complete all the same.
+            deadline = time.monotonic() + BUSY_SECONDS
+            while not self._left_wal_mode() and time.monotonic() < deadline:
+                time.sleep(BUSY_SECONDS / 100)
+
+    def abandon(self) -> None:
+        """Close without touching the main file, which may be another's by now."""
+        with self._pins:  # which keep the closing connection from its last checkpoint
+            self._db.close()
+
+    def _left_wal_mode(self) -> bool:
+        with suppress(sqlite3.OperationalError):
+            return bool(
+                self._db.execute("PRAGMA journal_mode = DELETE").fetchall() == [("delete",)]
+            )
+        return False
+
+    def _insert(self, events: Sequence[Event]) -> None:
+        rows = ",".join(["(?,?,?,?,?)"] * len(events))
+        values = [*chain.from_iterable(map(codec.encode, events))]
+        self._db.execute(f"INSERT INTO events VALUES {rows}", values)
 
 
 def create(path: Path, events: Iterable[Event]) -> None:
     """Write a whole log to a new file, which appears complete or not at all."""
-    if path.exists() or Path(f"{path}-wal").exists():
+    if path.exists() or beside(path, "-wal").exists():
         raise UsageError(f"{path} or its -wal file is there already. Choose another name.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            with closing(sqlite3.connect(draft)) as db:
-                db.executescript(SCHEMA)
-                db.executemany("INSERT INTO events VALUES (?,?,?,?,?)", map(codec.encode, events))
-                db.commit()
+        with drafted(path.absolute(), events) as draft:
             draft.rename(path)
     except (sqlite3.Error, OSError) as error:
         raise LogError(f"{path} can't be written: {error}.") from None
 
 
-def _insertion(events: Sequence[Event]) -> tuple[str, list[object]]:
-    rows = ",".join(["(?,?,?,?,?)"] * len(events))
-    return f"INSERT INTO events VALUES {rows}", [*chain.from_iterable(map(codec.encode, events))]
-
-
-@asynccontextmanager
-async def writing(path: Path, is_new: bool) -> AsyncIterator[Log]:
-    """Open a locked run for appending, and leave it as one whole file."""
-    try:
-        direct = await asyncio.to_thread(
-            sqlite3.connect,
-            path,
-            BUSY_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-        )
-        async with aiosqlite.Connection(lambda: direct, iter_chunk_size=64) as db:
-            await db.executescript(
-                (SCHEMA if is_new else f"PRAGMA user_version = {FORMAT};") + _SYNCED
-            )
-            yield Log(db, direct)
-            await _fold_in_wal(db)
-    except sqlite3.Error as error:
-        is_io = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_IOERR
-        hint = " The disk may be full." if is_io else ""
-        raise LogError(
-            f"{path} can't be written: {error}.{hint} What was committed is safe. Make room or "
-            "fix the cause, and run again to resume."
-        ) from error
-
-
-async def _fold_in_wal(db: aiosqlite.Connection) -> None:
-    # Out of WAL mode the file opens even in a read-only folder. A reader can block the switch, but
-    # after the checkpoint the main file is complete all the same.
-    with suppress(sqlite3.OperationalError):
-        await db.executescript(
-            "PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE);"
-            "PRAGMA journal_mode = DELETE"
-        )
+@contextmanager
+def drafted(path: Path, events: Iterable[Event]) -> Iterator[Path]:
+    """A whole log under a passing name, from where it can be moved to `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f"{path.name}-draft-") as folder:
+        draft = Path(folder, path.name)
+        with closing(connect(draft, "mode=rwc", BUSY_SECONDS)) as db:
+            db.executescript(f"{SCHEMA} BEGIN;")
+            db.executemany("INSERT INTO events VALUES (?,?,?,?,?)", map(codec.encode, events))
+            db.execute("COMMIT")
+        yield draft

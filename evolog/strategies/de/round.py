@@ -9,7 +9,7 @@ from numpy.random import Generator
 from evolog.engine.strategy import Fact, Failed, Problem, Proposal, Pruned, Scored, Search, Started
 from evolog.space import Point, Units
 from evolog.strategies.de.axes import Axes
-from evolog.strategies.population import Member, Population
+from evolog.strategies.population import Member, Population, is_slow
 from evolog.strategies.sampling import latin_hypercube
 
 FEWEST_MEMBERS = 4
@@ -35,7 +35,7 @@ class Round(Search):
     ) -> None:
         self.members = Population(size, problem.goals)
         self.number = number
-        self.slow = axes.count > SLOW_ABOVE
+        self.slow = axes.count > SLOW_ABOVE or is_slow(size, problem.goals)
         self._axes, self._leads = axes, leads
         self._sown = self._children = self._results = 0
 

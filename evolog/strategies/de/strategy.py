@@ -36,7 +36,7 @@ class DE(Strategy, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check(self, "variant", checks.one_of, "adaptive", *VARIANTS)
         if self.population is not None:
-            check(self, "population", checks.whole, FEWEST_MEMBERS)
+            check(self, "population", checks.count, FEWEST_MEMBERS)
         if self.F is not None:
             check_rate(self, "F", 0, 2)
         if self.CR is not None:

@@ -21,6 +21,7 @@ from evolog.engine.strategy import (
 from evolog.space import Key, Point, Units
 from evolog.strategies.ga.era import Era, spreads_of
 from evolog.strategies.ga.genome import Genome, Mask, Mixing
+from evolog.strategies.population import is_slow
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check
 
@@ -64,10 +65,10 @@ class GA(Strategy, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.population is not None:
-            check(self, "population", checks.whole, 2)
+            check(self, "population", checks.count, 2)
         check_rate(self, "crossover", 0, 1)
         check_rate(self, "mutation", 0, 1)
-        check(self, "tournament", checks.whole, 1)
+        check(self, "tournament", checks.count, 1)
         check(self, "mixing", checks.one_of, *get_args(Mixing))
         check(self, "renewal", checks.one_of, True, False)
 
@@ -88,7 +89,7 @@ class _GeneticSearch(Search):
         self._first_size = settings.population or USUAL_SIZE
         self._era = Era(0, self._first_size, problem, extra_founders=len(problem.leads))
         self._results = 0
-        self.slow = len(problem.space) > SLOW_ABOVE
+        self.slow = len(problem.space) > SLOW_ABOVE or is_slow(self._first_size, problem.goals)
 
     def propose(self, rng: Generator) -> list[Proposal]:
         era = self._era

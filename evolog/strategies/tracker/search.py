@@ -61,7 +61,7 @@ class Tracker(Strategy, frozen=True, kw_only=True):
     follows_moves: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        check(self, "peaks", checks.whole, 1)
+        check(self, "peaks", checks.count, 1)
 
     def start(self, problem: Problem) -> Search:
         if problem.goals > 1:
