@@ -14,9 +14,12 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 COLLECTORS = frozenset({"add", "append", "extend", "insert", "put", "write"})
 """Methods by which an objective keeps a record of its own calls."""
 FILE_WRITERS = frozenset(
-    {"dump", "makedirs", "mkdir", "save", "savefig", "savetxt", "savez", "to_csv", "to_json"}
-    | {"to_parquet", "to_pickle", "touch", "unlink", "write_bytes", "write_text"}
+    {"dump", "makedirs", "save", "savefig", "savetxt", "savez", "to_csv", "to_json", "to_parquet"}
+    | {"to_pickle"}
 )
+PATH_WRITERS = frozenset({"mkdir", "touch", "unlink", "write_bytes", "write_text"})
+"""Methods of the path that they write to."""
+PATH_MAKERS = frozenset({"Path", "format", "join", "joinpath", "str", "with_name", "with_suffix"})
 IGNORED_FIELDS = frozenset({"annotation", "ctx", "kind", "returns", "type_comment", "type_params"})
 
 
@@ -82,7 +85,7 @@ def _analysed(root: ast.AST) -> Code:
     nodes = list(ast.walk(root))
     inner = {id(vars(node)["value"]) for node in nodes if _step(node) or _is_store(node)}
     lengths = {id(node.args[0]) for node in nodes if _is_call(node, {"len"}) and node.args}
-    written = {id(part) for node in nodes for part in _file_outputs(node, "wax")}
+    written = _written(nodes)
     appended = [
         part for node in nodes if _is_call(node, {"open"}) for part in _file_outputs(node, "a")
     ]
@@ -155,21 +158,50 @@ def _name(node: ast.AST) -> Path | str:
 
 
 def _collected(node: ast.AST) -> Path:
-    """What a node adds an item to."""
-    if _is_call(node, COLLECTORS):
-        return _path(node.func)[:-1]
-    return _path(node.value) if _is_store(node) else ()
+    """What a node adds an item to. A call whose value is used, as in `x = a.add(b)`, adds none."""
+    if _is_store(node):
+        return _path(node.value)
+    match node:
+        case ast.Expr(ast.Await(call)) | ast.Expr(call) | ast.BoolOp(_, [call, *_]):
+            return _path(call.func)[:-1] if _is_call(call, COLLECTORS) else ()
+    return ()
+
+
+def _written(nodes: list[ast.AST]) -> set[int]:
+    """The ids of the nodes that spell an output's name, in place or by way of a variable."""
+    written = {id(part) for node in nodes for part in _file_outputs(node, "wax")}
+    names = (node for node in nodes if isinstance(node, ast.Name) and id(node) not in written)
+    otherwise_read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    outputs = {x.id for x in nodes if isinstance(x, ast.Name) and id(x) in written} - otherwise_read
+    for node in nodes:
+        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", None) in outputs:
+            written.update(map(id, _spelling(node.value)))
+    return written
 
 
 def _file_outputs(node: ast.AST, letters: str) -> Iterator[ast.AST]:
-    """The parts of a call, if it writes a file or opens one in such a mode."""
-    if _is_call(node, {"open"}):
-        arguments = (*node.args, *(keyword.value for keyword in node.keywords))
-        modes = (x.value for x in arguments if isinstance(x, ast.Constant))
-        if any(isinstance(x, str) and x.strip("bt+") in tuple(letters) for x in modes):
-            yield from ast.walk(node)
-    elif _is_call(node, FILE_WRITERS):
-        yield from ast.walk(node)
+    """The parts of a call that may name a file that it writes, or opens in such a mode."""
+    if not isinstance(node, ast.Call):
+        return
+    arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+    modes = (x.value for x in arguments if isinstance(x, ast.Constant))
+    is_output = any(isinstance(x, str) and x.strip("bt+") in tuple(letters) for x in modes)
+    if _is_call(node, {"open"}) and is_output:
+        arguments.append(node.func)
+    elif _is_call(node, PATH_WRITERS):
+        arguments = [node.func, *(arguments if _path(node.func)[:1] == ("os",) else ())]
+    elif not _is_call(node, FILE_WRITERS):
+        return
+    for argument in arguments:
+        yield from _spelling(argument)
+
+
+def _spelling(node: ast.AST) -> Iterator[ast.AST]:
+    """A node and its parts, but not those of a call that does more than make a path."""
+    if not isinstance(node, ast.Call) or _is_call(node, PATH_MAKERS):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from _spelling(child)
 
 
 def _imported(node: ast.AST) -> list[str]:

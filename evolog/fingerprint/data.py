@@ -6,6 +6,8 @@ on the order of sets, and they hold a function's name and not what it does.
 
 import copyreg
 import hashlib
+import io
+import json
 import random
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,31 +37,48 @@ def is_plain(value: Any) -> bool:
     return all(map(is_plain, value)) if type(value) in (tuple, list) else type(value) in PLAIN
 
 
+def as_json(rows: list[Any] | tuple[Any, ...]) -> str | None:
+    """Rows of plain values as text, which is far quicker than a walk."""
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.dumps(rows)
+    return None
+
+
 def pieces(value: Any) -> Iterator[Any]:
-    """The values that this one consists of."""
+    """The values that this one consists of. It may raise anything for one that can't be seen."""
     kind = type(value)
     if kind in (list, tuple):
         yield from value
     elif kind is dict:
         yield from (x for item in value.items() if item[0] != "_sklearn_version" for x in item)
-    elif isinstance(value, np.memmap) and value.filename and value.nbytes > MAX_READ_BYTES:
+    elif kind is np.memmap and value.filename and value.nbytes > MAX_READ_BYTES:
         yield Path(value.filename), value.offset, value.shape, str(value.dtype)
-    elif kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
+    elif kind in (np.ndarray, np.memmap) or issubclass(kind, np.generic):
         yield from _array(np.asarray(value))
-    elif hasattr(kind, "tocsr"):
+    elif kind is np.lib.npyio.NpzFile:
+        yield dict(value)
+    elif hasattr(kind, "tocsr") and value.ndim <= 2:
         matrix = value.tocsr(copy=True)
         matrix.sum_duplicates()
         yield matrix.shape, matrix.data, matrix.indices, matrix.indptr
     elif hasattr(kind, "iloc"):  # a pandas frame or series, however it is grouped in memory
-        yield value.index.to_numpy()
+        yield _column(value.index)
         for name, column in value.items() if value.ndim == 2 else [(value.name, value)]:
-            yield name, str(column.dtype) == "category", column.to_numpy()
+            yield name, str(column.dtype) == "category", _column(column)
+    elif issubclass(kind, io.IOBase) and "r" in str(getattr(value, "mode", "")):
+        yield str(getattr(value, "name", None))
     elif not (
         f"{kind.__module__}.".startswith(MACHINERY)
-        or isinstance(value, Iterator)
+        or issubclass(kind, Iterator)
         or value is _GLOBAL_GENERATOR
     ):
         yield from _state(value)
+
+
+def _column(column: Any) -> Any:
+    """As an array. Times with a zone would become an object each."""
+    zone = getattr(column.dtype, "tz", None)
+    return (str(zone), column.values) if zone else column.to_numpy()
 
 
 def _array(array: Any) -> Iterator[Any]:
@@ -81,6 +100,6 @@ def _state(value: Any) -> list[Any]:
     try:
         reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     except Exception:  # any object may refuse, in any way
-        return [getattr(value, "__dict__", None)]
+        return [vars(value)]  # which raises for one that shows nothing, such as a connection
     parts = [reduced] if isinstance(reduced, str) else reduced
     return [list(part) if isinstance(part, Iterator) else part for part in parts]

@@ -1,5 +1,6 @@
 """The files that an objective names, and whose code is whose."""
 
+import glob
 import hashlib
 import os
 import site
@@ -28,6 +29,11 @@ def is_library(file: str) -> bool:
     return file.startswith((*INSTALLED, sysconfig.get_path("stdlib"), EVOLOG, "<frozen"))
 
 
+def is_file(name: str | Path) -> bool:
+    """Whether any text at all, however odd or long, names a file."""
+    return os.path.isfile(name)  # noqa: PTH113
+
+
 def content(path: Path) -> str | None:
     """What stands for a file or a folder, or None if it is neither or can't be read."""
     with suppress(OSError, ValueError):
@@ -42,6 +48,11 @@ def content(path: Path) -> str | None:
             with path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
     return None
+
+
+def matches(pattern: Path) -> list[Path]:
+    """What a pattern such as data/*.csv names."""
+    return sorted(map(Path, islice(glob.iglob(str(pattern), recursive=True), MAX_READ_FILES)))  # noqa: PTH207
 
 
 def module_files(name: str) -> Iterator[str]:

@@ -46,12 +46,12 @@ def fingerprint(objective: Any, log: Path | None = None) -> dict[str, str]:
 
 
 def of_choices(space: Space, log: Path | None = None) -> dict[str, dict[str, str]]:
-    """A digest of each choice that its label doesn't spell out, by parameter and label."""
+    """A digest of each choice that is an object or names a file, by parameter and label."""
     each = {
         name: {
             label: digest(value, log)
             for label, value in zip(choice.labels, choice.values, strict=True)
-            if not data.is_plain(value)
+            if not data.is_plain(value) or (type(value) is str and files.is_file(value))
         }
         for name, choice in space.items()
         if isinstance(choice, Choice)
@@ -86,7 +86,7 @@ class _Reader:
             objective = objective.func
         if not inspect.isroutine(objective) and self._is_own(type(objective).__call__):
             objective = objective.__call__
-        own = self._is_own(getattr(objective, "__func__", objective))
+        own = self._is_own(_unbound(objective))
         self._digest(objective) if own else self.value("objective", objective)
 
     def value(self, name: str, value: Any) -> None:
@@ -105,7 +105,7 @@ class _Reader:
         self.parts[name] = _hash(self.parts.get(name, ""), digest)
 
     def _digest(self, value: Any) -> str:
-        if isinstance(value, str | PurePath):
+        if issubclass(type(value), str | PurePath):
             text = value.as_posix() if isinstance(value, PurePath) else str.__str__(value)
             self._texts.append(text)
             return _hash(text)
@@ -117,7 +117,10 @@ class _Reader:
         if key not in self._digests:
             self._digests[key] = value, "itself"
             self._depth += 1
-            self._digests[key] = value, _hash(type(value).__name__, *self._content(value))
+            try:
+                self._digests[key] = value, _hash(type(value).__name__, *self._content(value))
+            except Exception:  # an object may raise anything when it is looked at
+                self._digests[key] = value, secrets.token_hex()
             self._depth -= 1
         return self._digests[key][1]
 
@@ -140,6 +143,12 @@ class _Reader:
         if type(value) in (list, tuple) and set(map(type, value)) <= data.PLAIN:
             self._texts += (x for x in value[:MAX_NAMES] if type(x) is str)
             return [ascii(value)]
+        if (
+            type(value) in (list, tuple)
+            and len(value) > MAX_NAMES
+            and (text := data.as_json(value))
+        ):
+            return [text, self._digest(value[:MAX_NAMES])]
         return map(self._digest, data.pieces(value))
 
     def _class(self, cls: type) -> Iterator[str]:
@@ -147,9 +156,9 @@ class _Reader:
         for owner in filter(self._is_own, cls.__mro__):
             for name, member in list(vars(owner).items()):
                 member = getattr(member, _HOLDERS.get(type(member), ""), member)
-                # The other names with a final underscore, and what dataclasses make, are Python's.
+                # The other names between underscores, and what dataclasses make, are Python's.
                 is_written = self._is_own(member) and not _is_generated(member)
-                if is_written or not name.endswith(("_", "_abc_impl")):
+                if is_written or not (name[0] == name[-1] == "_" or name == "_abc_impl"):
                     yield from (name, self._digest(member))
 
     def _function(self, function: FunctionType, owner: object = _MISSING) -> str:
@@ -165,9 +174,12 @@ class _Reader:
         named = list(texts)
         if defaults := (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
             named += self._value(f"value of the defaults of {function.__name__}", defaults)
-        for path in read.paths:
+        names |= _shared_modules(read.imports)
+        paths = [*read.paths, *(tuple(name.split(".")) for name in read.imports if "." in name)]
+        constants = [*read.texts, *(x for path in paths if type(x := names.get(path[0])) is str)]
+        for path in paths:
             if path[0] in names and path[0] != "__file__":
-                found = self._reference(path, names[path[0]], read.texts)
+                found = self._reference(path, names[path[0]], constants)
                 named += [] if path in read.outputs else found
         for name in read.imports:
             self._module(name, names.get("__package__"))
@@ -181,14 +193,13 @@ class _Reader:
             if (inner := self._member(value, step)) is _MISSING:
                 break
             name, value = f"{name}.{step}" if type(step) is str else f"{name}{list(step)}", inner
-        if isinstance(
-            getattr(value, "__self__", None) if inspect.isroutine(value) else value, data.GENERATORS
-        ):
+        drawn_on = getattr(value, "__self__", None) if inspect.isroutine(value) else value
+        if isinstance(drawn_on, data.GENERATORS):
             return []  # one that code draws on directly is the objective's noise, and no setting
         if value is os.environ or value is os.getenv:
             variables = {text: os.environ[text] for text in constants if _is_variable(text)}
             return self._value("value of the environment", variables)
-        if self._is_own(getattr(value, "__func__", value)) and not isinstance(value, type):
+        if self._is_own(_unbound(value)) and not isinstance(value, type):
             self._digest(value)  # which makes parts of its own
         elif self._is_own(value) or not isinstance(value, ModuleType | type | FunctionType):
             return self._value(f"value of {name}", value)
@@ -226,9 +237,12 @@ class _Reader:
             name = Path.home() / text[2:] if text.startswith("~/") else text
             for path in (Path(os.path.normpath(base.absolute() / name)) for base in bases):
                 holds_run = any(x and x.is_relative_to(path) for x in (Path.cwd(), self._log))
-                if holds_run:  # and so all its outputs: only what is named within it counts
+                if "*" in text and not {".", "/"}.isdisjoint(text):
+                    for match in files.matches(path):
+                        self._file(match, files.is_file)
+                elif holds_run:  # and so all its outputs: only what is named within it counts
                     for ending in filter(_may_be_name, endings):
-                        self._file(path / ending.lstrip("/"), os.path.isfile)
+                        self._file(path / ending.lstrip("/"), files.is_file)
                 else:
                     self._file(path, os.path.exists)
 
@@ -260,6 +274,21 @@ def _home(objective: Any) -> str | None:
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     file = getattr(sys.modules.get(package), "__file__", None) or ""
     return package if file.startswith(files.INSTALLED) and package != "evolog" else None
+
+
+def _shared_modules(imports: list[str]) -> dict[str, ModuleType]:
+    """The user's modules among these that the main script has too, and so may have set."""
+    main = (x for x in vars(sys.modules["__main__"]).values() if type(x) is ModuleType)
+    wanted = {name.partition(".")[0] for name in imports}
+    return {
+        module.__name__: module
+        for module in main
+        if module.__name__ in wanted and any(files.module_files(module.__name__))
+    }
+
+
+def _unbound(value: Any) -> Any:
+    return value.__func__ if type(value) is MethodType else value
 
 
 def _enclosed(function: FunctionType) -> Mapping[str, Any]:
