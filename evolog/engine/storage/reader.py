@@ -80,7 +80,8 @@ def _read_anywhere(path: Path, after: int) -> tuple[list[Event], bool]:
 
 
 def _read(path: Path, mode: str, after: int) -> tuple[list[Event], bool]:
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", BUSY_SECONDS, uri=True)) as db:
+    uri = f"{path.as_uri()}?mode={mode}"
+    with closing(sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True)) as db:
         application, version, page_size, journal, tables = db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, "
             "pragma_user_version, pragma_page_size, pragma_journal_mode"

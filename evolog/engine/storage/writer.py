@@ -107,7 +107,7 @@ async def writing(path: Path, is_new: bool) -> AsyncIterator[Log]:
         direct = await asyncio.to_thread(
             sqlite3.connect,
             path,
-            BUSY_SECONDS,
+            timeout=BUSY_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
