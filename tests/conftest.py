@@ -20,6 +20,11 @@ for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_runtest_setup(item):
+    if sys.platform == "win32" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets, which is not part of the project."""
@@ -67,7 +72,7 @@ def script(tmp_path, start):
 
     def start_script(source, *arguments):
         path = tmp_path / "search.py"
-        path.write_text(textwrap.dedent(source))
+        path.write_text(textwrap.dedent(source), encoding="utf-8")
         return start(path, *arguments)
 
     return start_script

@@ -9,14 +9,17 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from evolog.evaluators.local import Launch
 
 T = TypeVar("T")
+
+WAKE_SECONDS = 0.1
+"""On Windows, Ctrl-C doesn't end a wait on a lock, and is raised only once the wait is over."""
 
 
 def block_on(main: Callable[[Launch], Coroutine[Any, Any, T]]) -> T:
@@ -40,12 +43,21 @@ def block_on(main: Callable[[Launch], Coroutine[Any, Any, T]]) -> T:
     context = contextvars.copy_context()
     threading.Thread(target=context.run, args=(engine,), name="evolog", daemon=True).start()
     try:
-        for work in iter(chores.get, None):
+        for work in iter(lambda: _next(chores), None):
             work()
     except BaseException:
         task = running.result()
         with suppress(RuntimeError):  # the loop has just ended by itself
             task.get_loop().call_soon_threadsafe(task.cancel)
-        result.exception()  # wait for the log to close
+        while not result.done():  # for the log to close
+            wait([result], WAKE_SECONDS)
         raise
     return result.result()
+
+
+def _next(queue: SimpleQueue[T]) -> T:
+    while True:
+        try:
+            return queue.get(timeout=WAKE_SECONDS)
+        except Empty:
+            continue

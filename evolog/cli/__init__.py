@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 
 import typer
 
@@ -34,6 +35,9 @@ class _Notices(logging.Handler):
 
 def main() -> None:
     """Run the command line. An error of evolog's is a message, and an exit status of 2 or 3."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        # On Windows a pipe or a file takes the code page, which lacks most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("evolog")
     logger.addHandler(_Notices())
     logger.propagate = False

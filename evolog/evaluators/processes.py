@@ -11,7 +11,6 @@ from evolog.evaluators.cores import slots_for
 from evolog.evaluators.pool.limits import MAX_GROWTH_MB, Limits
 from evolog.evaluators.pool.parcel import Packer
 from evolog.evaluators.pool.slots import Pool, environment
-from evolog.evaluators.pool.tree import require_posix
 
 
 class Processes(Evaluator):
@@ -40,7 +39,6 @@ class Processes(Evaluator):
 
     @asynccontextmanager
     async def open(self, concurrency: Concurrency) -> AsyncIterator[Workers]:
-        require_posix("Processes")
         cores, slots = await slots_for("auto"), await slots_for(concurrency)
         own = [
             checks.variables(self.env(n)) if callable(self.env) else self.env for n in range(slots)

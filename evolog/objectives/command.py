@@ -4,7 +4,6 @@ import json
 import os
 import reprlib
 import shlex
-import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,7 +18,7 @@ from evolog.engine.outcome import Outcome, Status
 from evolog.errors import UsageError
 from evolog.evaluators.local import Tasks
 from evolog.evaluators.pool.program import Finished, run_program
-from evolog.evaluators.pool.tree import describe_exit, is_preemption, require_posix
+from evolog.evaluators.pool.system import SYSTEM
 from evolog.fingerprint.files import content
 from evolog.objectives import command_line
 
@@ -48,7 +47,6 @@ class Command(Objective):
         *,
         cwd: str | os.PathLike[str] | None = None,
     ) -> None:
-        require_posix("Command")
         self.arguments = command_line.checked(arguments)
         self.timeout = checks.timeout(timeout)
         if not isinstance(cwd, str | os.PathLike | None) or not Path(cwd or "").is_dir():
@@ -57,11 +55,10 @@ class Command(Objective):
 
     def identity(self) -> dict[str, Any]:
         """The arguments, the program, and the files that they name other than as outputs."""
-        program = shutil.which(self.arguments[0]) if "/" not in self.arguments[0] else None
-        files = [
-            *command_line.inputs(self.arguments, self.cwd),
-            *map(Path, filter(None, [program])),
-        ]
+        files = list(command_line.inputs(self.arguments, self.cwd))
+        program = SYSTEM.find_program(self.arguments[0], self.cwd)
+        if program and Path(os.path.normpath(program)) not in files:
+            files.append(program)
         named: dict[str, list[str | None]] = defaultdict(list)
         for file in files:
             kind = "code in" if command_line.is_code(file) else "file"
@@ -94,16 +91,17 @@ class Command(Objective):
         if finished.code is None:
             status, problem = Status.timed_out, f"was killed at its timeout of {self.timeout:g} s"
         elif finished.code:
-            problem = describe_exit(finished.code)
+            problem = SYSTEM.describe_exit(finished.code)
         elif (result := _parse(line)) is not None:
             return Outcome.of(result, finished.duration)
         else:
             printed = f"ended its output with {reprlib.repr(line)}" if line else "printed nothing"
             problem = f"{printed}. Its last line must be a number or a JSON object"
-        errors = finished.errors.decode(errors="replace").strip()
+        errors = finished.errors.decode(errors="replace").replace("\r\n", "\n").strip()
         ending = f" Its standard error ended:\n{errors}" if errors else ""
         failure = Outcome.failure(f"{name} {problem}.{ending}", finished.duration, status)
-        return replace(failure, retry=finished.code == RETRY or is_preemption(finished.code or 0))
+        retry = finished.code == RETRY or SYSTEM.is_preemption(finished.code or 0)
+        return replace(failure, retry=retry)
 
 
 def _last_line(output: bytes) -> str:

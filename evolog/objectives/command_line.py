@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evolog.errors import UsageError
+from evolog.evaluators.pool.system import SYSTEM
 
 BRACES = re.compile(r"\{\{(?P<escaped>[^{}\"']+)\}\}|\{(?P<name>[^{}]+)\}")
 NAME = re.compile(r"[^\W\d][\w.\-]*")
@@ -18,9 +19,10 @@ FLAG = re.compile(r"--?[^\W\d][\w.\-]*")
 OUTPUT_FLAG = re.compile(r"-o|--?(out|output|save)([-_.].*)?")
 SCRIPT_SUFFIXES = frozenset(
     {".py", ".sh", ".r", ".jl", ".m", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".awk", ".jar"}
+    | {".ps1"}
 )
 MAX_SCRIPT_BYTES = 200_000
-WORD = re.compile(r"[\w./\-]+")
+WORD = re.compile(rf"[\w./\-{re.escape(os.sep)}]+")
 WRITING = re.compile(r""">>? *\S+|open\([^()]*["'][wax][bt+]?["']""")
 """A shell's redirection, or a call of `open` for writing, whose file is an output."""
 
@@ -95,7 +97,7 @@ def inputs(arguments: Sequence[str], folder: Path) -> Iterator[Path]:
 
 def is_code(path: Path) -> bool:
     """Whether a file is a program or a script, and not data."""
-    return path.is_file() and (path.suffix.lower() in SCRIPT_SUFFIXES or os.access(path, os.X_OK))
+    return path.is_file() and (path.suffix.lower() in SCRIPT_SUFFIXES or SYSTEM.is_program(path))
 
 
 def _mentioned(script: Path, folder: Path) -> Iterator[Path]:

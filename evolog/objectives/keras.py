@@ -13,8 +13,10 @@ from evolog.engine.objective import Objective
 from evolog.engine.outcome import Outcome
 from evolog.engine.state.snapshot import Snapshot
 from evolog.errors import UsageError
+from evolog.evaluators.pool.system import SYSTEM
 from evolog.evaluators.processes import Processes
 from evolog.extras import require
+from evolog.objectives import keras_globals
 from evolog.objectives.keras_models import delete_beaten
 
 Params: TypeAlias = dict[str, Any]
@@ -83,19 +85,25 @@ class Keras(Objective):
         self.batch_size = checks.whole("batch_size", batch_size, 1)
         self.class_weight = None if class_weight is None else dict(class_weight)
         self.models = None if models is None else _folder(models)
+        self.config = keras_globals.settings()
+        self._registered: dict[str, tuple[Any, bool]] = {}
         env = partial(_environment, None if gpus is None else _devices(gpus))
         self.evaluator = Processes(timeout, recycle_after=recycle_after, env=env)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_registered": self._registered | keras_globals.registered()}
 
     def identity(self) -> dict[str, Any]:
         """The functions, the data and the training settings."""
         names = "build", "callbacks", "metric", "epochs", "batch_size", "class_weight"
         data = {"value of train": self.train, "value of validation": self.validation}
-        return {name: getattr(self, name) for name in names} | data
+        return {name: getattr(self, name) for name in names} | data | self.config
 
     def warm_up(self) -> None:
         """Load TensorFlow, which takes longer than many a trial."""
         from evolog.objectives import keras_training
 
+        keras_globals.register(self._registered)
         keras_training.warm_up()
 
     def __call__(self, params: Params, trial: RunningTrial) -> Outcome | dict[str, Any]:
@@ -124,12 +132,7 @@ def _save(model: Any, file: Path) -> None:
     """Put a model on disk for good, since the result that names it is about to be."""
     file.parent.mkdir(parents=True, exist_ok=True)
     model.save(file)
-    for path in (file, file.parent):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    SYSTEM.sync(file)
 
 
 def _data(name: str, data: Any) -> Data:

@@ -1,5 +1,6 @@
 """Which of a search's saved models are worth keeping."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from evolog.engine.state.events import Checked, Forked, Identified, Stopped
@@ -24,7 +25,8 @@ def delete_beaten(folder: Path, history: Snapshot) -> None:
     spare -= (needed := {trial.metrics.get("model") for trial in kept if trial})
     for file in folder.glob("trial-*-*.keras"):
         if str(file) in spare or (str(file) not in needed and _is_logged(file, history)):
-            file.unlink(missing_ok=True)
+            with suppress(PermissionError):  # Windows keeps an open file. The next review tries.
+                file.unlink(missing_ok=True)
 
 
 def _front(history: Snapshot) -> list[Trial]:

@@ -22,6 +22,7 @@ from evolog.evaluators.local import slots_for
 pytestmark = pytest.mark.usefixtures("no_child_left")
 
 
+@pytest.mark.posix
 async def test_a_timeout_kills_the_whole_tree_and_no_other_trial(job, roll):
     folder = roll.folder
 
@@ -108,11 +109,19 @@ async def test_a_loop_that_is_held_up_does_not_time_a_finished_trial_out(job, ro
 @pytest.mark.parametrize(
     ("crash", "named"),
     [
-        (lambda: ctypes.string_at(0), "SIGSEGV"),
+        pytest.param(lambda: ctypes.string_at(0), "SIGSEGV", marks=pytest.mark.posix),
         (lambda: os._exit(3), "exited with status 3"),
         (lambda: os._exit(0), "exited with status 0"),
-        (lambda: os.kill(os.getpid(), signal.SIGKILL), "SIGKILL, which often means that memory"),
-        (lambda: (os.kill(os.getppid(), signal.SIGKILL), time.sleep(600)), "SIGKILL"),
+        pytest.param(
+            lambda: os.kill(os.getpid(), signal.SIGKILL),
+            "SIGKILL, which often means that memory",
+            marks=pytest.mark.posix,
+        ),
+        pytest.param(
+            lambda: (os.kill(os.getppid(), signal.SIGKILL), time.sleep(600)),
+            "SIGKILL",
+            marks=pytest.mark.posix,
+        ),
     ],
     ids=["segfault", "exit", "clean exit", "out of memory", "guardian killed"],
 )
@@ -126,6 +135,7 @@ async def test_a_crash_fails_its_trial_by_name_and_the_worker_is_replaced(evalua
     assert after.result == 1.0
 
 
+@pytest.mark.posix
 async def test_a_worker_killed_between_trials_costs_no_trial(job, until):
     def objective(params):
         return {"worker": os.getpid(), "guardian": os.getppid()}
@@ -159,6 +169,7 @@ async def test_any_exception_fails_the_trial_and_spares_the_worker(evaluate):
     assert first.result == last.result
 
 
+@pytest.mark.posix
 async def test_a_fork_that_returns_does_not_answer_for_the_worker(evaluate):
     def objective(params):
         if child := os.fork():
@@ -275,7 +286,7 @@ async def test_reports_reach_the_engine_and_pruning_reaches_the_worker(job, capf
         outcome = await workers.evaluate(job(objective, trial=7, report=report))
     assert outcome.status == "pruned"
     assert reports == [(7, 0, 0.0), (7, 1, 0.5), (7, 2, 1.0)]
-    assert capfd.readouterr().out == "passed 0\npassed 1\n"
+    assert capfd.readouterr().out.splitlines() == ["passed 0", "passed 1"]
 
 
 async def test_prints_reach_the_terminal_and_leave_the_channel_alone(evaluate, capfd):
@@ -344,6 +355,7 @@ async def test_cancelling_during_the_start_leaves_nothing(evaluate, delay):
     assert task.cancelled()
 
 
+@pytest.mark.posix
 def test_it_runs_off_the_main_thread_with_no_fork_signal_or_logging_change(evaluate):
     def settings():
         handlers = [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD)]

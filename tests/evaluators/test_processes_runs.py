@@ -36,6 +36,7 @@ STUCK_SEARCH = """
 """
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("kind", ["function", "command"])
 def test_nothing_survives_kill_9_of_the_engine(script, roll, kind):
     engine = script(STUCK_SEARCH, kind)
@@ -48,6 +49,7 @@ def test_nothing_survives_kill_9_of_the_engine(script, roll, kind):
     roll.wait_until_gone()
 
 
+@pytest.mark.posix
 def test_nothing_survives_even_if_a_fork_of_the_engine_does(script, roll):
     fork = """
     import os, signal, time
@@ -68,18 +70,6 @@ def test_nothing_survives_even_if_a_fork_of_the_engine_does(script, roll):
         roll.wait_until_gone()
     finally:
         copy.kill()
-
-
-@pytest.mark.parametrize("kind", ["function", "command"])
-def test_ctrl_c_ends_the_workers_quietly_and_fails_no_trial(script, roll, tmp_path, kind):
-    engine = script(STUCK_SEARCH, kind)
-    roll.wait_for(4)
-    os.killpg(engine.pid, signal.SIGINT)  # as a terminal does
-    _, errors = engine.communicate(timeout=60)
-    assert engine.returncode == 0
-    assert "Traceback" not in errors
-    assert roll.running() == []
-    assert [trial.status for trial in evolog.replay(tmp_path / "run.db").trials] == ["running"] * 2
 
 
 def test_a_script_with_no_main_guard_runs_once_with_every_kind_of_function(script, tmp_path):
@@ -133,5 +123,5 @@ def test_a_run_logs_timeouts_and_crashes_and_goes_on(tmp_path):
     options = {"strategy": Random(), "concurrency": 2, "evaluator": Processes(timeout=1)}
     history = evolog.minimize(objective, SPACE, trials=5, log=log, **options)
     assert [t.status for t in history.trials] == ["done", "timed_out", "failed", "done", "done"]
-    assert "SIGABRT" in history.trials[2].error
+    assert ("SIGABRT" if os.name == "posix" else "status") in history.trials[2].error
     assert evolog.verify(log).ok

@@ -17,7 +17,6 @@ from evolog.evaluators.pool.channel import Order
 from evolog.evaluators.pool.limits import Limits
 from evolog.evaluators.pool.parcel import Parcel
 from evolog.evaluators.pool.slots import Pool, environment
-from evolog.evaluators.pool.tree import require_posix
 
 CRASH_RETRIES = 2
 """On a cluster a process also dies for reasons not its own, such as the end of a batch job."""
@@ -69,7 +68,6 @@ async def leave(session: str, dask_worker: Any) -> None:
 
 class _Site:
     def __init__(self, worker: Any, session: str, limits: Limits) -> None:
-        require_posix("A Dask worker")
         self._worker, self._session = worker, session
         self._pool = Pool([environment(1, {})] * worker.state.nthreads, limits, CRASH_RETRIES)
         self._parcels: dict[str, Parcel] = {}

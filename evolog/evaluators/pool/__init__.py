@@ -1,7 +1,8 @@
 """Running users' code in processes that can be killed. Processes, Command and Dask build on it.
 
-    engine                           its own session
-    slots -> worker -> tree  ......  guardian -> serve (or a Command's program) -> its children
+    engine                                  a process tree
+    slots -> worker -> tree -> system  ...  serve (or a Command's program) -> its children
 
-`parcel` pickles what a worker needs, and `channel` carries it there.
+`system` holds the tree: by a guardian process on POSIX, and by a job object on Windows. `parcel`
+pickles what a worker needs, and `channel` carries it there.
 """

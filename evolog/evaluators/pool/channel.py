@@ -3,7 +3,7 @@
 A message is its length and then its pickle.
 
     engine sends              worker answers
-    Context                   nothing
+    Context                   its pid
     Load, then the parcel     None, or the text of what went wrong
     Order                     any number of (step, value), each answered by a bool; an Outcome
 """
@@ -61,6 +61,9 @@ class EngineEnd:
 
     def __init__(self) -> None:
         self._socket, far_end = socket.socketpair()
+        if far_end.family in (socket.AF_INET, socket.AF_INET6):  # as on Windows
+            for end in (self._socket, far_end):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.far = far_end.detach()
         """The descriptor for the worker to inherit."""
         self._close: Callable[[], None] = self._socket.close
@@ -94,9 +97,8 @@ class EngineEnd:
 class WorkerEnd:
     """The blocking end. A closed channel shows as an EOFError or a ConnectionError."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._socket = socket.socket(fileno=descriptor)
-        self._socket.set_inheritable(False)
+    def __init__(self, inherited: socket.socket) -> None:
+        self._socket = inherited
         self._socket.setblocking(True)
         self._stream = self._socket.makefile("rb")
 

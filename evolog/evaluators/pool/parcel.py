@@ -2,6 +2,7 @@
 
 import asyncio
 import marshal
+import os
 import pickle
 import sys
 import sysconfig
@@ -25,7 +26,7 @@ CHUNK_BYTES = 1 << 20
 """Large data is copied in pieces of this size, between which the loop gets the GIL."""
 
 SCALARS = frozenset({float, int, str, bool, type(None)})
-INSTALLED = frozenset({"site-packages", "dist-packages"})
+INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 
 _registry_lock = threading.Lock()
 
@@ -162,9 +163,9 @@ def _own_sources() -> dict[str, tuple[str, bytes]]:
         if name.partition(".")[0] in ("__main__", "evolog") or type(module) is not ModuleType:
             continue
         file = str(vars(module).get("__file__"))
-        stem = "/" + name.replace(".", "/")
-        installed = file.startswith(standard_library) or INSTALLED.intersection(file.split("/"))
-        if not installed and f"/{file}".endswith((f"{stem}.py", f"{stem}/__init__.py")):
+        stem = os.sep + name.replace(".", os.sep)
+        installed = file.startswith(standard_library) or any(x in file for x in INSTALLED)
+        if not installed and (os.sep + file).endswith((f"{stem}.py", f"{stem}{os.sep}__init__.py")):
             with suppress(OSError):  # deleted, or in a zip file
                 sources[name] = str(Path(file).absolute()), Path(file).read_bytes()
     return sources

@@ -19,6 +19,7 @@ from evolog.engine.call import Call, RunningTrial
 from evolog.engine.objective import hooks
 from evolog.engine.outcome import Outcome
 from evolog.evaluators.pool.channel import Context, Load, Order, Ref, WorkerEnd
+from evolog.evaluators.pool.system import SYSTEM
 
 
 def serve(descriptor: int) -> None:
@@ -27,7 +28,7 @@ def serve(descriptor: int) -> None:
         # Even into a file, so that a trial's last words aren't lost when it is killed.
         sys.stdout.reconfigure(line_buffering=True)
     with suppress(EOFError, ConnectionError):
-        _Server(WorkerEnd(descriptor)).run()
+        _Server(WorkerEnd(SYSTEM.inherited(descriptor))).run()
     gc.freeze()  # the engine waits for the exit, and a last collection is most of its cost
 
 
@@ -42,6 +43,7 @@ class _Server:
 
     def run(self) -> None:
         _enter(self._channel.receive())
+        self._channel.send(self._pid)
         while True:
             message = self._channel.receive()
             answer = self._load(message) if isinstance(message, Load) else self._evaluate(message)

@@ -13,7 +13,8 @@ from evolog.engine.outcome import Outcome, Status
 from evolog.errors import EvaluatorError, ObjectiveError
 from evolog.evaluators.pool.channel import EngineEnd, Load, Order
 from evolog.evaluators.pool.parcel import Parcel
-from evolog.evaluators.pool.tree import Tree, describe_exit, is_preemption, within
+from evolog.evaluators.pool.system import SYSTEM, Program
+from evolog.evaluators.pool.tree import Tree, within
 
 Report: TypeAlias = Callable[[int, float], Awaitable[bool]]
 """Passes on a trial's `(step, value)`, and answers whether to prune it."""
@@ -31,8 +32,9 @@ class Crash(Exception):
     """A worker died. The text says how."""
 
     def __init__(self, code: int, duration: float) -> None:
-        super().__init__(f"The worker process {describe_exit(code)}.")
-        self.outcome = replace(Outcome.failure(str(self), duration), retry=is_preemption(code))
+        super().__init__(f"The worker process {SYSTEM.describe_exit(code)}.")
+        failure = Outcome.failure(str(self), duration)
+        self.outcome = replace(failure, retry=SYSTEM.is_preemption(code))
 
 
 class Worker:
@@ -49,7 +51,7 @@ class Worker:
         self._loaded: set[str] = set()
         self._channel = EngineEnd()
         program = [sys.executable, "-c", BOOT, str(self._channel.far), *map(str, sys.path)]
-        self._tree = Tree(program, env=env, keep=[self._channel.far])
+        self._tree = Tree(Program(program, env, sockets=[self._channel.far]))
 
     @property
     def alive(self) -> bool:
@@ -96,11 +98,13 @@ class Worker:
 
     async def _start(self) -> None:
         try:
-            self._process = psutil.Process(await self._tree.started())
+            await self._tree.started()
         except (OSError, ValueError) as error:
             raise EvaluatorError(f"A worker process can't start: {error}.") from error
         await self._channel.connect()
         self._channel.send(self.objective.context)
+        # Not the tree's pid: on Windows, the python.exe of a virtual environment is a launcher.
+        self._process = psutil.Process(await self._channel.receive())
 
     async def _hand_over(self, parcel: Parcel) -> None:
         before = self.memory()
@@ -126,7 +130,7 @@ class Worker:
         try:
             yield
         except (EOFError, ConnectionError, psutil.NoSuchProcess):
-            await self._kill()  # its guardian holds the channel open, so both have ended
+            await self._kill()  # its keeper holds the channel open, so the tree has ended
             raise Crash(await self._tree.ended(), perf_counter() - started) from None
         except BaseException:
             await self._kill()

@@ -16,6 +16,8 @@ import signal
 import sys
 import time
 
+assert sys.platform != "win32"  # for type checkers
+
 PR_SET_CHILD_SUBREAPER = 36
 TOLD_TO_END = -signal.SIGTERM
 ENGINE_CHECK_MS = 250
