@@ -1,7 +1,7 @@
 """One trial's training, inside a worker. Importing this module loads TensorFlow.
 
 A small model spends most of a plain `fit` on set-up: five traces of its steps, and four optimized
-input pipelines an epoch. Training on arrays here takes two traces, and pipelines that are cheap
+input pipelines an epoch. Training on arrays here takes three traces, and pipelines that are cheap
 to start.
 """
 
@@ -17,6 +17,7 @@ import tensorflow as tf
 
 from evolog.engine.call import RunningTrial
 from evolog.errors import EvologError, UsageError
+from evolog.objectives import keras_globals
 
 STEPS = ("train_step", "test_step", "make_train_function", "make_test_function")
 
@@ -32,6 +33,7 @@ class Settings(Protocol):
     epochs: int
     batch_size: int
     class_weight: dict[int, float] | None
+    config: dict[str, Any]
 
 
 class Diverged(EvologError):
@@ -47,7 +49,18 @@ def train(
     settings: Settings, params: dict[str, Any], trial: RunningTrial
 ) -> tuple[Any, dict[str, Any]]:
     """Build and fit a model. Returns it with its metrics as they stand at the end."""
-    keras.utils.clear_session()
+    before = keras_globals.settings()
+    keras.utils.clear_session()  # which drops the dtype policy
+    keras_globals.apply(before | settings.config)
+    try:
+        return _train(settings, params, trial)
+    finally:
+        keras_globals.apply(before)  # what one trial's `build` sets is not for the next
+
+
+def _train(
+    settings: Settings, params: dict[str, Any], trial: RunningTrial
+) -> tuple[Any, dict[str, Any]]:
     keras.utils.set_random_seed(trial.seed)
     model = settings.build(params)
     if not getattr(model, "compiled", False):
@@ -57,7 +70,7 @@ def train(
         data(params) if callable(data) else data for data in (settings.train, settings.validation)
     )
     if _is_arrays(training) and _is_arrays(validation) and _is_ordinary(model):
-        _trace_once(model, tuple(_cast(array[:1]) for array in training))
+        _trace_once(model)
         training, validation = _batches(training, size, trial.seed), _batches(validation, size)
     own = list(settings.callbacks(params)) if settings.callbacks else []
     watcher = keras.callbacks.LambdaCallback(on_epoch_end=partial(_watch, settings.metric, trial))
@@ -134,9 +147,8 @@ def _batches(arrays: tuple[Any, ...], size: int, seed: int | None = None) -> Any
     return rows.map(gather).with_options(options)
 
 
-def _trace_once(model: Any, sample: tuple[Any, ...]) -> None:
-    """Spare each step its traces for new variables and for the last, shorter batch."""
-    model._symbolic_build(data_batch=sample)  # as Keras does by itself on its other backends
+def _trace_once(model: Any) -> None:
+    """Spare each step its traces for the loop around it and for the last, shorter batch."""
     model.train_function, model.test_function = _traced(model.train_step), _traced(model.test_step)
 
 

@@ -18,6 +18,7 @@ from evolog.strategies import Grid, Random
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = X[:, 0] > 0
 TRAIN, VALIDATION = (X[:40], Y[:40]), (X[40:], Y[40:])
+ONE_POINT = {"x": Choice([0])}
 LEAKED = []
 
 
@@ -99,6 +100,8 @@ def in_place():
     seen["not compiled"] = trials({}, build=lambda params: keras.Sequential())[0].error
     seen["wrong metric"] = trials({"rate": [0.1]}, metric="val_accuracy")[0].error
 
+    seen |= unusual_models(keras)
+
     workers = Keras(network, TRAIN, VALIDATION, metric="val_loss").evaluator
     history = evolog.minimize(
         leak, {"x": Float(0, 1)}, trials=16, strategy=Random(), evaluator=workers
@@ -106,5 +109,69 @@ def in_place():
     return seen | {"leaks": [(trial.metrics["pid"], trial.value) for trial in history.trials]}
 
 
+def unusual_models(keras):
+    """For each, its loss as a trial and under a plain `fit`."""
+
+    class Noisy(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.extra = keras.layers.Dense(3, kernel_initializer="ones")
+            self.last = keras.layers.Dense(1, kernel_initializer="ones")
+
+        def call(self, x, training=False):
+            return self.last(self.extra(x) if training else x)
+
+    def stateful():
+        starts = {"kernel_initializer": "ones", "recurrent_initializer": "ones"}
+        lstm = keras.layers.LSTM(1, stateful=True, **starts)
+        return keras.Sequential([keras.Input(batch_shape=(20, 3, 1)), lstm])
+
+    def losses(make, x):
+        def build(params):
+            model = make()
+            model.compile(keras.optimizers.SGD(0.01), "mse")
+            return model
+
+        data = np.repeat(x[:1], 20, axis=0), np.ones(20)  # alike, so that no shuffle matters
+        objective = Keras(build, data, data, metric="val_loss", epochs=2, batch_size=20)
+        (trial,) = evolog.minimize(objective, ONE_POINT, evaluator=Inline()).trials
+        plain = build({}).fit(*data, validation_data=data, epochs=2, batch_size=20, verbose=0)
+        return [trial.error or trial.value, plain.history["val_loss"][-1]]
+
+    return {"stateful": losses(stateful, X[:, :, None]), "training only": losses(Noisy, X)}
+
+
+def with_globals():
+    import keras
+
+    @keras.saving.register_keras_serializable("mine")
+    class Doubled(keras.layers.Layer):
+        def call(self, x):
+            return 2 * x
+
+    keras.saving.get_custom_objects()["halved"] = halved = lambda x: x / 2
+    keras.config.set_dtype_policy("float64")
+
+    def build(params):
+        assert keras.saving.get_registered_object("halved") is halved
+        model = keras.Sequential([keras.Input((3,)), Doubled(), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        keras.config.set_dtype_policy("float16")  # which the next trial must not see
+        return model
+
+    seen = {}
+    for name, evaluator in (("worker", None), ("inline", Inline())):
+        objective = Keras(build, TRAIN, VALIDATION, metric="val_loss", epochs=1, models=name)
+        options = {"trials": 2, "strategy": Random(), "evaluator": evaluator, "noisy": True}
+        trials = evolog.minimize(objective, {"x": Float(0, 1)}, **options).trials
+        models = [keras.saving.load_model(trial.metrics["model"]) for trial in trials]
+        seen[name] = [[type(m.layers[0]) is Doubled, m.layers[1].compute_dtype] for m in models]
+    return seen | {
+        "afterwards": keras.config.dtype_policy().name,
+        "identity": objective.identity()["dtype_policy"],
+    }
+
+
 if __name__ == "__main__":
-    print(json.dumps({"search": search, "in_place": in_place}[sys.argv[1]]()))
+    scenarios = {"search": search, "in_place": in_place, "with_globals": with_globals}
+    print(json.dumps(scenarios[sys.argv[1]]()))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -34,7 +33,7 @@ def test_after_a_kill_the_best_model_is_on_disk_and_the_run_resumes(start, tmp_p
     engine = start(SCRIPTS, "search")
     until(lambda: (tmp_path / "stuck").exists() or engine.poll() is not None)
     until(lambda: evolog.replay(log).trials[2].reports)
-    engine.send_signal(signal.SIGKILL)
+    engine.kill()
     engine.wait()
     before = evolog.replay(log)
     assert [trial.status for trial in before.trials] == ["done", "done", "running"]
@@ -68,6 +67,18 @@ def test_epochs_and_batch_size_come_from_the_parameters(seen):
 def test_the_quick_path_trains_as_a_plain_fit_does(seen):
     assert seen["quick"] == pytest.approx(seen["plain"], rel=1e-4)
     assert seen["quick"] != pytest.approx(seen["unweighted"], rel=1e-2)
+
+
+@pytest.mark.parametrize("model", ["stateful", "training only"])
+def test_unusual_models_train_as_under_a_plain_fit(seen, model):
+    ours, plain = seen[model]
+    assert ours == pytest.approx(plain, rel=1e-4)
+
+
+def test_the_scripts_custom_objects_and_dtype_policy_reach_every_trial(tmp_path):
+    seen = report_of("with_globals", tmp_path)
+    assert seen["worker"] == seen["inline"] == [[True, "float64"]] * 2
+    assert seen["afterwards"] == seen["identity"] == "float64"
 
 
 def test_a_dataset_and_a_callback_that_restores_weights_give_the_final_models_score(seen):
