@@ -85,7 +85,7 @@ class Folds:
         self.error_score = math.nan if self.raises else float(error_score)
         self.train_scores = bool(train_scores)
         self.scorer = check_scoring(self.estimator, scoring, raise_exc=self.raises)
-        self.metadata = route(owner, self.estimator, self.scorer, cv, metadata)
+        self.metadata = route(owner, self.estimator, scoring, cv, metadata)
         splitter = check_cv(cv, self.y, classifier=is_classifier(self.estimator))
         with seeded(seed):
             self.splits = list(splitter.split(self.X, self.y, **self.metadata.split))

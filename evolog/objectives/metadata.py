@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sklearn import get_config
+from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 
@@ -28,15 +29,16 @@ def router(owner: str, estimator: Any, scorer: Any, cv: Any) -> MetadataRouter:
     )
 
 
-def route(owner: str, estimator: Any, scorer: Any, cv: Any, given: Mapping[str, Any]) -> Metadata:
+def route(owner: str, estimator: Any, scoring: Any, cv: Any, given: Mapping[str, Any]) -> Metadata:
     """Share out the arguments as GridSearchCV does, with metadata routing on or off."""
+    scorer = check_scoring(estimator, scoring)
     if is_routing():
         routed = process_routing(router(owner, estimator, scorer, cv), "fit", **given)
         parts = routed.estimator.fit, routed.scorer.score, routed.splitter.split
         return Metadata(*map(dict, parts))
     fit = {name: value for name, value in given.items() if name != "groups"}
     weights, score = given.get("sample_weight"), {}
-    if weights is not None and _takes_weights(scorer):
+    if weights is not None and _takes_weights(estimator, scoring):
         score = {"sample_weight": weights}
     elif weights is not None:
         warnings.warn(
@@ -52,7 +54,13 @@ def is_routing() -> bool:
     return bool(get_config()["enable_metadata_routing"])
 
 
-def _takes_weights(scorer: Any) -> bool:
-    if hasattr(scorer, "_accept_sample_weight"):  # one of scikit-learn's, which all take **kwargs
-        return bool(scorer._accept_sample_weight())
-    return "sample_weight" in inspect.signature(scorer).parameters
+def _takes_weights(estimator: Any, scoring: Any) -> bool:
+    if isinstance(scoring, list | tuple | set | Mapping):  # each is given them only if it does
+        each = scoring.values() if isinstance(scoring, Mapping) else scoring
+        return any(_takes_weights(estimator, one) for one in each)
+    scorer = estimator.score if scoring is None else check_scoring(estimator, scoring)
+    if not hasattr(scorer, "get_metadata_routing"):
+        return "sample_weight" in inspect.signature(scorer).parameters
+    # One of scikit-learn's, which all take **kwargs. It lists its metric's parameters.
+    routing = scorer.get_metadata_routing()
+    return isinstance(routing, MetadataRouter) or "sample_weight" in routing.score.requests

@@ -93,12 +93,28 @@ def test_routing_follows_aliases_into_workers_and_refuses_what_nobody_asked_for(
         ours = EvologSearchCV(make_pipeline(model), space, n_jobs=2, **keywords).fit(*xy, **given)
         same_results(ours, GridSearchCV(make_pipeline(model), space, **keywords).fit(*xy, **given))
 
+        undecided = LogisticRegression().set_fit_request(sample_weight=None)
         with pytest.raises(ValueError, match="not explicitly set as requested"):
-            EvologSearchCV(LogisticRegression(), C).fit(*xy, sample_weight=WEIGHTS)
+            EvologSearchCV(undecided, C).fit(*xy, sample_weight=WEIGHTS)
 
 
-def test_a_scorer_that_takes_no_weights_is_pointed_out(xy):
-    search = EvologSearchCV(TREE, GRID, cv=2, scoring=lambda model, X, y: model.score(X, y))
+@pytest.mark.parametrize("scoring", [None, "f1", ["accuracy", "neg_max_error"]], ids=str)
+def test_weights_reach_each_scorer_that_takes_them(both, xy, scoring):
+    refit = scoring[0] if isinstance(scoring, list) else True
+    both(TREE, GRID, xy, {"sample_weight": WEIGHTS}, scoring=scoring, refit=refit)
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        lambda model, X, y: model.score(X, y),
+        make_scorer(lambda y, predicted: np.mean(y == predicted)),
+        "neg_max_error",
+    ],
+    ids=["function", "made", "named"],
+)
+def test_a_scorer_that_takes_no_weights_is_pointed_out(xy, scoring):
+    search = EvologSearchCV(TREE, GRID, cv=2, scoring=scoring)
     with pytest.warns(UserWarning, match="fits are weighted and scores are not"):
         search.fit(*xy, sample_weight=WEIGHTS)
 

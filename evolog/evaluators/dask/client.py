@@ -72,7 +72,7 @@ class Dask(Evaluator):
     async def _connect(self) -> Any:
         distributed = await asyncio.to_thread(_import_distributed)
         try:
-            client = await distributed.Client(
+            return await distributed.Client(
                 self.address, security=self._security, asynchronous=True, set_as_default=False
             )
         except (OSError, ValueError) as error:
@@ -80,9 +80,6 @@ class Dask(Evaluator):
                 f"No Dask scheduler answers at {self.address}: {error}. "
                 "Start one, or correct the address, and run again."
             ) from error
-        # A scheduler that came back would know nothing of this run. Dask has no setting for this.
-        client._reconnect = client._close
-        return client
 
 
 class _Cluster(Workers):
@@ -103,9 +100,15 @@ class _Cluster(Workers):
         self._had_workers = True
         self._chores: set[asyncio.Task[None]] = set()
 
+    @property
+    def _is_connected(self) -> bool:
+        # A client reconnects by itself, but to a scheduler that knows nothing of this run.
+        return self._client.status == "running" and not self._presence.cancelled()
+
     async def start(self) -> None:
         # Workers learn that the engine is gone when the scheduler forgets this task.
         self._presence = self._client.submit(int, key=self._session)
+        self._in_background(self._watch())
         self._client.subscribe_topic(
             self._session, lambda event: self._in_background(self._answer(**event[1]))
         )
@@ -119,12 +122,12 @@ class _Cluster(Workers):
         for chore in self._chores:
             chore.cancel()
         try:
-            if self._client.status == "running":
+            if self._is_connected:
                 with suppress(OSError):
                     leaving = self._client.run(site.leave, self._session, on_error="ignore")
                     await asyncio.wait_for(leaving, LEAVE_SECONDS)
         finally:
-            await self._client.close()
+            await self._disconnect()
 
     async def prepare(self, objective: Function) -> None:
         await self._packer.repack(objective)
@@ -151,6 +154,8 @@ class _Cluster(Workers):
     async def _submit(self, job: Job, order: Order, parcels: dict[str, Parcel]) -> Outcome:
         from distributed import KilledWorker
 
+        if not self._is_connected:
+            raise self._explain(ConnectionError())
         key = f"evolog-trial-{job.trial}-{uuid.uuid4().hex}"
         errand = site.Errand(self._session, key, order, self._settings.limits)
         self._trials[key] = job, parcels
@@ -204,10 +209,28 @@ class _Cluster(Workers):
 
     async def _keep_count(self) -> None:
         with suppress(OSError):
-            while self._client.status == "running":
+            while self._is_connected:
                 await self._count()
                 await asyncio.sleep(CENSUS_SECONDS)
-        await self._client.close()  # which wakes every trial that still waits on the scheduler
+        await self._disconnect()
+
+    async def _watch(self) -> None:
+        """Apart from the count, whose request to a dead scheduler waits for it to come back."""
+        while self._is_connected:
+            await asyncio.sleep(CENSUS_SECONDS)
+        await self._disconnect()  # which wakes every trial that still waits on the scheduler
+
+    async def _disconnect(self) -> None:
+        def is_news(record: logging.LogRecord) -> bool:
+            # Dask logs a traceback when closing a client cuts its reconnecting short.
+            return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+
+        dasks_logger = logging.getLogger("distributed.client")
+        dasks_logger.addFilter(is_news)
+        try:
+            await self._client.close()
+        finally:
+            dasks_logger.removeFilter(is_news)
 
     def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         chore = asyncio.create_task(work)
@@ -217,11 +240,11 @@ class _Cluster(Workers):
     def _finish(self, chore: asyncio.Task[None]) -> None:
         self._chores.discard(chore)
         # A closed client fails in many ways, and the trials say why it closed.
-        if not chore.cancelled() and chore.exception() and self._client.status == "running":
+        if not chore.cancelled() and chore.exception() and self._is_connected:
             logger.error("A request to the Dask cluster failed.", exc_info=chore.exception())
 
     def _explain(self, error: Exception) -> EvaluatorError:
-        if self._client.status != "running" or isinstance(error, OSError | CancelledError):
+        if not self._is_connected or isinstance(error, OSError | CancelledError):
             return EvaluatorError(
                 f"The Dask scheduler at {self._settings.address} has gone away or restarted. No "
                 "finished trial is lost: once a cluster is up, run again to resume."
