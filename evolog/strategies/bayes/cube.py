@@ -1,5 +1,6 @@
 """The unit cube of a space, with whole arrays of points handled at once."""
 
+from copy import copy
 from typing import TypeAlias
 
 import numpy as np
@@ -36,6 +37,12 @@ class Cube:
             for name, entry in space.to_data().items()
             for parent, wanted in entry.get("when", {}).items()
         ]
+
+    def lattice(self) -> "Cube":
+        """A copy that can't encode or decode, and so holds none of the user's objects."""
+        bare = copy(self)
+        del bare.space
+        return bare
 
     def encode(self, point: Point) -> Units:
         """A point's snapped row."""

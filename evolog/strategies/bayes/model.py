@@ -1,12 +1,9 @@
 """What the evidence says about the whole space: the models, and the acquisition made of them."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache, partial
-from threading import Lock
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from evolog.space import Units
 from evolog.strategies.bayes import acquisition as terms
@@ -25,19 +22,6 @@ PRUNED_NOISE = 4.0
 CAUTION = 8.0
 """The power of the chance of not failing. A failure says nothing of the loss, so the loss's model
 goes on promising much in a failing region, and the plain chance would not outweigh that."""
-
-_controller = cache(ThreadpoolController)
-_limiting = Lock()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Hold BLAS to one thread: faster on matrices this small, and the same bits on any core count.
-
-    The limit is the whole process's, so two searches take turns to set and restore it.
-    """
-    with _limiting, _controller().limit(limits=1, user_api="blas"):
-        yield
 
 
 class Model:

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -23,15 +22,13 @@ from evolog.engine.strategy import (
     Strategy,
 )
 from evolog.space import Point, Units
-from evolog.strategies.bayes.cube import Cube, Floats
+from evolog.strategies.bayes.blas import on_one_thread
+from evolog.strategies.bayes.cube import Cube
 from evolog.strategies.bayes.evidence import Evidence, Record, is_finite, without_blowups
+from evolog.strategies.bayes.question import Belief, Question
 from evolog.strategies.sampling import latin_hypercube
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check
-
-if TYPE_CHECKING:
-    from evolog.strategies.bayes.acquisition import Term
-    from evolog.strategies.bayes.model import Model
 
 INITIAL_RANGE = (5, 10)
 """The default initial design has two points for each parameter, within these limits."""
@@ -39,8 +36,6 @@ REFIT_SHARE = 0.06
 """The kernels are fitted again once this share of the records is new."""
 MAX_PENDING = 128
 """How many of the latest points in flight the model allows for."""
-BAND = 1.959964
-"""Half the width of a normal distribution's central 95%, in deviations."""
 
 
 class Bayes(Strategy, frozen=True, kw_only=True):
@@ -75,21 +70,8 @@ class Bayes(Strategy, frozen=True, kw_only=True):
         return BayesSearch(self, problem)
 
 
-class Belief(NamedTuple):
-    """The model of the first loss at some points. `evolog.posterior` describes the fields."""
-
-    mean: Floats
-    deviation: Floats
-    low: Floats
-    high: Floats
-    acquisition: Floats
-
-
 class BayesSearch(Search):
-    """A Latin hypercube first, then one point at a time from a model made afresh for each ask.
-
-    The models need scipy, which is slow to import, so `propose` imports them on its own thread.
-    """
+    """A Latin hypercube first, then one point at a time from a model made afresh for each ask."""
 
     slow = True
 
@@ -137,20 +119,10 @@ class BayesSearch(Search):
 
         With several goals, the acquisition weighs them equally. None before the first result.
         """
-        from evolog.strategies.bayes.model import one_thread
-
         if not any(record.finished for record in self._evidence.records()):
             return None
         rows = np.reshape([self._cube.encode(p) for p in points], (-1, self._cube.dimensions))
-        with one_thread():
-            model = self._model()
-            features = model.embed(rows)
-            process, warp = model.first_loss()
-            centre, spread, _ = process.predict(features)
-            goals = self._problem.goals
-            promise = model.acquisition(self._promise, np.full(goals, 1 / goals))[0](features)
-        low, mean, high = (warp.undo(centre + z * spread) for z in (-BAND, 0.0, BAND))
-        return Belief(mean, (high - low) / (2 * BAND), low, high, np.exp(promise))
+        return on_one_thread(self._question().belief, rows)
 
     def _record(self, fact: Scored | Pruned | Failed) -> Record:
         row = self._cube.encode(fact.point)
@@ -168,31 +140,23 @@ class BayesSearch(Search):
         return any(r.finished for r in records) and len({r.score for r in records}) > 1
 
     def _most_promising(self, rng: Generator) -> Proposal:
-        from evolog.strategies.bayes.ascent import Ascent
-        from evolog.strategies.bayes.model import one_thread
-
-        with one_thread():
-            model = self._model()
-            weights = rng.dirichlet(np.ones(self._problem.goals))
-            acquisition, leaders = model.acquisition(self._promise, weights)
-            rows = Ascent(acquisition, self._cube, model.embed, rng).ranked(leaders)
+        rows, fitted, used = on_one_thread(self._question().ranked, rng)
+        rng.bit_generator.state = used.bit_generator.state  # it may have been a copy
         free = (point for point in map(self._cube.decode, rows) if not self._problem.taken(point))
-        return Proposal(next(free, self._cube.decode(rows[0])), model.fitted or None)
+        return Proposal(next(free, self._cube.decode(rows[0])), fitted or None)
 
-    def _model(self) -> "Model":
-        from evolog.strategies.bayes.model import Model
-
-        records = without_blowups(self._evidence.records())
-        # Several goals are weighed anew for each ask, which makes another function to fit.
-        refit = self._new_records >= REFIT_SHARE * len(records) or self._problem.goals > 1
-        pending = list(self._pending.values())[-MAX_PENDING:]
-        kernel, kernels = self._settings.kernel, self._kernels
-        return Model(self._cube, records, pending, kernel=kernel, kernels=kernels, refit=refit)
-
-    def _promise(self, best: float) -> "Term":
-        from evolog.strategies.bayes.acquisition import log_confidence_bound, log_improvement
-
-        (rate,) = self.rates().values()
-        if self._settings.acquisition == "ei":
-            return partial(log_improvement, best=best - rate)
-        return partial(log_confidence_bound, best=best, kappa=rate)
+    def _question(self) -> Question:
+        records, settings = without_blowups(self._evidence.records()), self._settings
+        goals, (rate,) = self._problem.goals, self.rates().values()
+        return Question(
+            self._cube.lattice(),
+            records,
+            list(self._pending.values())[-MAX_PENDING:],
+            settings.kernel,
+            self._kernels,
+            # Several goals are weighed anew for each ask, which makes another function to fit.
+            self._new_records >= REFIT_SHARE * len(records) or goals > 1,
+            goals,
+            settings.acquisition,
+            rate,
+        )

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 import evolog
 from evolog import Float
@@ -36,16 +36,17 @@ def after_many(results):
 
 @pytest.fixture
 def fits(monkeypatch):
-    """For each fit of a kernel: its number of results, its thread and BLAS's thread counts."""
+    """For each fit of a kernel: its number of results and its thread."""
     calls, fit = [], model.fit
 
     def recording(kernel, start, data):
-        threads = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-        calls.append((len(data.targets), threading.current_thread(), threads))
+        calls.append((len(data.targets), threading.current_thread()))
         return fit(kernel, start, data)
 
     monkeypatch.setattr(model, "fit", recording)
-    return calls
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with threadpool_limits(1):  # or the fits would be a helper process's
+        yield calls
 
 
 def test_it_keeps_the_contract():
@@ -79,7 +80,7 @@ def test_a_long_history_is_digested_to_a_bounded_size_that_keeps_the_best(fits):
     run = after_many(2000)
     before = run.history.best.value
     assert run.search(bowl, 2003).best.value < before
-    assert 100 < max(size for size, _, _ in fits) <= CAPACITY
+    assert 100 < max(size for size, _ in fits) <= CAPACITY
 
 
 def test_a_resume_fits_once_at_most(fits):
@@ -91,16 +92,15 @@ def test_a_resume_fits_once_at_most(fits):
     assert len(fits) <= 2  # one to recover the last block, and one for the new ask
 
 
-def test_the_number_of_blas_threads_changes_no_bit_and_is_restored(fits):
+def test_the_number_of_blas_threads_changes_no_bit():
     def points(threads):
         with threadpool_limits(threads):
-            run, before = after_many(200), threadpool_info()
-            run.run(bowl, 202)
-            assert threadpool_info() == before
-        return [trial.params for trial in run.history.trials[200:]]
+            run = after_many(200)
+            run.run(bowl, 203)
+            belief = posterior(run.history, [{"x": 0.5, "y": 0.5}])
+        return [trial.params for trial in run.history.trials[200:]], belief.mean.tolist()
 
     assert points(1) == points(4)
-    assert all(threads == {1} for _, _, threads in fits)
 
 
 async def test_it_never_fits_on_the_event_loop(fits):
@@ -111,7 +111,7 @@ async def test_it_never_fits_on_the_event_loop(fits):
         await run.optimize(objective, trials=10, concurrency=2)
         await run.ask()
     assert fits
-    assert threading.current_thread() not in [thread for _, thread, _ in fits]
+    assert threading.current_thread() not in [thread for _, thread in fits]
 
 
 @pytest.mark.parametrize("start", [5.0, -5.0], ids=["above the end", "below the end"])

@@ -1,0 +1,79 @@
+"""What a search asks of its models, as data that can go to another process.
+
+The models need scipy, which is slow to import, so it is imported only where they are made.
+"""
+
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from evolog.space import Units
+from evolog.strategies.bayes.cube import Cube, Floats
+from evolog.strategies.bayes.evidence import Record
+
+if TYPE_CHECKING:
+    from evolog.strategies.bayes.acquisition import Term
+    from evolog.strategies.bayes.model import Model
+
+BAND = 1.959964
+"""Half the width of a normal distribution's central 95%, in deviations."""
+
+
+class Belief(NamedTuple):
+    """The model of the first loss at some points. `evolog.posterior` describes the fields."""
+
+    mean: Floats
+    deviation: Floats
+    low: Floats
+    high: Floats
+    acquisition: Floats
+
+
+class Question(NamedTuple):
+    """A search's evidence and settings at one moment. `Model` describes most fields."""
+
+    cube: Cube
+    records: list[Record]
+    pending: list[Units]
+    kernel: str
+    kernels: dict[str, list[float]]
+    refit: bool
+    goals: int
+    acquisition: str
+    rate: float
+    """The acquisition's xi or kappa."""
+
+    def ranked(self, rng: Generator) -> tuple[Units, dict[str, list[float]], Generator]:
+        """Rows with the most promising first, the kernels that were fitted, and `rng` as left."""
+        from evolog.strategies.bayes.ascent import Ascent
+
+        model = self._model()
+        weights = rng.dirichlet(np.ones(self.goals))
+        acquisition, leaders = model.acquisition(self._promise, weights)
+        rows = Ascent(acquisition, self.cube, model.embed, rng).ranked(leaders)
+        return rows, model.fitted, rng
+
+    def belief(self, rows: Units) -> Belief:
+        """The model of the first loss at these rows."""
+        model = self._model()
+        features = model.embed(rows)
+        process, warp = model.first_loss()
+        centre, spread, _ = process.predict(features)
+        promise = model.acquisition(self._promise, np.full(self.goals, 1 / self.goals))[0](features)
+        low, mean, high = (warp.undo(centre + z * spread) for z in (-BAND, 0.0, BAND))
+        return Belief(mean, (high - low) / (2 * BAND), low, high, np.exp(promise))
+
+    def _model(self) -> "Model":
+        from evolog.strategies.bayes.model import Model
+
+        cube, records, pending, kernel, kernels, refit, *_ = self
+        return Model(cube, records, pending, kernel=kernel, kernels=kernels, refit=refit)
+
+    def _promise(self, best: float) -> "Term":
+        from evolog.strategies.bayes.acquisition import log_confidence_bound, log_improvement
+
+        if self.acquisition == "ei":
+            return partial(log_improvement, best=best - self.rate)
+        return partial(log_confidence_bound, best=best, kappa=self.rate)
