@@ -1,12 +1,11 @@
 """A search as a TOML file."""
 
-import difflib
 import inspect
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -15,13 +14,11 @@ from evolog import evaluators, pruners, stop
 from evolog.api import options
 from evolog.api.defaults import NAMES, REGISTRY
 from evolog.cli.loading import load
+from evolog.cli.words import Table, check_kinds, lowered, mismatch, spelled
 from evolog.engine.decide.registry import from_settings
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.space import Choice, Float, Int, Parameter, Space
-
-T = TypeVar("T")
-Table = dict[str, Any]
 
 MAX_BYTES = 10_000_000
 EVALUATORS = ("inline", "tasks", "threads", "processes", "dask")
@@ -30,29 +27,40 @@ STOP_RULES = ("time", "target", "patience", "spread")
 KINDS = {"float": Float, "int": Int, "choice": Choice}
 
 
+_Direction = Literal["minimize", "maximize"]
+_Whole = Annotated[int | None, "a whole number, without quotes"]
+_Seconds = Annotated[float | None, "a number of seconds, without quotes or a unit"]
+_FLAG = "true or false, without quotes"
+
+
 class _Keys(Struct):
-    space: Table
-    objective: str | None = None
-    command: list[str] | None = None
-    timeout: float | None = None
-    goal: str | dict[str, str] | None = None
-    constraints: Table | None = None
-    trials: int | None = None
-    log: str | None = None
-    strategy: str | Table | None = None
-    seed: int | None = None
-    concurrency: int | Literal["auto"] = 1
-    evaluator: str | Table | None = None
-    ordered: bool | int = False
-    tag: str | None = None
-    noisy: bool | None = None
-    watch: int | None = None
-    pruner: str | Table | bool | None = None
-    outage: float | None = None
-    stop: Table = {}
-    start_from: Table | list[Table] | None = None
-    allow: str | bool | None = None
-    progress: bool = True
+    """Each key's type, and what to say of a value of another."""
+
+    space: Annotated[Table, "a table: [space], and under it lines like x = { float = [0, 1] }"]
+    objective: Annotated[str | None, 'a file and a function, as in "train.py:loss"'] = None
+    command: Annotated[list[str] | None, 'a list of texts, as in ["./sim", "--n", "4"]'] = None
+    timeout: _Seconds = None
+    goal: Annotated[
+        _Direction | dict[str, _Direction] | None,
+        '"minimize", "maximize", or one of those for each metric, as in { f1 = "maximize" }',
+    ] = None
+    constraints: Annotated[Table | None, "a table, as in { memory = { max = 4.0 } }"] = None
+    trials: _Whole = None
+    log: Annotated[str | None, 'the path of a file, as in "run.db"'] = None
+    strategy: Annotated[str | Table | None, 'a name, as in "de", or a table with a name'] = None
+    seed: _Whole = None
+    concurrency: Annotated[int | Literal["auto"], 'a whole number without quotes, or "auto"'] = 1
+    evaluator: Annotated[str | Table | None, 'a name, as in "threads", or a table'] = None
+    ordered: Annotated[bool | int, "true, false or a whole number, without quotes"] = False
+    tag: Annotated[str | None, 'text in quotes, as in "v2"'] = None
+    noisy: Annotated[bool | None, _FLAG] = None
+    watch: _Whole = None
+    pruner: Annotated[str | Table | bool | None, 'a name, as in "median", a table or false'] = None
+    outage: _Seconds = None
+    stop: Annotated[Table, "a table, as in { time = 3600 }"] = {}
+    start_from: Annotated[Table | list[Table] | None, "points, as in [{ x = 0.5 }]"] = None
+    allow: Annotated[str | bool | None, 'a function, as in "train.py:is_sane", or false'] = None
+    progress: Annotated[bool, _FLAG] = True
 
 
 class SearchFile:
@@ -61,19 +69,14 @@ class SearchFile:
     def __init__(self, path: Path) -> None:
         self._path, self._folder = path, path.absolute().parent
         with self._at():
-            table = _read(path)
-            _only(table, _Keys.__struct_fields__)
-            self._keys = msgspec.convert(table, _Keys)
+            self._keys = _keys(_read(path))
         self.trials = self._keys.trials
         self.log = path.parent / Path(self._keys.log or f"{path.stem}.db").expanduser()
 
     def run_keywords(self) -> Table:
         """The keywords for `open_run`."""
         keys, space = self._keys, self._space()
-        with self._at("constraints"):
-            constraints = keys.constraints and {
-                n: _bounds(n, x) for n, x in keys.constraints.items()
-            }
+        constraints = keys.constraints and {n: self._bounds(n) for n in keys.constraints}
         with self._at("start_from"):
             options.plan(options.checked({}, start_from=keys.start_from), space)
         with self._at("allow"):
@@ -88,18 +91,23 @@ class SearchFile:
         """The further keywords for `optimize`."""
         keys = self._keys
         evaluator = keys.evaluator
-        if keys.timeout is not None and keys.command is None:
-            name, settings = _named(evaluator or "processes")
-            evaluator = {"name": name, "timeout": keys.timeout, **settings}
         with self._at("evaluator" if keys.evaluator else "timeout"):
+            if keys.timeout is not None and keys.command is None:
+                name, settings = _named(evaluator or "processes")
+                evaluator = {"name": name, "timeout": keys.timeout, **settings}
             workers = evaluator and _build(evaluators, EVALUATORS, evaluator)
         with self._at("pruner"):
             is_named = isinstance(keys.pruner, str | dict)
             pruner = _build(pruners, PRUNERS, keys.pruner) if is_named else keys.pruner
         with self._at("stop"):
-            _only(keys.stop, STOP_RULES)
-            rules = [getattr(stop, name.title())(value) for name, value in keys.stop.items()]
+            limits = _only(keys.stop, STOP_RULES)
+        rules = []
+        for name, limit in limits.items():
+            with self._at(f"stop.{name}"):
+                rules.append(getattr(stop, name.title())(limit))
         plain = self._as_given("trials", "concurrency", "ordered", "progress", "outage")
+        with self._at():
+            options.checked(plain)  # here, to name the file
         return {**plain, "evaluator": workers, "pruner": pruner, "stop": rules}
 
     def objective(self) -> Callable[..., Any]:
@@ -123,14 +131,22 @@ class SearchFile:
             return None
         with self._at("strategy"):
             name, settings = _named(self._keys.strategy)
-            cls = load(name, self._folder) if ":" in name else REGISTRY.find(name.lower())
+            cls = load(name, self._folder) if ":" in name else REGISTRY.find(lowered(name))
             if not (isinstance(cls, type) and issubclass(cls, Strategy)):
                 raise UsageError(f"there is no strategy {name!r}. Choose from {', '.join(NAMES)}.")
-            _only(settings, cls.__struct_fields__)
-            return from_settings(cls, settings)
+            settings = _only(settings, cls.__struct_fields__)
+            return from_settings(cls, settings) if ":" in name else _built_in(cls, settings)
 
     def _as_given(self, *names: str) -> Table:
         return {name: getattr(self._keys, name) for name in names}
+
+    def _bounds(self, metric: str) -> Any:
+        entry = (self._keys.constraints or {})[metric]
+        if not isinstance(entry, dict):
+            return entry
+        with self._at(f"constraints.{metric}"):
+            entry = _only(entry, ["min", "max"])
+        return entry.get("min"), entry.get("max")
 
     def _space(self) -> Space:
         parameters = {}
@@ -181,45 +197,60 @@ def _read(path: Path) -> Table:
         ) from None
 
 
+def _keys(table: Table) -> _Keys:
+    table = spelled(table, _Keys.__struct_fields__)
+    if "space" not in table:
+        raise UsageError("it has no [space]. Add one, with lines like x = { float = [0, 1] }.")
+    table |= {key: lowered(table[key]) for key in ("goal", "concurrency") if key in table}
+    check_kinds(table, _Keys)
+    return msgspec.convert(table, _Keys)
+
+
+def _built_in(cls: type[Strategy], settings: Table) -> Strategy:
+    """All the text in their settings is words from a list."""
+    settings = lowered(settings)
+    try:
+        return from_settings(cls, settings)
+    except UsageError:
+        # Its own checks say what each setting takes, but know a schedule only as an object.
+        cls(**{key: value for key, value in settings.items() if not isinstance(value, dict)})
+        raise
+
+
 def _parameter(entry: Any) -> Parameter:
-    kinds = [kind for kind in KINDS if kind in entry] if isinstance(entry, dict) else []
+    given = [key.lower() for key in entry] if isinstance(entry, dict) else []
+    kinds = [kind for kind in KINDS if kind in given]
     if len(kinds) != 1:
         raise UsageError(
             f"{entry!r} is not a parameter. Write {{ float = [0, 1] }}, {{ int = [1, 4] }} or "
             '{ choice = ["a", "b"] }. Quote a name with a dot, and put settings above [space].'
         )
     (kind,) = kinds
-    _only(entry, [kind, "when", "default", *["log", "step"] * (kind != "choice")])
+    entry = _only(entry, [kind, "when", "default", *["log", "step"] * (kind != "choice")])
     settings = {key: value for key, value in entry.items() if key != kind}
     if kind == "choice":
         return Choice(entry[kind], **settings)
     if not isinstance(entry[kind], list) or len(entry[kind]) != 2:
-        raise UsageError(f"{kind} = {entry[kind]!r} must be [low, high].")
+        raise mismatch(kind, entry[kind], "[low, high]")
     parameter: Parameter = KINDS[kind](*entry[kind], **settings)
     return parameter
 
 
-def _bounds(name: str, entry: Any) -> Any:
-    if not isinstance(entry, dict):
-        return entry
-    _only(entry, ["min", "max"], f"{name}.")
-    return entry.get("min"), entry.get("max")
-
-
 def _named(entry: str | Table) -> tuple[str, Table]:
     settings = {"name": entry} if isinstance(entry, str) else dict(entry)
-    if not isinstance(name := settings.pop("name", None), str):
+    key = next((key for key in settings if key.lower() == "name"), "name")
+    if not isinstance(name := settings.pop(key, None), str):
         raise UsageError('it needs a name, as in name = "...".')
     return name, settings
 
 
 def _build(module: object, names: Iterable[str], entry: Any) -> Any:
     name, settings = _named(entry)
-    if name.lower() not in names:
+    if lowered(name) not in names:
         raise UsageError(f"there is no {name!r}. Choose from {', '.join(names)}.")
-    cls = getattr(module, name.title())
+    cls = getattr(module, lowered(name).title())
     signature = inspect.signature(cls)
-    _only(settings, signature.parameters)
+    settings = _only(settings, signature.parameters)
     try:
         signature.bind(**settings)
     except TypeError as error:
@@ -227,13 +258,5 @@ def _build(module: object, names: Iterable[str], entry: Any) -> Any:
     return cls(**settings)
 
 
-def _only(table: Table, known: Iterable[str], prefix: str = "") -> None:
-    known = list(known)
-    for key in (key for key in table if key not in known):
-        if close := difflib.get_close_matches(key.lower(), known, 1):
-            remedy = f"Did you mean {close[0]!r}?"
-        elif key in _Keys.__struct_fields__ and key != "timeout":
-            remedy = "It belongs above the first [table]."
-        else:
-            remedy = f"The keys here are: {', '.join(known) or 'none'}."
-        raise UsageError(f"unknown key {prefix + key!r}. {remedy}")
+def _only(table: Table, known: Iterable[str]) -> Table:
+    return spelled(table, known, elsewhere=set(_Keys.__struct_fields__) - {"timeout", "log"})

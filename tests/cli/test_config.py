@@ -61,17 +61,24 @@ def test_another_encoding_is_named_with_its_remedy(run, encoding):
     ("old", "new", "message"),
     [
         ("trials", "trails", "unknown key 'trails'. Did you mean 'trials'?"),
-        ("12", '"12"', "got `str` - at `trials`"),
+        ("12", '"12"', 'trials = "12" must be a whole number, without quotes'),
         ("12", "-1", "trials=-1"),
-        ("seed = 0", "concurrency = 0", "concurrency=0"),
-        ("seed = 0", 'goal = "max"', "goal='max'"),
+        ("seed = 0", "concurrency = 0", "search.toml: concurrency=0"),
+        ("seed = 0", 'goal = "max"', 'goal = "max" must be "minimize", "maximize"'),
+        ("seed = 0", "noisy = 1", "noisy = 1 must be true or false"),
+        ("seed = 0", 'timeout = "10m"', 'timeout = "10m" must be a number of seconds'),
+        ("seed = 0", "command = ['./sim', 4]", 'command = ["./sim", 4] must be a list of texts'),
+        ("seed = 0", "Trials = 3", "'trials' is there twice"),
+        ("seed = 0", 'stop = { time = "1h" }', "stop.time: "),
+        ("[space]", "[stop]", "it has no [space]"),
+        ('"de"', '"bayes"\nkernel = "linear"', "kernel='linear' must be 'matern' or 'rbf'"),
         ("[1e-4, 0.1]", "[0, 0.1]", "space.lr: Float(0.0, 0.1, log=True) is on a log scale"),
         ("log = true", 'log = "no"', "space.lr: log='no' must be True or False"),
         ("log = true", "lg = true", "space.lr: unknown key 'lg'"),
         ("{ int = [1, 4] }", "[1, 4]", "space.layers: [1, 4] is not a parameter"),
         ("[1, 4]", "[1, 2, 4]", "space.layers: int = [1, 2, 4] must be [low, high]"),
         ('"de"', '"cma"', "strategy: there is no strategy 'cma'"),
-        ('"de"', '"de"\npopulation = "many"', "population"),
+        ('"de"', '"de"\npopulation = "many"', "population='many' must be a whole number"),
         ('"de"', '"de"\nconcurrency = 2', "It belongs above the first [table]"),
         ("train.py", "tran.py", "objective: there is no file 'tran.py'"),
         (":loss", ":los", "objective: train.py defines no 'los'"),
@@ -80,7 +87,7 @@ def test_another_encoding_is_named_with_its_remedy(run, encoding):
         ('"relu"', "\u201crelu\u201d", "line 8"),
         ("seed = 0", "stop = { tim = 5 }", "stop: unknown key 'tim'"),
         ("seed = 0", 'evaluator = "gpu"', "evaluator: there is no 'gpu'"),
-        ("seed = 0", "constraints = { a = { most = 1 } }", "constraints: unknown key 'a.most'"),
+        ("seed = 0", "constraints = { a = { most = 1 } }", "constraints.a: unknown key 'most'"),
     ],
 )
 def test_a_mistake_is_named_with_its_key_and_makes_no_log(run, tmp_path, old, new, message):
@@ -88,6 +95,33 @@ def test_a_mistake_is_named_with_its_key_and_makes_no_log(run, tmp_path, old, ne
     assert (said.status, "Traceback" in said.err) == (2, False)
     assert message in said.err
     assert not (tmp_path / "search.db").exists()
+
+
+def test_evologs_words_take_any_letter_case_and_the_users_keep_theirs(run, tmp_path):
+    (tmp_path / "train.py").write_text("loss = lambda p: {'F1': p['LR'], 'MB': len(p['Act'])}")
+    said = run("""
+        Objective = "train.py:loss"
+        GOAL = { F1 = "Maximize" }
+        Constraints = { MB = { Max = 9 } }
+        trials = 3
+        tag = "V1"
+        concurrency = "Auto"
+        evaluator = { Name = "Threads" }
+        pruner = "MEDIAN"
+        stop = { Time = 600 }
+        [Strategy]
+        NAME = "De"
+        variant = "Rand/1/BIN"
+        cr = 0.5
+        [Space]
+        LR = { Float = [0.1, 1], Log = true }
+        Act = { CHOICE = ["ReLU"] }
+    """)
+    assert said.status == 0, said.err
+    history = evolog.replay("search.db")
+    assert history.objective.goals.directions == {"F1": "maximize"}
+    assert (history.objective.tag, history.best.params["Act"]) == ("V1", "ReLU")
+    assert history.strategy.settings.items() >= {"variant": "rand/1/bin", "CR": 0.5}.items()
 
 
 def test_every_keyword_has_its_place(run, tmp_path):
