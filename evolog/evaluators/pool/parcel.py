@@ -2,6 +2,7 @@
 
 import asyncio
 import marshal
+import os
 import pickle
 import sys
 import sysconfig
@@ -20,12 +21,13 @@ from evolog.engine.evaluator import Job
 from evolog.errors import ObjectiveError
 from evolog.evaluators.pool.channel import Context, Order, Ref
 from evolog.space.choice import is_copied
+from evolog.threads import on_thread
 
 CHUNK_BYTES = 1 << 20
 """Large data is copied in pieces of this size, between which the loop gets the GIL."""
 
 SCALARS = frozenset({float, int, str, bool, type(None)})
-INSTALLED = frozenset({"site-packages", "dist-packages"})
+INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 
 _registry_lock = threading.Lock()
 
@@ -59,7 +61,7 @@ class Packer:
 
     async def repack(self, objective: Function) -> Parcel:
         """Pickle an objective as it is now, and forget all else but the one still in use."""
-        parcel = await asyncio.to_thread(_pack, objective, None)
+        parcel = await on_thread(_pack, objective, None)
         self._packed = {key: pair for key, pair in self._packed.items() if key == self._in_use}
         self._packed[id(objective)] = objective, parcel
         return parcel
@@ -80,7 +82,7 @@ class Packer:
         if id(value) not in self._packed:
             async with self._lock:
                 if id(value) not in self._packed:
-                    parcel = await asyncio.to_thread(_pack, value, parameter)
+                    parcel = await on_thread(_pack, value, parameter)
                     self._packed[id(value)] = value, parcel
         return self._packed[id(value)][1]
 
@@ -162,9 +164,9 @@ def _own_sources() -> dict[str, tuple[str, bytes]]:
         if name.partition(".")[0] in ("__main__", "evolog") or type(module) is not ModuleType:
             continue
         file = str(vars(module).get("__file__"))
-        stem = "/" + name.replace(".", "/")
-        installed = file.startswith(standard_library) or INSTALLED.intersection(file.split("/"))
-        if not installed and f"/{file}".endswith((f"{stem}.py", f"{stem}/__init__.py")):
+        stem = os.sep + name.replace(".", os.sep)
+        installed = file.startswith(standard_library) or any(x in file for x in INSTALLED)
+        if not installed and (os.sep + file).endswith((f"{stem}.py", f"{stem}{os.sep}__init__.py")):
             with suppress(OSError):  # deleted, or in a zip file
                 sources[name] = str(Path(file).absolute()), Path(file).read_bytes()
     return sources
