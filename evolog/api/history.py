@@ -1,5 +1,7 @@
 """A run as users read it."""
 
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evolog import checks
@@ -7,6 +9,7 @@ from evolog.api import summary, table
 from evolog.engine.state.events import Event
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot
+from evolog.engine.storage.folders import Folders
 from evolog.space import Space
 
 if TYPE_CHECKING:
@@ -40,6 +43,13 @@ class History(Snapshot):
         """A row for each trial. Needs the `tables` extra."""
         return table.to_dataframe(self)
 
+    @cached_property
+    def _folders(self) -> Folders:
+        return Folders(self.run_state, self.seq)
+
+    def _folder(self, trial: int) -> Path | None:
+        return self._folders.of(trial)
+
     def __repr__(self) -> str:
         best = self.best and self.best.value
         return f"<History of {len(self.trials)} trials, epoch {self.epoch}, best {best}>"
@@ -48,11 +58,14 @@ class History(Snapshot):
         return summary.as_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.events, self.space, self.chosen_epoch)
+        return _restore, (self.events, self.space, self.chosen_epoch, self.run_state.file)
 
 
-def _restore(events: list[Event], space: Space | None, epoch: int | None = None) -> History:
+def _restore(
+    events: list[Event], space: Space | None, epoch: int | None = None, file: Path | None = None
+) -> History:
     state = RunState(events)
+    state.file = file
     history = History(state, state.seq, epoch)
     if space and history.objective:
         state.bind(history.objective, space)

@@ -101,13 +101,16 @@ def optimize(
       and evaluates known points again to learn whether the old results hold.
     - `watch`: evaluate a known point again every so many trials, and open an epoch if it has moved.
     - `outage`: how many seconds to wait for an objective that has stopped working: 600 by default.
-    - `progress`: whether to show the progress bar on a terminal or in a notebook.
+    - `progress`: whether to show a bar on a terminal or in a notebook, or else a line at times.
+    - `on_trial`: a function, plain or async, or a list of them, to call with each `Trial` once its
+      end is committed. If one raises, the trials in flight finish, and the search ends with that.
+    - `folders`: where the trials' folders go. By default, beside the log.
 
     A bad argument raises `UsageError` before anything is logged. `ObjectiveError`,
     `EvaluatorError` and `LogError` end the search, and it resumes once their cause is fixed. They,
     and a KeyboardInterrupt, have the run so far as their `history`.
     """
-    given: Checked = {"progress": True} | keywords.checked(
+    given: Checked = {"progress": "auto"} | keywords.checked(
         options, Options, goal=goal, space=space or {}
     )
     keywords.check_objective(objective, given["space"])

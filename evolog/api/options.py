@@ -20,6 +20,7 @@ from evolog.engine.evaluator import Concurrency, Evaluator
 from evolog.engine.objective import hooks
 from evolog.engine.outcome import storable
 from evolog.engine.state.goals import Constraints, bounds, directions
+from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.space import Point, Space
@@ -52,6 +53,8 @@ class SearchOptions(AskOptions, total=False):
     outage: float | None
     stop: StopRule | Iterable[StopRule] | None
     progress: bool
+    on_trial: Callable[[Trial], object] | Iterable[Callable[[Trial], object]] | None
+    folders: str | os.PathLike[str] | None
 
 
 class Options(SearchOptions, total=False):
@@ -150,6 +153,21 @@ def _rules(name: str, value: Any) -> list[StopRule]:
     return rules
 
 
+def _hooks(name: str, value: Any) -> list[Any]:
+    hooks = list(value) if isinstance(value, list | tuple) else [value]
+    if not all(map(callable, hooks)):
+        raise checks.refusal(name, value, "a function that takes a Trial, or a list of them")
+    return hooks
+
+
+def _folder(name: str, value: Any) -> Path:
+    with suppress(TypeError, ValueError, OSError, RuntimeError):
+        path = Path(value).expanduser().resolve()
+        if next(x for x in (path, *path.parents) if x.exists()).is_dir():
+            return path
+    raise checks.refusal(name, value, "the path of a folder")
+
+
 def _allow(name: str, value: Any) -> Any:
     if not callable(value) and value is not False:
         raise checks.refusal(name, value, "a function of the parameters, or False")
@@ -177,5 +195,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     ),
     "outage": lambda name, x: math.inf if x == math.inf else checks.number(name, x, 0),
     "stop": _rules,
+    "on_trial": _hooks,
+    "folders": _folder,
     "progress": lambda _, value: bool(value),
 }

@@ -9,11 +9,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from evolog.api import options as keywords
 from evolog.api.defaults import REGISTRY
 from evolog.api.ending import remarks
 from evolog.api.environment import environment
 from evolog.api.history import History
+from evolog.api.hooks import calling
 from evolog.api.options import Checked
 from evolog.api.progress import showing_progress
 from evolog.api.review import reviewing
@@ -22,14 +25,18 @@ from evolog.engine.decide.commands import OUTAGE_SECONDS, Change, Fingerprint, O
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.evaluator import Workers
 from evolog.engine.runtime.dispatcher import Dispatcher
+from evolog.engine.runtime.evaluations import Setting
+from evolog.engine.state.events import Planned
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot
+from evolog.engine.storage import folders
 from evolog.engine.storage.log import Log
 from evolog.errors import UsageError
 from evolog.evaluators.automatic import Automatic
 from evolog.evaluators.local import Threads
 from evolog.fingerprint.reader import fingerprint, of_choices
 from evolog.space import Space
+from evolog.stop import Time
 from evolog.threads import on_thread
 
 T = TypeVar("T")
@@ -104,14 +111,19 @@ class Session:
                 workers = await stack.enter_async_context(opening)
                 await workers.prepare(objective)
                 start = await self._start(objective, workers, options)
+                planned = start.planned or self._state.latest(Planned)
+                assert planned is not None
+                root = await on_thread(folders.settle, self._state, planned.folders)
                 self._objective, self._workers = objective, workers
                 stack.push_async_callback(self._detach)
             # Nothing waits from here to `Start`, so a change that waited for the lock comes after.
-            if options.get("progress"):
-                bar = showing_progress(self._state, committer, options.get("trials"))
+            if progress := options.get("progress"):
+                bar = showing_progress(self._state, committer, progress == "auto")
                 await stack.enter_async_context(bar)
+            hooks = options.get("on_trial")
+            gate = hooks and await stack.enter_async_context(calling(hooks, self._state, committer))
             async with reviewing(self._state, committer, lambda: self._objective):
-                await self.dispatcher.search(start, workers)
+                await self.dispatcher.search(start, Setting(workers, str(root), gate or None))
         is_told = options.get("remarks", True)
         if line := is_told and await on_thread(remarks, self.history, began):
             logger.warning("%s", line)
@@ -129,7 +141,15 @@ class Session:
             tag=tag,
             outage=options.get("outage", OUTAGE_SECONDS),
             fingerprint=await self._fingerprint(None if has_tag else objective, self.space),
+            planned=self._planned(options),
         )
+
+    def _planned(self, options: Checked) -> Planned | None:
+        limits = (rule.seconds for rule in options.get("stop", ()) if isinstance(rule, Time))
+        place = folders.place(self._state, options.get("folders"))
+        new = Planned(*place, options.get("trials"), min(limits, default=None))
+        last = self._state.latest(Planned)
+        return new if new.seconds or not last or replace(last, seq=0, time=0.0) != new else None
 
     async def _fingerprint(self, objective: Function | None, space: Space) -> Fingerprint:
         def read() -> Fingerprint:

@@ -1,19 +1,23 @@
 """A run in a few lines, for a terminal, a notebook and the head of the dashboard."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from html import escape
 from itertools import islice
 from typing import Any
 
-from evolog.engine.outcome import FAILURES, headline
-from evolog.engine.state.events import Closed, Forked, ObjectiveSet, Opened
+from evolog.api import pace
+from evolog.engine.outcome import FAILURES, Status, headline
+from evolog.engine.state.events import Closed, Forked, ObjectiveSet, Opened, Planned, Stopped
+from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.snapshot import Snapshot
 from evolog.space import Choice, Coordinate, Parameter
 
 TOP_TRIALS = 5
 MAX_COLUMNS = 20
 MAX_CHARACTERS = 80
+MAX_FAILURES = 1000
 
 
 def as_html(history: Snapshot) -> str:
@@ -36,6 +40,7 @@ def facts(history: Snapshot) -> dict[str, str]:
     found = {
         "Best": "none",
         "Trials": f"{len(each):,}" + f" ({counts})" * bool(counts),
+        "Budget": _budget(history, len(each) - each.count(Status.running)),
         "State": _state(history),
     }
     if best:
@@ -48,10 +53,37 @@ def facts(history: Snapshot) -> dict[str, str]:
         found["Strategy"] = f"{history.strategy.name} ({chosen}seed {history.seed})"
     if best:
         found["Best point"] = pairs(captions(history, best.id))
-    last = next((id for id in reversed(range(len(each))) if each[id] in FAILURES), None)
-    if last is not None:
-        found["Last error"] = f"trial {last}: {headline(history.trials[last].error)}"
-    return {name: printable(fact) for name, fact in found.items()}
+        found["Its folder"] = str(best.folder or "")
+    found |= _failures(history, [id for id, status in enumerate(each) if status in FAILURES])
+    return {name: printable(fact) for name, fact in found.items() if fact}
+
+
+def unfinished(history: Snapshot) -> list[dict[str, Any]]:
+    """Each trial that has no result yet: who has it, for how long, and how far it has come."""
+    state, now, rows = history.run_state, _now(history), []
+    stops = (state.latest(kind, history.seq) for kind in (Opened, Stopped, Forked, Closed))
+    stopped = max((stop.seq for stop in stops if stop), default=0)
+    for id, status in enumerate(state.statuses(history.seq)):
+        if status is Status.running:
+            began, curve = state.began(id, history.seq), state.curve(id, history.seq)
+            phase = Phase.running if began.seq > stopped else Phase.interrupted
+            rows.append(
+                {
+                    "id": id,
+                    "phase": Phase.outside if state.asked(id).outside else phase,
+                    "seconds": now - began.time,
+                    "step": curve[-1].step if curve else None,
+                    "folder": history.trials[id].folder,
+                }
+            )
+    return rows
+
+
+def seconds_left(history: Snapshot, ended: int) -> float | None:
+    """How long a search that is going on has left, if that can be told."""
+    if history.stop_reason or is_closed(history):
+        return None
+    return pace.seconds_left(history.run_state, history.seq, ended, _now(history))
 
 
 def leaders(history: Snapshot, top: int) -> tuple[str, list[list[str]]]:
@@ -117,6 +149,35 @@ def printable(text: str, keep: str = "") -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def _now(history: Snapshot) -> float:
+    state = history.run_state
+    return state.event(history.seq).time if 0 < history.seq < state.seq else time.time()
+
+
+def _budget(history: Snapshot, ended: int) -> str:
+    planned, left = history.run_state.latest(Planned, history.seq), seconds_left(history, ended)
+    if planned is None:
+        return ""
+    trials = [] if planned.trials is None else [f"{planned.trials:,} trials"]
+    limits = " or ".join(trials + ([pace.span(planned.seconds)] if planned.seconds else []))
+    return limits if left is None else f"{limits}, about {pace.span(left)} left"
+
+
+def _failures(history: Snapshot, ids: list[int]) -> dict[str, str]:
+    if not ids:
+        return {}
+    ends = (history.run_state.told(id, history.seq) for id in ids[-MAX_FAILURES:])
+    kinds = Counter(headline(told.error) for told in ends if told)
+    error, count = kinds.most_common(1)[0]
+    among = f"the last {MAX_FAILURES:,}" if len(ids) > MAX_FAILURES else "them"
+    last = history.trials[ids[-1]]
+    return {
+        "Failures": f"{len(ids):,}, {count:,} of {among} with {brief(error)}" * (count > 1),
+        "Last error": f"trial {last.id}: {headline(last.error)}",
+        "Its files": str(last.folder or ""),
+    }
 
 
 def _state(history: Snapshot) -> str:

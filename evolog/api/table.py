@@ -37,7 +37,7 @@ def to_dataframe(history: Snapshot) -> "pd.DataFrame":
     """A row for each trial, with a column `params.NAME` or `metrics.NAME` for each of those.
 
     `rank` is 1 for the best, and empty for a trial that can't be it. A choice that is an object
-    appears as its label, so a replay gives the same table.
+    appears as its label, so a replay gives the same table. `folder` is there if any trial has one.
     """
     require("tables", "pandas")
     import pandas as pd
@@ -68,6 +68,7 @@ def as_rows(history: Snapshot) -> tuple[list[str], list[Row]]:
             "ended": told and datetime.fromtimestamp(told.time, UTC),
         }
         row = {name: own[name] for name in COLUMNS if own[name] is not None}
+        row |= {"folder": str(trial.folder)} if trial.folder else {}
         logged = state.objective_of(trial.id).space
         for name, x in history.point(trial.id).items():
             is_nan = x in logged.get(name, {}).get("nans", ())

@@ -3,7 +3,7 @@
 import inspect
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -39,7 +39,13 @@ class _Keys(Struct):
     space: Annotated[Table, "a table: [space], and under it lines like x = { float = [0, 1] }"]
     objective: Annotated[str | None, 'a file and a function, as in "train.py:loss"'] = None
     command: Annotated[list[str] | None, 'a list of texts, as in ["./sim", "--n", "4"]'] = None
+    files: Annotated[list[str] | None, 'a list of paths, as in ["mesh.dat"]'] = None
+    templates: Annotated[dict[str, str] | None, 'a table, as in { "a.inp" = "a.tmpl" }'] = None
+    result: Annotated[str | None, 'the name of a file, as in "out.json"'] = None
+    grace: _Seconds = None
+    cwd: Annotated[str | None, 'the path of a folder, as in "."'] = None
     timeout: _Seconds = None
+    folders: Annotated[str | None, 'the path of a folder, as in "trials"'] = None
     goal: Annotated[
         _Direction | dict[str, _Direction] | None,
         '"minimize", "maximize", or one of those for each metric, as in { f1 = "maximize" }',
@@ -106,6 +112,7 @@ class SearchFile:
             with self._at(f"stop.{name}"):
                 rules.append(getattr(stop, name.title())(limit))
         plain = self._as_given("trials", "concurrency", "ordered", "progress", "outage")
+        plain["folders"] = keys.folders and self._folder / Path(keys.folders).expanduser()
         with self._at():
             options.checked(plain)  # here, to name the file
         return {**plain, "evaluator": workers, "pruner": pruner, "stop": rules}
@@ -113,13 +120,17 @@ class SearchFile:
     def objective(self) -> Callable[..., Any]:
         """The function or the program. This is what imports the user's code."""
         keys = self._keys
+        settings = self._as_given("files", "templates", "result", "grace", "cwd")
+        settings = {name: value for name, value in settings.items() if value is not None}
         if keys.objective is not None and keys.command is None:
             with self._at("objective"):
+                if settings:
+                    raise UsageError(f"{', '.join(settings)} goes with a command. Leave that out.")
                 function: Callable[..., Any] = load(keys.objective, self._folder)
                 return function
         if keys.command is not None and keys.objective is None:
-            with self._at("command"):
-                return evaluators.Command(keys.command, timeout=keys.timeout, cwd=self._folder)
+            with self._at("command"), chdir(self._folder):
+                return evaluators.Command(keys.command, keys.timeout, **settings)
         raise UsageError(
             f'{self._path}: give one of objective = "train.py:loss" and command = ["./program"], '
             "above the first [table]."
@@ -202,8 +213,17 @@ def _keys(table: Table) -> _Keys:
     if "space" not in table:
         raise UsageError("it has no [space]. Add one, with lines like x = { float = [0, 1] }.")
     table |= {key: lowered(table[key]) for key in ("goal", "concurrency") if key in table}
+    if isinstance(table.get("templates"), dict):
+        table["templates"] = dict(_undotted(table["templates"]))
     check_kinds(table, _Keys)
     return msgspec.convert(table, _Keys)
+
+
+def _undotted(table: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads a file's name without quotes, such as deck.inp, as a table within a table."""
+    for key, value in table.items():
+        is_table = isinstance(value, dict)
+        yield from _undotted(value, f"{prefix}{key}.") if is_table else [(prefix + key, value)]
 
 
 def _built_in(cls: type[Strategy], settings: Table) -> Strategy:

@@ -7,10 +7,13 @@ from typing import Any
 
 from evolog.api import summary
 from evolog.api.history import History
+from evolog.api.pace import span
 from evolog.api.summary import brief, pairs, printable
 from evolog.engine.outcome import headline
 from evolog.engine.state import events
 from evolog.engine.state.snapshot import strict
+
+MAX_UNFINISHED = 100
 
 
 def as_json(data: Any) -> str:
@@ -21,11 +24,18 @@ def as_json(data: Any) -> str:
 def run_data(history: History, top: int) -> dict[str, Any]:
     """What `show --json` prints."""
     objective, strategy = history.objective, history.strategy
+    planned, unfinished = (
+        history.run_state.latest(events.Planned, history.seq),
+        summary.unfinished(history),
+    )
     data = {
         "state": "closed" if summary.is_closed(history) else "open",
         "stop_reason": history.stop_reason,
         "trials": len(history.trials),
         "statuses": Counter(history.run_state.statuses(history.seq)),
+        "budget": planned and planned.trials,
+        "seconds_left": summary.seconds_left(history, len(history.trials) - len(unfinished)),
+        "unfinished": unfinished,
         "events": history.seq,
         "epoch": history.epoch,
         "tag": objective and objective.tag,
@@ -51,11 +61,28 @@ def run_text(history: History, top: int) -> str:
         point = pairs(summary.captions(history, best.id))
         facts[f"Epoch {epoch}"] = f"{brief(best.value)} (trial {best.id}): {point}"
     lines = [f"{name:<12}{fact}" for name, fact in facts.items()]
-    title, rows = summary.leaders(history, top)
-    if rows:
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", title, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+    for title, rows in (_unfinished(history), summary.leaders(history, top)):
+        if rows:
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            lines += ["", title, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
     return "\n".join(map(printable, lines))
+
+
+def _unfinished(history: History) -> tuple[str, list[list[str]]]:
+    trials = summary.unfinished(history)
+    rows = [
+        [
+            str(x["id"]),
+            x["phase"],
+            span(x["seconds"]),
+            *(str(x[n] or "") for n in ("step", "folder")),
+        ]
+        for x in trials[:MAX_UNFINISHED]
+    ]
+    title = "Unfinished" + f" (the first {len(rows)} of {len(trials):,})" * (
+        len(rows) < len(trials)
+    )
+    return title, rows and [["trial", "state", "age", "step", "folder"], *rows]
 
 
 def event_text(event: events.Event, history: History) -> str:
@@ -83,6 +110,9 @@ def _details(event: events.Event, history: History) -> str:
             return f"epoch {event.epoch}: {brief(parts)}"
         case events.RulesSet():
             return ", ".join(["allow"] * event.allow + [f"pruner {event.pruner}"])
+        case events.Planned():
+            given = {"trials": event.trials, "seconds": event.seconds, "folders": event.folders}
+            return pairs({name: x for name, x in given.items() if x is not None})
         case events.Retried():
             return f"trial {event.trial}" + " (alone)" * event.alone
         case events.Retracted():

@@ -97,6 +97,7 @@ class Table:
         point = self._scene.point(id)
         pairs = [*islice(point.items(), MAX_DETAILS), *islice(trial.metrics.items(), MAX_DETAILS)]
         lines = [f"{name} = {x if isinstance(x, float) else brief(x)}" for name, x in pairs]
+        lines += ["", f"Folder: {trial.folder}"] if trial.folder else []
         return {
             "id": id,
             "status": trial.status,

@@ -2,11 +2,13 @@
 
 import inspect
 import operator
+import tempfile
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
+from pathlib import Path
 from time import perf_counter
 from types import CoroutineType
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from evolog.engine.outcome import Outcome, Status, as_number
 from evolog.errors import EvologError, UsageError
@@ -18,18 +20,31 @@ Report: TypeAlias = Callable[[int, int, float], bool]
 
 
 class TrialPruned(EvologError):
-    """Raised by `trial.report` to end a trial that lags behind. Let it pass."""
+    """Raised by `trial.report` and `trial.prune` to end a trial early. Let it pass."""
 
 
 class RunningTrial:
     """What an objective gets as its second argument, if it names that `trial`."""
 
-    def __init__(self, id: int, seed: int, report: Report) -> None:
+    def __init__(self, id: int, seed: int, report: Report, step: int = 0, folder: str = "") -> None:
         self.id = id
         self.seed = seed
         """An int below 2**32, the same on every attempt at this trial."""
+        self.step = step
+        """The last step that it reported before this attempt, or 0."""
         self.pruned = False
-        self._report = report
+        self.path = folder
+        """Where its folder is or would be. Unlike `folder`, this makes nothing."""
+        self._report, self._has_folder = report, False
+
+    @property
+    def folder(self) -> Path:
+        """A folder of its own, the same on every attempt. It is made on first use."""
+        self.path = self.path or tempfile.mkdtemp(prefix="evolog-trial-")
+        folder, self._has_folder = Path(self.path), True
+        is_exposed = folder.is_relative_to(tempfile.gettempdir())
+        folder.mkdir(0o700 if is_exposed else 0o777, parents=True, exist_ok=True)
+        return folder
 
     def report(self, step: int, value: float) -> None:
         """Log the first goal's metric as it stands at `step`. Raises if the trial is pruned."""
@@ -39,6 +54,22 @@ class RunningTrial:
         self.pruned = self.pruned or self._report(self.id, operator.index(step), number)
         if self.pruned:
             raise TrialPruned(f"Trial {self.id} was pruned at step {step}.")
+
+    def prune(self) -> NoReturn:
+        """End the trial as pruned."""
+        self.pruned = True
+        raise TrialPruned(f"Trial {self.id} pruned itself.")
+
+    def __repr__(self) -> str:
+        return f"<RunningTrial {self.id}>"
+
+
+def concluded(outcome: Outcome, trial: RunningTrial) -> Outcome:
+    """An attempt's last word. The flag says if it was pruned, as the exception may be caught."""
+    if trial._has_folder:
+        with suppress(OSError):
+            Path(trial.path).rmdir()  # if nothing was written
+    return Outcome(Status.pruned, duration=outcome.duration) if trial.pruned else outcome
 
 
 class Call:
@@ -62,30 +93,10 @@ class Call:
             raise
         except BaseException as error:
             outcome = Outcome.raised(error, perf_counter() - started)
-        return unless_pruned(outcome, trial)
+        return concluded(outcome, trial)
 
     def keywords(self, trial: RunningTrial) -> dict[str, RunningTrial]:
         return {"trial": trial} if self._takes_trial else {}
-
-
-def from_thread(report: Report, on_loop: Callable[..., object]) -> Report:
-    """The same report for use on another thread. `on_loop` has a function called on the loop's."""
-
-    def relay(trial: int, step: int, value: float) -> bool:
-        answers: SimpleQueue[bool | Exception] = SimpleQueue()
-
-        def ask() -> None:
-            try:
-                answers.put(report(trial, step, value))
-            except Exception as error:
-                answers.put(error)
-
-        on_loop(ask)
-        if isinstance(answer := answers.get(), Exception):
-            raise answer
-        return answer
-
-    return relay
 
 
 def is_async(objective: Function) -> bool:
@@ -98,8 +109,3 @@ def _takes_trial(objective: Function) -> bool:
         return "trial" in list(inspect.signature(objective).parameters)[1:]
     except ValueError:  # some built-ins have no signature
         return False
-
-
-def unless_pruned(outcome: Outcome, trial: RunningTrial) -> Outcome:
-    """The flag decides, not the exception, which the objective may have caught or wrapped."""
-    return Outcome(Status.pruned, duration=outcome.duration) if trial.pruned else outcome

@@ -1,13 +1,14 @@
 """The protocol between the engine and whatever runs an objective."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import Struct
 
-from evolog.engine.call import Call, Function, RunningTrial, from_thread
+from evolog.engine.call import Call, Function, Report, RunningTrial
 from evolog.engine.outcome import Outcome
 
 if TYPE_CHECKING:
@@ -31,11 +32,35 @@ class Job(Struct, frozen=True, gc=False):
     """Whether it evaluates an ended trial's point again, to test the objective."""
     is_suspect: bool = False
     """Whether the engine's process kept dying while it ran. Run it in another if you can."""
+    step: int = 0
+    """The last step that earlier attempts reported."""
+    name: str = ""
+    """What its folder is called, if not after the trial."""
+    folder: str = ""
+    """That folder's path. It may not be there yet."""
+    stored: Callable[[], Awaitable[None]] | None = None
+    """Waits until the reports so far are on the disk."""
+
+    async def relay(self, step: int, value: float) -> bool:
+        """Report for a trial that runs elsewhere, and answer once a crash can't lose that."""
+        prunes = self.report(self.trial, step, value)
+        if self.stored:
+            await self.stored()
+        return prunes
 
     def run(self, loop: "AbstractEventLoop") -> Outcome:
         """Evaluate on this thread, which is not the one of `loop`, the engine's."""
-        report = from_thread(self.report, loop.call_soon_threadsafe)
-        return Call(self.objective).run(self.params, RunningTrial(self.trial, self.seed, report))
+        return Call(self.objective).run(self.params, self.running(partial(self.wait_on, loop)))
+
+    def wait_on(self, loop: "AbstractEventLoop", _: int, step: int, value: float) -> bool:
+        """`relay`, for another thread than the loop's."""
+        import asyncio  # which would slow the start of every worker
+
+        return asyncio.run_coroutine_threadsafe(self.relay(step, value), loop).result()
+
+    def running(self, report: Report) -> RunningTrial:
+        """What the objective gets as `trial`."""
+        return RunningTrial(self.trial, self.seed, report, self.step, self.folder)
 
 
 class Workers(ABC):

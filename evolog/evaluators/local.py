@@ -13,7 +13,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from evolog import checks
-from evolog.engine.call import Call, Function, RunningTrial, from_thread, unless_pruned
+from evolog.engine.call import Call, Function, concluded
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import ObjectiveError, UsageError
@@ -93,7 +93,7 @@ class _OnLoop(Workers):
         if job.is_suspect and (isolated := await _isolated(job)):
             return isolated
         call, started = self._call(job.objective), perf_counter()
-        trial = RunningTrial(job.trial, job.seed, job.report)
+        trial = job.running(job.report)
         # Counted, since a TaskGroup whose child failed leaves its task marked as cancelling.
         task = asyncio.current_task()
         cancellations = task.cancelling() if task else 0
@@ -107,7 +107,7 @@ class _OnLoop(Workers):
             if is_cancel and task and task.cancelling() > cancellations:
                 raise
             outcome = Outcome.raised(error, perf_counter() - started)
-        return unless_pruned(outcome, trial)
+        return concluded(outcome, trial)
 
     def _call(self, objective: Function) -> Call:
         if self._last is None or self._last.objective is not objective:
@@ -135,12 +135,19 @@ class _Limited(Workers):
         self._next_start = 0.0
 
     async def evaluate(self, job: Job) -> Outcome:
-        outcome = await self._attempt(job)
+        last = job.step
+
+        def report(trial: int, step: int, value: float) -> bool:
+            nonlocal last
+            last = step
+            return job.report(trial, step, value)
+
+        outcome = await self._attempt(replace(job, report=report))
         for retried in range(self._limits.retries):
             if outcome.status is not Status.failed or outcome.retry is not False:
                 break
             await asyncio.sleep(min(FIRST_PAUSE * 2.0 ** min(retried, 20), LONGEST_PAUSE))
-            outcome = await self._attempt(job)
+            outcome = await self._attempt(replace(job, report=report, step=last))
         return outcome
 
     async def _attempt(self, job: Job) -> Outcome:
@@ -177,19 +184,17 @@ def _evaluate(call: Call, job: Job, answer: asyncio.Future[Outcome]) -> None:
     """Run a job on this thread, and answer on the loop's."""
     loop = answer.get_loop()
 
-    relay = from_thread(
-        lambda *given: answer.done() or job.report(*given), loop.call_soon_threadsafe
-    )
+    live = replace(job, report=lambda *given: answer.done() or job.report(*given))
 
     def report(trial: int, step: int, value: float) -> bool:
-        return answer.done() or relay(trial, step, value)  # if cancelled, this stops the thread
+        return answer.done() or live.wait_on(loop, trial, step, value)  # which stops if cancelled
 
     def deliver(outcome: Outcome) -> None:
         if not answer.done():
             answer.set_result(outcome)
 
     if not answer.done():
-        outcome = call.run(job.params, RunningTrial(job.trial, job.seed, report))
+        outcome = call.run(job.params, job.running(report))
         with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
             loop.call_soon_threadsafe(deliver, outcome)
 

@@ -61,7 +61,4 @@ class _Processes(Workers):
         await self._pool.prepare(await self._packer.repack(objective), self._cores)
 
     async def evaluate(self, job: Job) -> Outcome:
-        async def report(step: int, value: float) -> bool:
-            return job.report(job.trial, step, value)
-
-        return await self._pool.run(*await self._packer.order(job), report)
+        return await self._pool.run(*await self._packer.order(job), job.relay)

@@ -1,118 +1,185 @@
 """Any program as the objective."""
 
+import asyncio
 import json
 import os
-import reprlib
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
 from evolog import checks
-from evolog.engine.call import RunningTrial
+from evolog.engine.call import RunningTrial, TrialPruned
 from evolog.engine.objective import Objective
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import UsageError
 from evolog.evaluators.local import Tasks
-from evolog.evaluators.pool.program import Finished, run_program
-from evolog.evaluators.pool.system import SYSTEM
+from evolog.evaluators.pool.program import Finished, Stream, run_program
+from evolog.evaluators.pool.system import SYSTEM, Program
 from evolog.fingerprint.files import content
-from evolog.objectives import command_line
+from evolog.objectives import command_line, command_output
+from evolog.objectives.command_files import Inputs, inside
+from evolog.threads import on_thread
+
+Name: TypeAlias = str | os.PathLike[str]
 
 RETRY = 75
 """The exit status that asks for a retry: EX_TEMPFAIL."""
+NOT_FOUND = re.compile(
+    r"no such|not found|not exist|no module|(not|n't|able to) (open|find|read)", re.I
+)
 
 
 class Command(Objective):
     """Run a program for each trial, with no shell. It takes the place of the objective.
 
-        minimize(Command(["./sim", "--lr", "{lr}"], timeout=600), space, trials=100)
+        Command(["./sim", "--lr", "{lr}"], timeout=600)
+        Command(["solver", "deck.inp"], templates={"deck.inp": "deck.tmpl"}, result="out.json")
 
-    Parameters fill the `{name}` placeholders, and also arrive as a JSON object on standard input.
-    An inactive one takes its argument with it, and the flag just before that. The program's last
-    line of output is its result: a number, or a JSON object of metrics. It runs in `cwd`, by
-    default the current folder, with EVOLOG_TRIAL and EVOLOG_SEED set. Exit status 75 stands for
-    `evolog.Retry`.
+    It runs in the trial's folder, or in `cwd`. That folder gets a copy of each of `files`, each of
+    `templates` with its `{name}` placeholders filled, and both streams of output. Parameters also
+    fill the arguments, and arrive as a JSON object on standard input. The result is the last line
+    of output, or the file `result`: a number, or a JSON object of metrics. A program that has to
+    end gets SIGTERM, and `grace` seconds to clean up. See docs/programs.md.
     """
 
     evaluator = Tasks()
 
     def __init__(
         self,
-        arguments: Sequence[str | os.PathLike[str]],
+        arguments: Sequence[Name],
         timeout: float | None = None,
         *,
-        cwd: str | os.PathLike[str] | None = None,
+        files: Sequence[Name] = (),
+        templates: Mapping[str, Name] | None = None,
+        result: Name | None = None,
+        grace: float = 10,
+        cwd: Name | None = None,
     ) -> None:
         self.arguments = command_line.checked(arguments)
-        self.timeout = checks.timeout(timeout)
+        self.timeout, self.grace = checks.timeout(timeout), checks.number("grace", grace, 0)
         if not isinstance(cwd, str | os.PathLike | None) or not Path(cwd or "").is_dir():
             raise UsageError(f"cwd={cwd!r} must be a folder that exists.")
-        self.cwd = Path(cwd or "").resolve()
+        self.cwd = None if cwd is None else Path(cwd).resolve()
+        self._home = self.cwd or Path.cwd()
+        self._inputs = Inputs(files, {} if templates is None else templates, Path.cwd())
+        self.result = None if result is None else inside("result", result)
 
     def identity(self) -> dict[str, Any]:
         """The arguments, the program, and the files that they name other than as outputs."""
-        files = list(command_line.inputs(self.arguments, self.cwd))
-        program = SYSTEM.find_program(self.arguments[0], self.cwd)
+        files = list(command_line.inputs(self.arguments, self._home, self._made))
+        program = SYSTEM.find_program(self.arguments[0], self._home)
         if program and Path(os.path.normpath(program)) not in files:
             files.append(program)
+        files += (file for file in self._inputs.files.values() if file not in files)
         named: dict[str, list[str | None]] = defaultdict(list)
         for file in files:
             kind = "code in" if command_line.is_code(file) else "file"
             named[f"{kind} {file.name}"].append(content(file))
-        return {"arguments": json.dumps(self.arguments), **named}
+        templates = {f"code in {name}": text for name, text in self._inputs.templates.items()}
+        result = {"code that reads the result": self.result.encode()} if self.result else {}
+        return {"arguments": json.dumps(self.arguments), **named, **templates, **result}
 
     def check_space(self, space: Mapping[str, Any]) -> None:
         """Refuse placeholders that name no parameter. Later they would pass for inactive ones."""
         command_line.check_names(self.arguments, list(space))
+        self._inputs.check_names(list(space))
 
     async def __call__(self, params: dict[str, Any], trial: RunningTrial) -> Outcome:
-        program = command_line.fill(self.arguments, params)
-        env = {**os.environ, "EVOLOG_TRIAL": str(trial.id), "EVOLOG_SEED": str(trial.seed)}
-        stdin = f"{command_line.as_json(params)}\n".encode()
+        arguments = command_line.fill(self.arguments, params)
+        name = shlex.join(arguments)
         try:
-            finished = await run_program(program, stdin, env, self.cwd, self.timeout)
+            program = await on_thread(self._prepare, arguments, params, trial)
+            finished = await self._run(program, params, trial)
         except (OSError, ValueError) as error:
             return Outcome.failure(
-                f"{shlex.join(program)} can't start in {self.cwd}: {error}. Check that the "
-                "program is executable, and that one in that folder is written as ./name."
+                f"{name} can't start from {self._home}: {error}. Check that the program is "
+                "executable, and that one in that folder is written as ./name."
             )
-        return self._judge(shlex.join(program), finished)
+        return await on_thread(self._judge, name, finished, Path(trial.path))
 
     def __repr__(self) -> str:
         return f"Command({self.arguments!r})"
 
-    def _judge(self, name: str, finished: Finished) -> Outcome:
+    @property
+    def _made(self) -> list[str]:
+        """The names that stand for a trial's own files, whatever else has them."""
+        return [] if self.cwd else [*self._inputs.templates, *filter(None, [self.result])]
+
+    def _prepare(
+        self, arguments: list[str], params: dict[str, Any], trial: RunningTrial
+    ) -> Program:
+        folder = trial.folder
+        self._inputs.put(folder, params, is_going_on=trial.step > 0)
+        if self.result:
+            with suppress(FileNotFoundError):  # an earlier attempt's, or one among `files`
+                (folder / self.result).replace(folder / f"{self.result}.earlier")
+        told = {"TRIAL": trial.id, "SEED": trial.seed, "STEP": trial.step, "FOLDER": folder}
+        env = {**os.environ, **{f"EVOLOG_{name}": str(x) for name, x in told.items()}}
+        if not self.cwd:
+            arguments = command_line.located(
+                arguments, self._home, [*self._made, *self._inputs.files]
+            )
+            if arguments[1:2] == ["-m"]:  # a module is found in the folder that Python starts in
+                paths = str(self._home), env.get("PYTHONPATH")
+                env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        cwd = self.cwd or folder
+        return Program(arguments, env | {"PWD": str(cwd)}, cwd, grace=self.grace)
+
+    async def _run(self, program: Program, params: dict[str, Any], trial: RunningTrial) -> Finished:
+        def report(step: int, value: float) -> None:
+            with suppress(TrialPruned):
+                if not (trial.pruned or running.done()):
+                    trial.report(step, value)
+            if trial.pruned and not running.cancelling():
+                running.cancel()
+
+        folder, stdin = Path(trial.path), f"{command_line.as_json(params)}\n".encode()
+        output = Stream(folder / "stdout.txt", command_output.Reports(report).take)
+        streams = output, Stream(folder / "stderr.txt")
+        running = asyncio.create_task(run_program(program, stdin, streams, self.timeout))
+        try:
+            await asyncio.wait([running])
+        finally:
+            if not running.cancelling():
+                running.cancel()
+            await asyncio.wait([running])
+        return trial.prune() if trial.pruned else running.result()
+
+    def _judge(self, name: str, finished: Finished, folder: Path) -> Outcome:
         status = Status.failed
-        line = _last_line(finished.output)
         if finished.code is None:
             status, problem = Status.timed_out, f"was killed at its timeout of {self.timeout:g} s"
         elif finished.code:
             problem = SYSTEM.describe_exit(finished.code)
-        elif (result := _parse(line)) is not None:
-            return Outcome.of(result, finished.duration)
         else:
-            printed = f"ended its output with {reprlib.repr(line)}" if line else "printed nothing"
-            problem = f"{printed}. Its last line must be a number or a JSON object"
-        errors = finished.errors.decode(errors="replace").replace("\r\n", "\n").strip()
-        ending = f" Its standard error ended:\n{errors}" if errors else ""
-        failure = Outcome.failure(f"{name} {problem}.{ending}", finished.duration, status)
+            try:
+                return Outcome.of(self._result(finished, folder), finished.duration)
+            except command_output.NoResult as error:
+                problem = str(error)
+        endings = command_output.endings(finished.output, finished.errors)
+        hint = (
+            f" It ran in its own folder, {folder}. If it reads files in {self._home}, list them in "
+            "`files`, or run it there with `cwd`."
+        ) * (status is Status.failed and self._may_miss_input(endings, folder))
+        failure = Outcome.failure(f"{name} {problem}.{hint}{endings}", finished.duration, status)
         retry = finished.code == RETRY or SYSTEM.is_preemption(finished.code or 0)
         return replace(failure, retry=retry)
 
+    def _result(self, finished: Finished, folder: Path) -> command_output.Result:
+        if self.result:
+            return command_output.written_result(folder / self.result)
+        return command_output.printed_result(finished.output)
 
-def _last_line(output: bytes) -> str:
-    output = output.rstrip()
-    start = max(output.rfind(b"\n"), output.rfind(b"\r")) + 1  # a progress bar ends lines with \r
-    return output[start:].decode(errors="replace").strip()
-
-
-def _parse(line: str) -> float | dict[str, Any] | None:
-    try:
-        result: float | dict[str, Any] = json.loads(line) if line[:1] == "{" else float(line)
-    except (ValueError, RecursionError):
-        return None
-    return result
+    def _may_miss_input(self, endings: str, folder: Path) -> bool:
+        words = {*command_line.WORD.findall(" ".join([endings, *self.arguments[1:]]))}
+        missed = (
+            x for x in words if os.access(self._home / x, os.R_OK) and not (folder / x).exists()
+        )
+        is_named = any(not command_line.is_code(self._home / x) for x in missed)
+        return not self.cwd and (is_named or bool(NOT_FOUND.search(endings)))

@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from evolog.errors import UsageError
 from evolog.evaluators.pool.system import SYSTEM
+from evolog.fingerprint.files import is_file
 
 BRACES = re.compile(r"\{\{(?P<escaped>[^{}\"']+)\}\}|\{(?P<name>[^{}]+)\}")
 NAME = re.compile(r"[^\W\d][\w.\-]*")
@@ -43,7 +44,9 @@ def checked(arguments: Any) -> list[str]:
     return texts
 
 
-def check_names(arguments: Sequence[str], names: Collection[str]) -> None:
+def check_names(
+    arguments: Sequence[str], names: Collection[str], where: str = "The command's argument"
+) -> None:
     """Refuse a placeholder that is not among the names, or that has a format."""
     for argument in arguments:
         for match in BRACES.finditer(argument):
@@ -53,43 +56,69 @@ def check_names(arguments: Sequence[str], names: Collection[str]) -> None:
             formatted = re.fullmatch(r"(.+?)[:!]\S+", text)
             if _is_placeholder(match, ()) or (formatted and formatted[1] in names):
                 raise UsageError(
-                    f"The command's argument {argument!r} has the placeholder {match[0]}, and the "
+                    f"{where} {argument!r} has the placeholder {match[0]}, and the "
                     f"space has {list(names)}. Use one of those, or {{{match[0]}}} for the text."
                 )
 
 
 def fill(arguments: Sequence[str], params: Mapping[str, Any]) -> list[str]:
     """The arguments with values in place of names, less those of inactive parameters."""
+    kept = []
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        if (text := filled(argument, params)) is not None:
+            kept.append(text)
+        elif BRACES.fullmatch(argument) and FLAG.fullmatch(before):
+            kept.pop()
+    return kept
+
+
+def filled(text: str, params: Mapping[str, Any]) -> str | None:
+    """A text with values in place of names, or None if it names an inactive parameter."""
 
     def replace(match: re.Match[str]) -> str:
         if match["escaped"]:
             return match[0][1:-1]
         return _as_text(params[match["name"]]) if _is_placeholder(match, params) else match[0]
 
-    filled = []
-    for before, argument in zip(["", *arguments], arguments, strict=False):
-        names = [m["name"] for m in BRACES.finditer(argument) if _is_placeholder(m, params)]
-        if all(name in params for name in names):
-            filled.append(BRACES.sub(replace, argument))
-        elif BRACES.fullmatch(argument) and FLAG.fullmatch(before):
-            filled.pop()
-    return filled
+    names = (m["name"] for m in BRACES.finditer(text) if _is_placeholder(m, params))
+    return BRACES.sub(replace, text) if all(name in params for name in names) else None
+
+
+def located(arguments: Sequence[str], home: Path, own: Collection[str]) -> list[str]:
+    """The arguments with whole paths for the programs and scripts in `home`, other than `own`."""
+
+    def is_at_home(before: str | None, name: str) -> bool:
+        if PurePath(name).as_posix() in own or OUTPUT_FLAG.fullmatch(before or ""):
+            return False
+        if before is None:  # a bare name is for the PATH
+            return PurePath(name).name != name
+        return is_file(home / name) and is_code(home / name)
+
+    whole = []
+    for before, argument in zip([None, *arguments], arguments, strict=False):
+        flag, equals, name = argument.partition("=")
+        if not (equals and FLAG.fullmatch(flag)):
+            flag, equals, name = "", "", argument
+        is_found = is_at_home(flag or before, name) and not PurePath(name).is_absolute()
+        whole.append(f"{flag}{equals}{home / name}" if is_found else argument)
+    return whole
 
 
 def as_json(value: object) -> str:
     return json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
 
 
-def inputs(arguments: Sequence[str], folder: Path) -> Iterator[Path]:
+def inputs(arguments: Sequence[str], folder: Path, made: Collection[str]) -> Iterator[Path]:
     """The files and folders that the arguments name, and the files that those mention.
 
-    One after a flag such as --out would change with every run, and is left out.
+    One after a flag such as --out would change with every run, and is left out, as are those
+    that are `made` for each trial.
     """
     for before, argument in zip(["", *arguments], arguments, strict=False):
         flag, equals, value = argument.partition("=")
         flag, name = (flag, value) if equals and FLAG.fullmatch(flag) else (before, argument)
         path = Path(os.path.normpath(folder / name))
-        is_there = os.access(path, os.R_OK)
+        is_there = name not in made and os.access(path, os.R_OK)
         if is_there and not (OUTPUT_FLAG.fullmatch(flag) or folder.is_relative_to(path)):
             yield path
             yield from _mentioned(path, folder) if is_code(path) else ()

@@ -17,7 +17,7 @@ from evolog.evaluators.pool.system import SYSTEM
 from evolog.evaluators.processes import Processes
 from evolog.extras import require
 from evolog.objectives import keras_globals
-from evolog.objectives.keras_models import delete_beaten
+from evolog.objectives.keras_models import delete_beaten, delete_checkpoints
 
 Params: TypeAlias = dict[str, Any]
 Data: TypeAlias = tuple[Any, ...] | Callable[[Params], Any]
@@ -122,7 +122,8 @@ class Keras(Objective):
         return metrics
 
     def review(self, history: Snapshot) -> None:
-        """Delete the models that committed results have beaten."""
+        """Delete the models that committed results have beaten, and spent checkpoints."""
+        delete_checkpoints(history)
         # In a noisy run, any point may yet become the best.
         if self.models and history.objective and not history.objective.noisy:
             delete_beaten(self.models, history)

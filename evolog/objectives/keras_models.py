@@ -1,10 +1,35 @@
-"""Which of a search's saved models are worth keeping."""
+"""Which of a search's saved models and checkpoints are worth keeping."""
 
 from contextlib import suppress
 from pathlib import Path
 
-from evolog.engine.state.events import Checked, Forked, Identified, Stopped
+from evolog.engine.state.events import Checked, Forked, Identified, Stopped, Told
 from evolog.engine.state.snapshot import Snapshot, Trial
+from evolog.engine.storage.folders import Folders
+
+CHECKPOINT = "evolog-checkpoint.npz"
+
+
+def delete_checkpoints(history: Snapshot) -> None:
+    """Clear those of the trials and checks whose end has been committed since the last call."""
+    state = history.run_state
+    seen, state.cache[CHECKPOINT] = state.cache.get(CHECKPOINT, 0), history.seq
+    folders = Folders(state, history.seq)
+    trials = (
+        folders.of(x.trial)
+        for x in state.every(Told, history.seq, seen)
+        if not state.is_void(x, history.seq)
+    )
+    checks = (
+        folders.named(x.folder or "", x.seq)
+        for x in state.every(Checked, history.seq, seen)
+        if x.folder
+    )
+    for folder in filter(None, (*trials, *checks)):
+        with suppress(OSError):
+            for name in (CHECKPOINT, f"{CHECKPOINT}.part"):
+                (folder / name).unlink(missing_ok=True)
+            folder.rmdir()  # if the trial wrote nothing else
 
 
 def delete_beaten(folder: Path, history: Snapshot) -> None:

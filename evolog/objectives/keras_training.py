@@ -8,7 +8,6 @@ to start.
 import gc
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Protocol
 
 import keras
@@ -18,6 +17,7 @@ import tensorflow as tf
 from evolog.engine.call import RunningTrial
 from evolog.errors import EvologError, UsageError
 from evolog.objectives import keras_globals
+from evolog.objectives.keras_checkpoints import Checkpoint
 
 STEPS = ("train_step", "test_step", "make_train_function", "make_test_function")
 
@@ -69,16 +69,36 @@ def _train(
     training, validation = (
         data(params) if callable(data) else data for data in (settings.train, settings.validation)
     )
-    if _is_arrays(training) and _is_arrays(validation) and _is_ordinary(model):
+    is_shuffled_here = _is_arrays(training) and _is_arrays(validation) and _is_ordinary(model)
+    if is_shuffled_here:
         _trace_once(model)
         training, validation = _batches(training, size, trial.seed), _batches(validation, size)
     own = list(settings.callbacks(params)) if settings.callbacks else []
-    watcher = keras.callbacks.LambdaCallback(on_epoch_end=partial(_watch, settings.metric, trial))
+    epochs, checkpoint = params.get("epochs", settings.epochs), Checkpoint(model, own, trial)
+    if checkpoint.exists():
+        if not model.built:
+            model.evaluate(**_keywords(validation, size), steps=1, verbose=0)
+        checkpoint.load()
+    if checkpoint.epoch > trial.step:
+        trial.report(checkpoint.epoch, checkpoint.logs[settings.metric])
+    for _ in range(checkpoint.epoch * is_shuffled_here):  # to come to this epoch's order
+        next(iter(training))
+
+    def watch(epoch: int, logs: dict[str, Any]) -> None:
+        _check(settings.metric, epoch + 1, logs)
+        if epoch + 1 < epochs and not model.stop_training:
+            checkpoint.save(epoch + 1, logs)
+        trial.report(epoch + 1, logs[settings.metric])
+
+    watcher = keras.callbacks.LambdaCallback(
+        on_train_begin=checkpoint.restore_callbacks, on_epoch_end=watch
+    )
     curves = model.fit(
         **_keywords(training, size),
         shuffle=isinstance(training, tuple),
         validation_data=validation,
-        epochs=params.get("epochs", settings.epochs),
+        epochs=epochs,
+        initial_epoch=checkpoint.epoch,
         class_weight=settings.class_weight,
         callbacks=[*own, watcher],
         verbose=0,
@@ -90,13 +110,12 @@ def _train(
     return model, logs
 
 
-def _watch(metric: str, trial: RunningTrial, epoch: int, logs: dict[str, Any]) -> None:
+def _check(metric: str, epoch: int, logs: dict[str, Any]) -> None:
     if metric not in logs:
         raise UsageError(f"metric={metric!r} is not among the model's, which are {list(logs)}.")
     for name in ("loss", "val_loss"):
         if not math.isfinite(logs.get(name, 0.0)):
-            raise Diverged(f"Training diverged: {name} was {logs[name]} in epoch {epoch + 1}.")
-    trial.report(epoch + 1, logs[metric])
+            raise Diverged(f"Training diverged: {name} was {logs[name]} in epoch {epoch}.")
 
 
 def _keywords(data: Any, size: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from evolog.api import options as keywords
 from evolog.api.defaults import REGISTRY
 from evolog.api.history import History
-from evolog.engine.call import Call, Function, RunningTrial
+from evolog.engine.call import Call, Function
 from evolog.engine.decide.commands import Adjust, Command, Decided, Finish, Open, Start
 from evolog.engine.decide.core import Core
 from evolog.engine.evaluator import Job
@@ -124,7 +124,7 @@ class Simulation:
 
     def evaluate(self, job: Job) -> None:
         duration = self._durations.lognormvariate(0, 1)
-        outcome = self._call.run(job.params, RunningTrial(job.trial, job.seed, job.report))
+        outcome = self._call.run(job.params, job.running(job.report))
         finish = Finish(job, replace(outcome, duration=duration))
         heapq.heappush(self._in_flight, (self.now + duration, job.trial, next(self._order), finish))
 

@@ -13,6 +13,7 @@ from evolog.engine.decide.proposals import Plan
 from evolog.engine.decide.pruning import Pruner
 from evolog.engine.evaluator import Job
 from evolog.engine.outcome import Outcome
+from evolog.engine.state.events import Planned
 from evolog.engine.state.goals import Bounds, Directions
 from evolog.engine.strategy import Strategy
 from evolog.space import Space
@@ -71,6 +72,8 @@ class Start(Command, frozen=True, kw_only=True):
     tag: str | None = None
     fingerprint: Fingerprint | None = None
     """With none, nobody asks whether the objective has changed."""
+    planned: Planned | None = None
+    """What to tell the log's readers of this search, if that is news."""
 
 
 class Adjust(Command, frozen=True):

@@ -151,6 +151,8 @@ class Core:
             return
         epochs.enter(self._recorder, epochs.under_tag(self._state, command.tag))
         self._scheduler = Scheduler(self._recorder, self._planner, command, reply)
+        if command.planned:
+            self._recorder.record(command.planned)
 
     def _interrupt(self, error: BaseException | None) -> None:
         scheduler, self._scheduler = self._scheduler, None

@@ -50,9 +50,10 @@ class Jobs:
         state = self._state
         params = state.space(state.objective()).params(asked.point)
         self.in_flight, self.is_alone = self.in_flight + 1, alone
-        seed = seed_of(state, asked)
+        trial, seed = asked.trial, seed_of(state, asked)
+        step = state.step(trial) if asked.seq < state.seq else 0
         self._driver.evaluate(
-            Job(self.objective, params, asked.trial, seed, self._report, False, is_suspect)
+            Job(self.objective, params, trial, seed, self._report, False, is_suspect, step)
         )
 
     def check(self, check: Check) -> None:
@@ -60,7 +61,8 @@ class Jobs:
         state, objective = self._state, self._state.objective()
         asked = state.asked(check.trial, objective)
         params, seed = state.space(objective).params(asked.point), seed_of(state, asked)
-        job = Job(self.objective, params, check.trial, seed, lambda *_: False, is_check=True)
+        name = f"{check.trial}-check-{state.seq}-{self.in_flight}"
+        job = Job(self.objective, params, check.trial, seed, lambda *_: False, True, name=name)
         self.in_flight, self.checks[id(job)] = self.in_flight + 1, check
         self._driver.evaluate(job)
 

@@ -207,7 +207,9 @@ class Proposer:
             excesses = goals.excesses(entry.metrics) if goals.constraints else ()
             return Scored(*trial, entry.score, excesses, entry.samples, entry.replaces)
         if stands and told.status is Status.pruned and self._reported_the_goal(asked):
-            last = self.state.curve(asked.trial)[-1]
+            if not (curve := self.state.curve(asked.trial)):
+                return Failed(*trial)  # it pruned itself before any report
+            last = curve[-1]
             loss = goals.sign * last.value
             return Pruned(*trial, last.step, loss) if loss > -math.inf else Failed(*trial)
         return Failed(*trial) if stands and told.status in FAILURES else Dropped(*trial)

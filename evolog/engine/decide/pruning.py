@@ -43,7 +43,8 @@ class Judge:
     def __init__(self, pruner: Pruner, state: RunState, window: int | None) -> None:
         self._pruner, self._state, self._window = pruner, state, window
         self._scope: Ranking | None = None
-        self._lowest: dict[int, float] = {}
+        self._lowest: dict[int, tuple[int, float]] = {}
+        """For each trial, a report's seq and the lowest loss up to there."""
         self._fair: dict[int, bool] = {}
         """Whether each trial is of the problem in `_scope`, and reported its first goal."""
 
@@ -73,9 +74,12 @@ class Judge:
             latest = sorted(islice(earlier, MAX_RIVALS + (window or 0)))[-MAX_RIVALS:]
             return [loss(values[t]) for t in latest if self._sets_the_bar(t, scope)]
 
-        earlier = self._lowest[trial] if len(curve) > 1 else math.inf
-        self._lowest[trial] = min(earlier, loss(curve[-1].value))
-        reports = Reports(((x.step, loss(x.value)) for x in reversed(curve)), self._lowest[trial])
+        seen, lowest = self._lowest.get(trial, (0, math.inf))
+        if len(curve) < 2 or curve[-2].seq != seen:
+            lowest = min(loss(x.value) for x in curve)
+        lowest = min(lowest, loss(curve[-1].value))
+        self._lowest[trial] = curve[-1].seq, lowest
+        reports = Reports(((x.step, loss(x.value)) for x in reversed(curve)), lowest)
         return self._is_fair(trial, scope) and self._pruner.prunes(reports, rivals)
 
     def _sets_the_bar(self, trial: int, scope: Ranking) -> bool:

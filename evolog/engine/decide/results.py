@@ -19,12 +19,12 @@ from evolog.engine.state.snapshot import strict
 from evolog.errors import UsageError
 
 
-def settle_check(recorder: Recorder, check: Check, outcome: Outcome) -> Checked:
+def settle_check(recorder: Recorder, check: Check, outcome: Outcome, folder: str) -> Checked:
     """Record how a check ended, unless its trial has been retracted meanwhile."""
     told = judge(check.trial, outcome, recorder.state.objective().goals)
     # One that asks for a retry is no answer to the question.
     fingerprint = check.fingerprint if outcome.retry is False else None
-    checked = Checked(**asdict(told), fingerprint=fingerprint)
+    checked = Checked(**asdict(told), fingerprint=fingerprint, folder=folder)
     return recorder.record(checked) if recorder.state.phase(check.trial) is Phase.ended else checked
 
 
@@ -39,7 +39,8 @@ def adopt_checks(recorder: Recorder, budget: int) -> None:
         assert isinstance(checked, Checked)
         old = state.asked(checked.trial, objective)
         asked = Asked(trial=trial, epoch=objective.epoch, point=old.point, origin=Origin.check)
-        recorder.record(replace(asked, repeats=old.trial, seed=seed_of(state, old)))
+        seed = seed_of(state, old)
+        recorder.record(replace(asked, repeats=old.trial, seed=seed, folder=checked.folder))
         result = checked.result, checked.extras, checked.error, checked.duration
         recorder.record(Told(trial, checked.status, *result))
 

@@ -20,7 +20,7 @@ from evolog.engine.decide.proposals import Decision, Wait
 from evolog.engine.decide.pruning import Judge
 from evolog.engine.evaluator import Job
 from evolog.engine.objective import hooks
-from evolog.engine.outcome import FAILURES, Outcome
+from evolog.engine.outcome import FAILURES, Outcome, Status
 from evolog.engine.state.events import Asked, ObjectiveSet, Reported, Requeued, Retried, Stopped
 from evolog.engine.state.lifecycle import Phase
 from evolog.errors import ObjectiveError, UsageError
@@ -100,7 +100,7 @@ class Scheduler:
         self.jobs.in_flight -= 1
         try:
             if job.is_check:
-                self._finish_check(self.jobs.checks.pop(id(job)), outcome)
+                self._finish_check(self.jobs.checks.pop(id(job)), outcome, job.name)
             else:
                 self._finish_trial(job.trial, outcome)
         except ObjectiveError as error:  # raised once the trials in flight have ended
@@ -210,7 +210,10 @@ class Scheduler:
                     *(state.crashes(trial), trial),
                 )
             self._recorder.record(Retried(trial, alone))
-            self.jobs.launch(state.asked(trial, state.objective()), alone, is_suspect)
+            if self._judge and state.step(trial) and self._judge.prunes(trial):
+                self._finish_trial(trial, Outcome(Status.pruned))  # the answer that it missed
+            else:
+                self.jobs.launch(state.asked(trial, state.objective()), alone, is_suspect)
         return True
 
     def _report(self, trial: int, step: int, value: float) -> bool:
@@ -242,9 +245,9 @@ class Scheduler:
             if outages.suspects and not has_failed:
                 outages.worked(trial)
 
-    def _finish_check(self, check: Check, outcome: Outcome) -> None:
+    def _finish_check(self, check: Check, outcome: Outcome, folder: str) -> None:
         is_probe = check.fingerprint is None
-        checked = results.settle_check(self._recorder, check, outcome)
+        checked = results.settle_check(self._recorder, check, outcome, folder)
         if is_probe:
             self._interrupted += self._outages.probed(checked)
         elif outcome.retry is not False:

@@ -11,10 +11,10 @@ from evolog.engine.decide.commands import Close, Command, Decided, Finish, Inter
 from evolog.engine.decide.core import Core
 from evolog.engine.decide.driver import answer
 from evolog.engine.decide.registry import Registry
-from evolog.engine.evaluator import Job, Workers
+from evolog.engine.evaluator import Job
 from evolog.engine.outcome import Outcome
 from evolog.engine.runtime.commit import Committer, closed
-from evolog.engine.runtime.evaluations import Evaluations
+from evolog.engine.runtime.evaluations import Evaluations, Setting
 from evolog.engine.runtime.timeslice import TimeSlice
 from evolog.engine.state.run import RunState
 from evolog.engine.storage.log import Log
@@ -50,13 +50,15 @@ class Dispatcher:
         await self.committer.flush()
         return result
 
-    async def search(self, start: Start, workers: Workers) -> None:
-        """Send `Start`, and run its jobs on these workers. Cancelling it interrupts the search."""
-        evaluations = self._evaluations = Evaluations(workers, self._finish, self._interrupt)
+    async def search(self, start: Start, setting: Setting) -> None:
+        """Send `Start`, and run its jobs in this setting. Cancelling it interrupts the search."""
+        evaluations = Evaluations(setting, self.committer.flush, self._finish, self._interrupt)
+        self._evaluations = evaluations
         ended = self._submit(start)
         try:
             while not (await asyncio.wait([ended], timeout=TICK_SECONDS))[0]:
                 self.committer.check()
+                evaluations.check()
                 self._wake.set()
             ended.result()
         except asyncio.CancelledError:

@@ -1,11 +1,34 @@
 """The ask queue, and the tasks that take jobs from it to an evaluator's workers."""
 
 import asyncio
-from collections.abc import Callable
+import os
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from evolog.engine.evaluator import Job, Workers
 from evolog.engine.outcome import Outcome
 from evolog.errors import EvaluatorError
+
+
+class Gate(Protocol):
+    """What each job must pass before it starts."""
+
+    error: Exception | None
+    """Why no more will. The search ends with this, once those that have started are over."""
+
+    async def wait(self) -> None: ...
+
+
+class Setting(Struct, frozen=True):
+    """What one search's jobs run on and in."""
+
+    workers: Workers
+    folders: str = ""
+    """The folder that holds theirs."""
+    gate: Gate | None = None
 
 
 class Evaluations:
@@ -13,14 +36,15 @@ class Evaluations:
 
     def __init__(
         self,
-        workers: Workers,
+        setting: Setting,
+        stored: Callable[[], Awaitable[None]],
         finish: Callable[[Job, Outcome], None],
         fail: Callable[[Exception], None],
     ) -> None:
-        self._workers, self._finish, self._fail = workers, finish, fail
+        self._setting, self._stored, self._finish, self._fail = setting, stored, finish, fail
         self._asks: asyncio.Queue[Job] = asyncio.Queue()
         self._tasks: list[asyncio.Task[None]] = []
-        self._in_flight = 0
+        self._in_flight = self._at_gate = 0
         self._is_closed = False
 
     def start(self, job: Job) -> None:
@@ -29,6 +53,12 @@ class Evaluations:
         self._in_flight += 1
         if len(self._tasks) < self._in_flight and not self._is_closed:
             self._tasks.append(asyncio.create_task(self._serve()))
+
+    def check(self) -> None:
+        """End the search if the gate has closed, and no job is at work any more."""
+        gate = self._setting.gate
+        if gate and gate.error and self._at_gate == self._in_flight:
+            self._fail(gate.error)
 
     async def close(self) -> None:
         """Cancel the jobs in flight, and wait for them to end."""
@@ -40,10 +70,17 @@ class Evaluations:
 
     async def _serve(self) -> None:
         error: Exception = EvaluatorError("A trial's task was cancelled. Run it again.")
+        workers, gate = self._setting.workers, self._setting.gate
+        root = self._setting.folders and self._setting.folders + os.sep
         try:
             while True:
                 job = await self._asks.get()
-                outcome = await self._workers.evaluate(job)
+                if gate:
+                    self._at_gate += 1
+                    await gate.wait()
+                    self._at_gate -= 1
+                folder = root and f"{root}{job.name or job.trial}"
+                outcome = await workers.evaluate(replace(job, folder=folder, stored=self._stored))
                 if self._is_closed:
                     return  # the objective caught its cancellation, so this is no true result
                 self._in_flight -= 1

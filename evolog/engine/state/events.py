@@ -116,6 +116,19 @@ class StrategySet(Event, frozen=True):
     """Whether evolog chose it, and so may choose again."""
 
 
+class Planned(Event, frozen=True):
+    """How far searches are to go from here on, and where their trials' folders are."""
+
+    kind = "planned"
+    folders: str
+    """A path from the log's folder, or an absolute one."""
+    chosen: bool = False
+    """Whether the user gave that path, so that it applies when left out."""
+    trials: int | None = None
+    seconds: float | None = None
+    """From this event."""
+
+
 class Proposed(Event, frozen=True, kw_only=True):
     """A point was chosen, with what it takes to derive that choice again."""
 
@@ -142,6 +155,8 @@ class Asked(Proposed, frozen=True, kw_only=True):
     """Whether its result comes through `tell`, so that no evaluator may run it."""
     seed: int | None = None
     """Its seed, if that is not the one that follows from its id."""
+    folder: str | None = None
+    """Its folder's name, if that is not its id."""
 
 
 class RuledOut(Proposed, frozen=True):
@@ -205,6 +220,8 @@ class Checked(Evaluated, frozen=True):
     kind = "checked"
     fingerprint: str | None = None
     """A digest of the objective in question. None if the question was whether it works at all."""
+    folder: str | None = None
+    """Its folder's name."""
 
 
 class Retracted(Event, frozen=True):
@@ -233,7 +250,7 @@ class Closed(Event, frozen=True):
 KINDS: dict[str, type[Event]] = {
     cls.kind: cls
     for cls in (
-        *(Opened, Forked, ObjectiveSet, Identified, RulesSet, StrategySet),
+        *(Opened, Forked, ObjectiveSet, Identified, RulesSet, StrategySet, Planned),
         *(Asked, RuledOut, Retried, Requeued, Reported, Told, Checked, Retracted),
         *(Stopped, Closed),
     )

@@ -12,7 +12,9 @@ import sys
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from operator import attrgetter
+from pathlib import PurePath
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -56,6 +58,8 @@ class RunState:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.seq = 0
         """The last event."""
+        self.file: PurePath | None = None
+        """The log that these events are in, if any."""
         self.cache: dict[Any, Any] = {}
         """For readers to keep what they have derived. Any entry may be dropped."""
         self._events: list[Event] = []
@@ -224,14 +228,27 @@ class RunState:
         """The beginnings of its attempts after the first."""
         return _between(self._retries.get(trial, []), 0, upto)
 
+    def began(self, trial: int, upto: int = NOW) -> Asked | Retried:
+        """The beginning of its latest attempt."""
+        return _latest(self._retries.get(trial, ()), upto) or self._asked[trial]
+
     def curve(self, trial: int, upto: int = NOW) -> Sequence[Reported]:
-        """What its latest attempt had reported."""
+        """What it had reported. Each attempt replaces the reports from its own first step on."""
         if trial not in self._reports:
             return ()
-        retried, reports = _latest(self._retries.get(trial, ()), upto), self._reports[trial]
-        if upto == NOW and not retried:
+        reports = self._reports[trial]
+        if upto == NOW and trial not in self._retries:
             return reports
-        return _between(reports, retried.seq if retried else 0, upto)
+        curve: list[Reported] = []
+        for after, end in pairwise([0, *map(_SEQ, self.retries(trial, upto)), upto]):
+            if own := _between(reports, after, end):
+                curve = [x for x in curve if x.step < own[0].step] + own
+        return curve
+
+    def step(self, trial: int) -> int:
+        """Where its next attempt may go on from. Not in a fork, which has none of its files."""
+        reports, forked = self._reports.get(trial), self.latest(Forked)
+        return reports[-1].step if reports and not (forked and forked.seq > reports[-1].seq) else 0
 
     def restarted(self, trial: int) -> bool:
         """Whether its latest attempt has gone back to an earlier step."""
@@ -323,20 +340,12 @@ class RunState:
 
     def _apply_rare(self, event: Event) -> None:
         match event:
-            case Reported(trial=trial):
-                self._move(trial, Move.report)
-                self._values[self._asked[trial].epoch, event.step].setdefault(trial, event.value)
-                reports = self._reports.setdefault(trial, [])
-                began = self._retries.get(trial, [self._asked[trial]])[-1]
-                if reports and reports[-1].seq > began.seq and event.step < reports[-1].step:
-                    self._restarted.add(trial)
-                reports.append(event)
+            case Reported():
+                self._report(event)
             case RuledOut():
                 self.last_block = self.last_block if event.block is None else event.block
             case Retried(trial=trial):
                 self._move(trial, Move.retry)
-                for report in self.curve(trial):
-                    self._values[self._asked[trial].epoch, report.step].pop(trial, None)
                 self._restarted.discard(trial)
                 self._retries.setdefault(trial, []).append(event)
             case Requeued():
@@ -356,6 +365,17 @@ class RunState:
                 self._forgivings += [event] * (type(event) is Stopped and event.failing)
         if not isinstance(event, Reported | RuledOut | Retried | Requeued | Checked):
             self.last_upheaval = event.seq
+
+    def _report(self, event: Reported) -> None:
+        self._move(trial := event.trial, Move.report)
+        epoch, reports = self._asked[trial].epoch, self._reports.setdefault(trial, [])
+        if reports and reports[-1].seq < self.began(trial).seq:
+            for replaced in (x for x in self.curve(trial) if x.step >= event.step):
+                self._values[epoch, replaced.step].pop(trial, None)
+        elif reports and event.step < reports[-1].step:
+            self._restarted.add(trial)
+        self._values[epoch, event.step].setdefault(trial, event.value)
+        reports.append(event)
 
     def _pose(self, event: ObjectiveSet) -> None:
         last = self.latest(ObjectiveSet)

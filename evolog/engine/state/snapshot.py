@@ -2,14 +2,16 @@
 
 import heapq
 import math
+import reprlib
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path, PurePath
 from typing import Any, overload
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from evolog.engine.outcome import Status
+from evolog.engine.outcome import Status, headline
 from evolog.engine.state import ranking
 from evolog.engine.state.events import (
     Asked,
@@ -24,6 +26,9 @@ from evolog.engine.state.events import (
 from evolog.engine.state.ranking import Entry
 from evolog.engine.state.run import RunState
 from evolog.space import Point, Space
+
+_SHORT = reprlib.Repr()
+_SHORT.maxdict, _SHORT.maxstring = 10, 80
 
 
 class Trial(Struct, frozen=True, kw_only=True):
@@ -53,11 +58,19 @@ class Trial(Struct, frozen=True, kw_only=True):
     """How many results `value` and `metrics` are the mean of: over 1 only in a noisy ranking."""
     feasible: bool = True
     """Whether it has a result that keeps the constraints."""
+    folder: Path | None = None
+    """Its folder, if it wrote anything there."""
 
     def to_dict(self) -> dict[str, Any]:
         """The same as plain data that strict JSON can hold. What JSON lacks goes as text."""
         data: dict[str, Any] = strict(asdict(self))
         return data
+
+    def __repr__(self) -> str:
+        told = {"value": self.value, "error": headline(self.error) or None}
+        shown = {"id": self.id, "status": self.status.value, **told, "params": self.params}
+        fields = (f"{name}={_SHORT.repr(x)}" for name, x in shown.items() if x is not None)
+        return f"Trial({', '.join(fields)})"
 
 
 class Snapshot:
@@ -190,7 +203,11 @@ class Snapshot:
             reports={report.step: report.value for report in state.curve(id, self.seq)},
             samples=samples,
             feasible=score is not None and not score.violation,
+            folder=self._folder(id),
         )
+
+    def _folder(self, trial: int) -> Path | None:
+        return None  # for a History to find, since the state has no business with the disk
 
 
 def strict(value: Any) -> Any:
@@ -199,7 +216,8 @@ def strict(value: Any) -> Any:
         return {str(name): strict(x) for name, x in value.items()}
     if isinstance(value, list | tuple):
         return [strict(x) for x in value]
-    if isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value)):
+    is_odd_number = isinstance(value, float) and not math.isfinite(value)
+    if is_odd_number or isinstance(value, str | PurePath):
         return str(value)
     return value if isinstance(value, int | float | None) else repr(value)
 

@@ -42,6 +42,7 @@ def load(path: Path, state: RunState | None = None, upto: int = NOW) -> RunState
             f"There is no run at {path}: it is {'a folder' if path.is_dir() else 'not there'}."
         )
     real, is_first = path.resolve(), not state.seq
+    state.file = real
     has_wal = size(beside(real, "-wal")) > 0
     try:
         with _opened(real) as db:

@@ -185,7 +185,7 @@ class _Cluster(Workers):
             if isinstance(question, str):
                 answer = await self._locate(parcels[question])
             else:
-                answer = job.report(job.trial, *question)
+                answer = await job.relay(*question)
             arguments = self._session, key, answer
             await self._client.run(site.answer, *arguments, workers=[worker], on_error="ignore")
 

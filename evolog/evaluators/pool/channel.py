@@ -48,6 +48,8 @@ class Order(Struct, frozen=True):
     params: dict[str, Any]
     trial: int
     seed: int
+    step: int
+    folder: str
 
     @property
     def keys(self) -> list[str]:

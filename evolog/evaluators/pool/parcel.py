@@ -76,7 +76,7 @@ class Packer:
             if type(value) not in SCALARS and not is_copied(value):
                 parcel = await self._parcel(value, name)
                 parcels[parcel.key], params[name] = parcel, Ref(parcel.key)
-        return Order(Ref(objective.key), params, job.trial, job.seed), parcels
+        return Order(Ref(objective.key), params, job.trial, job.seed, job.step, job.folder), parcels
 
     async def _parcel(self, value: object, parameter: str | None) -> Parcel:
         if id(value) not in self._packed:

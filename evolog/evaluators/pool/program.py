@@ -1,21 +1,21 @@
-"""Running a program to its end, keeping only the end of what it prints."""
+"""Running a program to its end, and keeping what it prints."""
 
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from time import perf_counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from evolog.engine.outcome import MAX_RESULT_BYTES
 from evolog.evaluators.pool.system import Program
 from evolog.evaluators.pool.tree import Tree, within
 
-OUTPUT_BYTES = 2 * MAX_RESULT_BYTES
-ERROR_BYTES = 4_000
+HEAD_BYTES, TAIL_BYTES = 8_000_000, 2_000_000
+"""How much of a stream's beginning and of its end is kept. The end has room for any result."""
 READ_BYTES = 1 << 16
 
 DRAIN_SECONDS = 1.0
@@ -30,50 +30,60 @@ class Finished(Struct, frozen=True):
     duration: float
 
 
-async def run_program(
-    program: Sequence[str], stdin: bytes, env: Mapping[str, str], cwd: Path, timeout: float | None
-) -> Finished:
-    """Run it, and leave nothing of it running. Raises as `Tree.started` does."""
-    output, errors = _Tail(OUTPUT_BYTES), _Tail(ERROR_BYTES)
-    with ExitStack() as its_ends:
-        streams = {}
-        for name, tail in (("stdout", output), ("stderr", errors)):
-            readable, streams[name] = os.pipe()
-            its_ends.callback(os.close, streams[name])
-            _on_thread(tail.follow, readable)
-        streams["stdin"], writable = os.pipe()
-        its_ends.callback(os.close, streams["stdin"])
-        _on_thread(_feed, writable, stdin)
-        tree = Tree(Program(program, env, cwd, streams=streams))
-        its_ends.pop_all()
-    code, duration = await _wait(tree, timeout)
-    await asyncio.wait([output.closed, errors.closed], timeout=DRAIN_SECONDS)
-    return Finished(code, bytes(output.data), bytes(errors.data), duration)
+class Stream:
+    """Copies what a program prints to a file, and holds the end of it."""
 
-
-async def _wait(tree: Tree, timeout: float | None) -> tuple[int | None, float]:
-    try:
-        await tree.started()
-        started = perf_counter()
-        code = await within(timeout, tree.ended())
-        return code, perf_counter() - started
-    finally:
-        await tree.kill()
-
-
-class _Tail:
-    def __init__(self, size: int) -> None:
-        self.data = bytearray()
+    def __init__(self, file: Path, listen: Callable[[bytes], None] | None = None) -> None:
+        """`listen` is called on another thread, with each piece."""
+        self.tail = bytearray()
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._size = size
+        self._file, self._listen, self._size = file, listen, 0
 
     def follow(self, descriptor: int) -> None:
         with open(descriptor, "rb", buffering=0) as pipe:
             while data := pipe.read(READ_BYTES):
-                self.data += data
-                del self.data[: -self._size]
+                self._save(data[: max(HEAD_BYTES - self._size, 0)])
+                self._size += len(data)
+                self.tail += data
+                del self.tail[:-TAIL_BYTES]
+                if self._listen:
+                    self._listen(data)
+        if (rest := self._size - HEAD_BYTES) > 0:
+            gap = f"\n[{rest - TAIL_BYTES:,} bytes left out]\n" * (rest > TAIL_BYTES)
+            self._save(gap.encode() + self.tail[-rest:])
         with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
             self.closed.get_loop().call_soon_threadsafe(self.closed.set_result, None)
+
+    def _save(self, data: bytes) -> None:
+        if data:
+            with suppress(OSError), self._file.open("ab") as file:  # the result matters more
+                file.write(data)
+
+
+async def run_program(
+    program: Program, stdin: bytes, outputs: Sequence[Stream], timeout: float | None
+) -> Finished:
+    """Run it, and leave nothing of it running. Raises as `Tree.started` does."""
+    with ExitStack() as its_ends:
+        streams = {}
+        for name, stream in zip(("stdout", "stderr"), outputs, strict=True):
+            readable, streams[name] = os.pipe()
+            its_ends.callback(os.close, streams[name])
+            _on_thread(stream.follow, readable)
+        streams["stdin"], writable = os.pipe()
+        its_ends.callback(os.close, streams["stdin"])
+        _on_thread(_feed, writable, stdin)
+        tree = Tree(replace(program, streams=streams))
+        its_ends.pop_all()
+    try:
+        await tree.started()
+        started = perf_counter()
+        code = await within(timeout, tree.ended())
+        duration = perf_counter() - started
+    finally:
+        await tree.kill()
+        await asyncio.wait([stream.closed for stream in outputs], timeout=DRAIN_SECONDS)
+    return Finished(code, bytes(outputs[0].tail), bytes(outputs[1].tail), duration)
 
 
 def _feed(descriptor: int, data: bytes) -> None:

@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping, Sequence
 from itertools import count
 
+from msgspec.structs import replace
+
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import ObjectiveError
 from evolog.evaluators.pool.channel import Order
@@ -65,13 +67,19 @@ class Pool:
 
     async def run(self, order: Order, parcels: Mapping[str, Parcel], report: Report) -> Outcome:
         """Run one trial, as often as the limits allow if it fails."""
+
+        async def noted(step: int, value: float) -> bool:
+            nonlocal order
+            order = replace(order, step=step)  # for the next attempt
+            return await report(step, value)
+
         needed = [parcels[key] for key in order.keys]
         slot = await self._free.get()
         try:
             for retried in count():
                 retries = self._limits.retries
                 try:
-                    outcome = await slot.run(order, needed, report)
+                    outcome = await slot.run(order, needed, noted)
                 except Crash as crash:
                     outcome, retries = crash.outcome, max(retries, self._crash_retries)
                 is_final = outcome.status != Status.failed or outcome.retry is not False

@@ -19,6 +19,8 @@ class Program(Struct, frozen=True):
     streams: Mapping[str, int] = {}
     """Descriptors for its "stdin", "stdout" and "stderr". Without, it reads nothing, and writes
     where this process does."""
+    grace: float = 0.0
+    """The seconds from SIGTERM to the kill, where there is such a signal."""
 
 
 class Keeper(Protocol):

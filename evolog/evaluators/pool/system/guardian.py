@@ -1,10 +1,11 @@
 """A small process that runs one program, and sees to it that nothing is left of it afterwards.
 
-    python guardian.py LIFELINE ENGINE_PID PROGRAM [ARGUMENT ...]
+    python guardian.py LIFELINE ENGINE_PID GRACE PROGRAM [ARGUMENT ...]
 
 LIFELINE is an inherited socket. The guardian writes two lines to it: the program's pid (or minus
 the errno if it can't start), and at the very end its exit code. When the engine shuts its end, or
-dies, the guardian kills the program. So a timeout, Ctrl-C and kill -9 all take one path.
+dies, the guardian ends the program: with SIGTERM, and after GRACE seconds by force. So a timeout,
+Ctrl-C and kill -9 all take one path.
 
 It is a process because a watchdog thread in the worker can't run while a trial holds the GIL.
 It runs as a script without `site`, to start in milliseconds, and so can't import evolog.
@@ -26,7 +27,7 @@ SWEEP_SECONDS = 5.0
 SWEEP_PAUSE_SECONDS = 0.002
 
 
-def main(lifeline: int, engine: int, program: list[str]) -> None:
+def main(lifeline: int, engine: int, grace: float, program: list[str]) -> None:
     os.set_inheritable(lifeline, False)
     _adopt_orphans()
     signals = _signal_pipe()
@@ -40,6 +41,7 @@ def main(lifeline: int, engine: int, program: list[str]) -> None:
     _tell(lifeline, child)
     code = _watch(child, lifeline, engine, signals)
     if code is None or code == TOLD_TO_END:
+        _ask_to_end(child, grace)
         # Freeze the tree and walk it while it still hangs together.
         _send(-child, signal.SIGSTOP)
         _kill_descendants()
@@ -84,6 +86,19 @@ def _watch(child: int, lifeline: int, engine: int, signals: int) -> int | None:
     return None
 
 
+def _ask_to_end(group: int, grace: float) -> None:
+    """Give a process group this long to clean up."""
+    deadline, number = time.monotonic() + grace, signal.SIGTERM.value
+    try:
+        while time.monotonic() < deadline:
+            os.killpg(group, number)
+            number = 0  # which only asks whether any are left
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                time.sleep(SWEEP_PAUSE_SECONDS)
+    except OSError:
+        return
+
+
 def _sweep() -> None:
     """Kill and reap until no child is left."""
     deadline = time.monotonic() + SWEEP_SECONDS
@@ -123,5 +138,5 @@ def _tell(lifeline: int, number: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])
+    main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), sys.argv[4:])
     os._exit(0)  # the engine is waiting, and there is nothing to flush

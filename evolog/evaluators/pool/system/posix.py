@@ -96,7 +96,7 @@ class _Guardian(Keeper):
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, **program.streams}
         try:
             return subprocess.Popen(
-                [*guardian, *program.arguments],
+                [*guardian, str(program.grace), *program.arguments],
                 env=program.env,
                 cwd=program.cwd,
                 pass_fds=inherited,
