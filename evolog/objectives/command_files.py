@@ -15,7 +15,7 @@ MAX_TEMPLATE_BYTES = 100_000_000
 
 
 class Inputs:
-    """A Command's `files` and `templates`. Templates are read once, so an edit waits for a restart."""
+    """A Command's `files` and `templates`. Templates are read once, when it is made."""
 
     def __init__(self, files: Any, templates: Any, home: Path) -> None:
         files = [files] if isinstance(files, str | os.PathLike) else files

@@ -88,7 +88,11 @@ def located(arguments: Sequence[str], home: Path, own: Collection[str]) -> list[
     """The arguments with whole paths for the programs and scripts in `home`, other than `own`."""
 
     def is_at_home(before: str | None, name: str) -> bool:
-        if PurePath(name).as_posix() in own or OUTPUT_FLAG.fullmatch(before or ""):
+        if (
+            PurePath(name).as_posix() in own
+            or OUTPUT_FLAG.fullmatch(before or "")
+            or before == "-m"
+        ):
             return False
         if before is None:  # a bare name is for the PATH
             return PurePath(name).name != name

@@ -30,6 +30,9 @@ FIELDS = {
     | st.floats()
     | st.dictionaries(names, st.floats() | st.integers() | st.booleans(), max_size=3),
     "value": st.floats(),
+    "folders": names,
+    "folder": st.none() | names,
+    "seconds": st.none() | finite,
     "duration": st.none() | finite,
     "environment": st.dictionaries(names, names, max_size=2),
     "space": st.dictionaries(names, st.dictionaries(names, data, max_size=2), max_size=2),
@@ -44,10 +47,10 @@ FIELDS = {
     "parts": st.none() | st.dictionaries(names, names, max_size=2),
     "choices": st.dictionaries(names, st.dictionaries(names, names, max_size=2), max_size=2),
     "extras": st.dictionaries(names, data | st.lists(st.floats(), max_size=2), max_size=3),
-    **dict.fromkeys(["allow", "forgives"], st.booleans()),
+    **dict.fromkeys(["allow", "forgives", "chosen"], st.booleans()),
     "settings": st.dictionaries(names, data, max_size=3),
     **dict.fromkeys(["seed", "epoch", "trial", "step", "heard", "revision"], counts),
-    **dict.fromkeys(["block", "repeats"], st.none() | counts),
+    **dict.fromkeys(["block", "repeats", "trials"], st.none() | counts),
     **dict.fromkeys(["source", "name", "reason"], names),
     **dict.fromkeys(["tag", "error", "pruner", "fingerprint"], st.none() | names),
     **dict.fromkeys(

@@ -54,6 +54,48 @@ def search():
     return {"tensorflow in the engine": "tensorflow" in sys.modules}
 
 
+def interrupted():
+    """A training that is whole, and one that is cut off twice, with all that has a state."""
+    import keras
+
+    from evolog.objectives import keras_checkpoints
+
+    def build(params):
+        model = keras.Sequential([keras.layers.Dropout(0.3), keras.layers.Dense(1)])
+        model.compile(keras.optimizers.Adam(0.05), "mse")
+        return model
+
+    def begin(epoch, logs):
+        begun.append(epoch + 1)
+        if epoch in cuts:
+            cuts.remove(epoch)
+            raise KeyboardInterrupt
+
+    def callbacks(params):
+        return [
+            keras.callbacks.LambdaCallback(on_epoch_begin=begin),
+            keras.callbacks.ReduceLROnPlateau(patience=2, factor=0.5, min_delta=9),
+            keras.callbacks.EarlyStopping(patience=5, min_delta=9, restore_best_weights=True),
+        ]
+
+    def run(log):
+        settings = {"metric": "val_loss", "epochs": 9, "batch_size": 8, "callbacks": callbacks}
+        objective = Keras(build, TRAIN, VALIDATION, **settings)
+        try:
+            best = evolog.minimize(
+                objective, ONE_POINT, log=log, evaluator=Inline(), tag="", seed=0
+            ).best
+        except KeyboardInterrupt:
+            return run(log)
+        return [best.value, best.reports, best.folder]
+
+    keras_checkpoints.MAX_SHARE, begun, cuts = 1e9, [], []
+    whole = run("whole.db")
+    begun.clear()
+    cuts += [2, 4]
+    return {"whole": whole, "cut": run("cut.db"), "begun": begun}
+
+
 def trials(params, build=network, train=TRAIN, pruner=None, **settings):
     objective = Keras(build, train, VALIDATION, **{"metric": "val_loss", "epochs": 2, **settings})
     space = {name: Choice(values) for name, values in {"start": ["ones"], **params}.items()}
@@ -173,5 +215,5 @@ def with_globals():
 
 
 if __name__ == "__main__":
-    scenarios = {"search": search, "in_place": in_place, "with_globals": with_globals}
+    scenarios = {x.__name__: x for x in (search, interrupted, in_place, with_globals)}
     print(json.dumps(scenarios[sys.argv[1]]()))

@@ -44,7 +44,8 @@ def test_after_a_kill_the_best_model_is_on_disk_and_the_run_resumes(start, tmp_p
     assert seen == {"tensorflow in the engine": False}
     assert after.trials[:2] == before.trials[:2]
     assert [trial.status for trial in after.trials] == ["done"] * 4
-    assert after.trials[2].reports[1] == before.trials[2].reports[1]  # the same seed, so the same
+    assert [x.step for x in after.events if x.kind == "reported" and x.trial == 2] == [1, 2]
+    assert not list(tmp_path.rglob("*.npz"))
     assert list((tmp_path / "models").iterdir()) == [Path(after.best.metrics["model"])]
     assert (tmp_path / "devices").read_text().split() == ["3"] * 5
 
@@ -179,3 +180,10 @@ def test_a_missing_tensorflow_is_named_with_its_remedy(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     with pytest.raises(UsageError, match=r'pip install "\.\[keras\]"'):
         Keras(len, DATA, DATA, metric="loss")
+
+
+def test_an_interrupted_training_goes_on_exactly_and_leaves_no_checkpoint(tmp_path):
+    seen = report_of("interrupted", tmp_path)
+    assert seen["begun"] == [1, 2, 3, 3, 4, 5, 5, 6]
+    assert seen["cut"] == seen["whole"]
+    assert seen["cut"][2] is None

@@ -27,7 +27,8 @@ STUCK_SEARCH = """
             Path("roll", str(pid)).touch()
         return sum(range(10**18))  # which never lets go of the GIL
 
-    program = Command(["sh", "-c", "trap '' INT TERM; sleep 600 & touch roll/$! roll/$$; wait"])
+    deaf = "trap '' INT TERM; sleep 600 & touch roll/$! roll/$$; wait"
+    program = Command(["sh", "-c", deaf], cwd=".", grace=0.2)
     objective = {"function": stuck, "command": program}[sys.argv[1]]
     try:
         evolog.minimize(objective, {"x": evolog.Float(0, 1)}, trials=4, concurrency=2, log="run.db")

@@ -48,7 +48,8 @@ if sys.platform == "win32":  # or it would inherit that its parent ignores Ctrl-
     win32api.SetConsoleCtrlHandler(None, False)
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
-objective = {"function": stuck, "command": Command([sys.executable, "-S", "stuck.py"])}[sys.argv[1]]
+program = Command([sys.executable, "-S", "stuck.py"], cwd=".")
+objective = {"function": stuck, "command": program}[sys.argv[1]]
 try:
     evolog.minimize(objective, {"x": evolog.Float(0, 1)}, trials=4, concurrency=2, log="run.db")
 except KeyboardInterrupt:
