@@ -110,3 +110,10 @@ def test_a_value_may_hold_itself():
     one.append(one)
     other.append(other)
     assert digest(one) != digest(other)
+
+
+def test_a_new_version_of_scikit_learn_changes_no_estimators_digest(monkeypatch):
+    before = digest(StandardScaler())
+    for module in ("sklearn", "sklearn.base"):
+        monkeypatch.setattr(f"{module}.__version__", "99.0")
+    assert digest(StandardScaler()) == before

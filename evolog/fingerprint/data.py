@@ -7,6 +7,7 @@ on the order of sets, and they hold a function's name and not what it does.
 import copyreg
 import hashlib
 import random
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -41,7 +42,7 @@ def pieces(value: Any) -> Iterator[Any]:
     if kind in (list, tuple):
         yield from value
     elif kind is dict:
-        yield from (x for item in value.items() if item[0] != "_sklearn_version" for x in item)
+        yield from (x for item in value.items() if not _is_version(*item) for x in item)
     elif isinstance(value, np.memmap) and value.filename and value.nbytes > MAX_READ_BYTES:
         yield Path(value.filename), value.offset, value.shape, str(value.dtype)
     elif kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
@@ -60,6 +61,13 @@ def pieces(value: Any) -> Iterator[Any]:
         or value is _GLOBAL_GENERATOR
     ):
         yield from _state(value)
+
+
+def _is_version(key: object, value: object) -> bool:
+    """Whether this is the version that scikit-learn adds to an estimator's state."""
+    if not (isinstance(key, str) and isinstance(value, str) and key.startswith("_")):
+        return False
+    return value == getattr(sys.modules.get("sklearn"), "__version__", None)
 
 
 def _array(array: Any) -> Iterator[Any]:

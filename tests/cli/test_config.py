@@ -168,7 +168,7 @@ def test_paths_are_relative_to_the_file_and_workers_find_its_neighbours(tmp_path
     folder.mkdir()
     (folder / "neighbour.py").write_text("SCALE = 2\n")
     (folder / "train.py").write_text("import neighbour\nloss = lambda p: neighbour.SCALE\n")
-    (folder / "search.toml").write_text(f"concurrency = 2\ntimeout = 99\n{TOML}")
+    (folder / "search.toml").write_text(f"concurrency = 2\ntimeout = 99\n{TOML}", "utf-8")
     assert evolog_says("run", "project/search.toml", "--trials", 3).status == 0
     assert [trial.value for trial in evolog.replay(folder / "search.db").trials] == [2, 2, 2]
 
