@@ -9,6 +9,7 @@ import hashlib
 import io
 import json
 import random
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -50,7 +51,7 @@ def pieces(value: Any) -> Iterator[Any]:
     if kind in (list, tuple):
         yield from value
     elif kind is dict:
-        yield from (x for item in value.items() if item[0] != "_sklearn_version" for x in item)
+        yield from (x for item in value.items() if not _is_version(*item) for x in item)
     elif kind is np.memmap and value.filename and value.nbytes > MAX_READ_BYTES:
         yield Path(value.filename), value.offset, value.shape, str(value.dtype)
     elif kind in (np.ndarray, np.memmap) or issubclass(kind, np.generic):
@@ -79,6 +80,13 @@ def _column(column: Any) -> Any:
     """As an array. Times with a zone would become an object each."""
     zone = getattr(column.dtype, "tz", None)
     return (str(zone), column.values) if zone else column.to_numpy()
+
+
+def _is_version(key: object, value: object) -> bool:
+    """Whether this is the version that scikit-learn adds to an estimator's state."""
+    if not (isinstance(key, str) and isinstance(value, str) and key.startswith("_")):
+        return False
+    return value == getattr(sys.modules.get("sklearn"), "__version__", None)
 
 
 def _array(array: Any) -> Iterator[Any]:
