@@ -180,7 +180,7 @@ SCRIPT = """
     [
         (("        return gap", "        print(gap)\n        return gap"), "code of loss", 4),
         (("gap", "distance"), "code of loss", 4),
-        (("= False", "= True"), "value of VERBOSE", 1),
+        (("= False", "= True"), "value of VERBOSE", 4),
         (("VERBOSE = False", "VERBOSE = False  # a comment"), None, 0),
     ],
 )
@@ -207,12 +207,12 @@ def test_an_edit_that_spares_the_best_but_not_another_choice_is_noticed(log):
 
 def test_an_old_result_is_checked_before_it_can_become_the_best(log, caplog):
     def make(fee):
-        return lambda p: 1 + p["n"] + fee * (p["n"] > 3)
+        return lambda p: 1 + p["n"] + fee * (p["n"] == 5)
 
     options = {"log": log, "strategy": Grid()}
     assert evolog.minimize(make(0), {"n": Int(0, 9)}, **options).best.value == 1
     assert evolog.minimize(make(50), {"n": Int(0, 9)}, **options).epoch == 0
-    assert evolog.minimize(make(50), {"n": Int(5, 9)}, **options).best.value == 56
+    assert evolog.minimize(make(50), {"n": Int(5, 9)}, **options).best.value == 7
     assert "Trial 5 would be the best" in caplog.text
 
 
@@ -257,6 +257,142 @@ def test_a_tag_is_the_users_word_and_leaving_it_out_is_measured(log):
         == 0
     )
     assert evolog.minimize(closure(2), SPACE, trials=9, log=log).epoch == 0
+
+
+def version(code, **data):
+    return Fingerprint({"code of loss": code} | {f"value of {n}": str(x) for n, x in data.items()})
+
+
+@pytest.mark.parametrize("error", [ConnectionError, RuntimeError])
+@pytest.mark.parametrize("first", [1, 2, 3])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_an_outage_during_the_checks_is_waited_for_and_sways_no_verdict(error, first, shift):
+    def loss(p):
+        calls.append(run.now)
+        if len(calls) > first and run.now < calls[first] + 50:
+            raise error
+        return p["x"] ** 2 + shift
+
+    run, calls = Simulation(DE(), SPACE, strict=True), []
+    before = run.search(closure(0), 40, fingerprint=version("old"))
+    history = run.search(loss, 60, fingerprint=version("new"))
+    assert (history.epoch, {t.status for t in history.trials}) == (shift, {"done"})
+    assert history.in_epoch(0).best.value <= before.best.value
+
+
+def test_checks_wait_for_a_service_no_longer_than_outage():
+    def loss(p):
+        raise ConnectionError
+
+    run = Simulation(DE(), SPACE, strict=True)
+    before, began = run.search(closure(0), 40, fingerprint=version("old")), run.now
+    with pytest.raises(ObjectiveError, match="didn't recover in outage=100 s"):
+        run.search(loss, 60, fingerprint=version("new"), outage=100)
+    assert (run.history.best, 100 < run.now - began < 120) == (before.best, True)
+
+
+def test_an_outage_during_a_labels_checks_sets_none_of_its_trials_aside():
+    def loss(p):
+        if p["k"] == "a" and down and down.pop():
+            raise ConnectionError
+        return p["x"] ** 2 + (p["k"] == "b")
+
+    run, down = Simulation(DE(), {**SPACE, "k": Choice(["a", "b"])}, strict=True), []
+    before = run.search(loss, 30, fingerprint=Fingerprint(None, {"k": {"a": "1"}}))
+    down += [True] * 4
+    history = run.search(loss, 30, fingerprint=Fingerprint(None, {"k": {"a": "2"}}))
+    assert (len(history.top(99)), history.best, down) == (30, before.best, [])
+
+
+def test_a_typo_for_one_label_sets_nothing_aside(log):
+    def search(fees):
+        space = {**SPACE, "k": Choice(["a", "b"])}
+        loss = lambda p: p["x"] ** 2 + fees[p["k"]]  # noqa: E731
+        return evolog.minimize(loss, space, trials=30, log=log, strategy=DE(), seed=0)
+
+    before = search({"a": 1, "b": 2})
+    with pytest.raises(ObjectiveError, match=r"(?s)Every result is kept.*KeyError: 'b'"):
+        search({"a": 1, "B": 2})
+    assert evolog.replay(log).top(99) == before.top(99) == search({"a": 1, "b": 2}).top(99)
+    with pytest.raises(UsageError, match="pass trials=60"):  # a score that differs is a change
+        search({"a": 7})
+
+
+@pytest.mark.parametrize(("low", "high"), [(1, 5), (1, 2)])
+def test_new_data_that_spares_the_best_leaves_no_false_front(log, low, high):
+    def make(fee):
+        return lambda p: {
+            "a": p["x"] ** 2 + 1,
+            "b": (p["x"] - 3) ** 2 + fee * (low < p["x"] < high),
+        }
+
+    options = {"goal": {"a": "minimize", "b": "minimize"}, "log": log, "strategy": DE(), "seed": 0}
+    evolog.optimize(make(0), SPACE, trials=40, **options)
+    history = evolog.optimize(make(5), SPACE, trials=60, **options)
+    assert history.epoch == 1
+    assert all(t.metrics == make(5)(t.params) for t in history.pareto_front)
+
+
+def test_new_data_that_makes_another_choice_the_winner_is_noticed(log):
+    scores, space = {"a": 1, "b": 2, "c": 3}, {"k": Choice(list("abc"))}
+    for scores["b"], winner in ((2, "a"), (2.5, "a"), (0.5, "b")):
+        history = evolog.minimize(lambda p: scores[p["k"]], space, log=log, strategy=Grid())
+        assert history.best.params == {"k": winner}
+
+
+def test_data_that_differs_in_every_call_to_no_effect_comes_to_cost_one_check():
+    run, loss = Simulation(Random(), SPACE), closure(1)
+    totals = [checks(run.search(loss, 20, fingerprint=version("", now=n))) for n in range(5)]
+    assert totals == [0, 4, 8, 9, 10]
+    assert checks(run.search(loss, 20, fingerprint=version("", now=5, fee=1))) == 14
+
+
+def weighted(p):
+    return (p["x"] - 2) ** 2 + 1 + p.get("w", 0)
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_wrong_default_is_caught_and_the_right_one_brings_the_results_back(log, caplog, noisy):
+    def search(trials, **default):
+        space = SPACE | ({"w": Float(0, 1, **default)} if default else {})
+        options = {"log": log, "strategy": DE(), "seed": 0, "noisy": noisy}
+        return evolog.minimize(weighted, space, trials=trials, **options)
+
+    before = search(40)
+    wrong = search(50, default=1.0)
+    assert (wrong.best.id >= 40, wrong.best.value) == (True, weighted(wrong.best.params))
+    assert "With w=1.0, earlier trials don't score as they did, so 40 of them" in caplog.text
+    right = search(50, default=0.0)
+    assert (right.epoch, right.best.value) == (0, before.best.value)
+    assert right.best.params == before.best.params | {"w": 0}
+    assert checks(search(55, default=0.0)) == checks(right)
+    assert evolog.verify(log).ok
+
+
+def test_a_default_is_not_checked_under_a_tag(log):
+    for space in (SPACE, {**SPACE, "w": Float(0, 1, default=0.0)}):
+        history = evolog.minimize(weighted, space, trials=9, log=log, tag="v1", strategy=Random())
+    assert (checks(history), len(history.top(99))) == (0, 9)
+
+
+@pytest.mark.parametrize(
+    ("away", "back"),
+    [
+        ({**SPACE, "w": Float(0.5, 1)}, {**SPACE, "w": Float(0, 1, default=0.0)}),
+        ({"x": Float(6, 7)}, {"x": Float(-5, 7)}),
+    ],
+)
+@pytest.mark.parametrize("shift", [0, 10])
+def test_results_that_cannot_be_checked_are_judged_once_they_can(log, away, back, shift):
+    options = {"log": log, "strategy": DE(), "seed": 0}
+    before = evolog.minimize(weighted, SPACE, trials=40, **options)
+    edited = lambda q: weighted(q) + shift  # noqa: E731
+    evolog.minimize(edited, away, trials=45, **options)
+    history = evolog.minimize(edited, back, trials=45, **options)
+    assert sorted(t.id for t in history.top(99)) == [*range(40 if shift else 0, 45)]
+    assert all(t.value == edited(t.params) for t in history.top(99))
+    assert evolog.minimize(weighted, SPACE, trials=45, **options).best == before.best
+    assert evolog.verify(log).ok
 
 
 def test_checks_outlast_a_kill(script, log):

@@ -1,6 +1,7 @@
 """Failures that are not a point's fault: outages, retries and preemption."""
 
 import asyncio
+import functools
 import itertools
 import os
 import signal
@@ -11,7 +12,10 @@ import pytest
 
 import evolog
 from evolog import Float, Int, ObjectiveError, Retry, UsageError
+from evolog.engine.decide.commands import Change
+from evolog.engine.storage import writer
 from evolog.evaluators import Command, Inline, Processes, Tasks, Threads
+from evolog.space import Space
 from evolog.stop import Time
 from evolog.strategies import DE, GA, Bayes, Grid, Random, Tracker
 from evolog.testing.simulation import Simulation
@@ -47,7 +51,7 @@ def test_trials_that_an_outage_hit_run_again_and_the_log_verifies(
     history = run.search(service(run, 10 / in_flight, 99), trials, in_flight, ordered=ordered)
     assert statuses(history) == {"done": trials}
     assert kinds(history)["requeued"] >= 3
-    evolog.engine.storage.writer.create(log, history.events)
+    writer.create(log, history.events)
     assert evolog.verify(log).ok
     first_failure = next(e for e in history.events if e.kind == "told" and e.error)
     assert statuses(evolog.replay(log, first_failure.seq))["failed"] == 1
@@ -93,6 +97,176 @@ def test_one_that_never_comes_back_ends_the_search_and_keeps_the_budget(log):
         assert evolog.replay(log).stop_reason == "outage"
     is_down = False
     assert statuses(evolog.minimize(objective, SPACE, **options)) == {"done": 100}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slow_decision_during_an_outage_verifies(log, seed):
+    def objective(params):
+        if next(calls) == 14:
+            back.append(time.monotonic() + 0.1)
+        if time.monotonic() < back[-1]:
+            raise ConnectionError
+        return params["x"] ** 2
+
+    calls, back = itertools.count(), [0]
+    options = {"concurrency": 3, "evaluator": Threads(), "strategy": Bayes(), "seed": seed}
+    evolog.minimize(objective, SPACE, trials=24, log=log, **options)
+    assert evolog.verify(log).ok
+
+
+@pytest.mark.parametrize("in_flight", [1, 3, 8])
+@pytest.mark.parametrize("strategy", [DE(), GA(), Tracker(), Random()], ids=type)
+def test_an_outage_changes_no_point_of_an_ordered_run(strategy, in_flight):
+    def search(down, up):
+        run = Simulation(strategy, SPACE, strict=True)
+        loss = service(run, down, up)
+        history = run.search(lambda p: loss(p) / (p["x"] < 4), 150, in_flight, ordered=True)
+        return [(t.params, t.status) for t in history.trials]
+
+    unbroken = search(0, 0)
+    assert all(search(down, down + 99) == unbroken for down in (17, 23, 31))
+
+
+@pytest.mark.parametrize("in_flight", [1, 4])
+def test_a_rate_limit_slows_the_search_and_fails_no_trial(in_flight):
+    def objective(params):
+        if run.now < successes[-1] + 30:
+            raise ConnectionError("429")
+        successes.append(run.now)
+        return params["x"]
+
+    run, successes = Simulation(Random(), SPACE, strict=True), [-30]
+    assert statuses(run.search(objective, 60, in_flight, outage=300)) == {"done": 60}
+    assert len(successes) < 90, "probes took the calls that were let through"
+
+
+def test_an_outage_that_keeps_coming_back_for_a_moment_is_announced_once(caplog):
+    def objective(params):
+        if next(calls) % 5:
+            raise ConnectionError("429")
+        return params["x"]
+
+    calls = itertools.count()
+    history = evolog.minimize(objective, SPACE, trials=6, strategy=Random(), outage=5)
+    assert (statuses(history), len(caplog.records)) == ({"done": 6}, 2)
+
+
+def test_probes_that_work_are_no_progress_and_do_not_put_off_the_end():
+    def objective(params, trial):
+        if trial.id >= 5 or (run.state.trials() > 5 and next(probes) % 2 == 0):
+            raise ConnectionError("429")
+        return params["x"]
+
+    run, probes = Simulation(Random(), SPACE, strict=True), itertools.count()
+    with pytest.raises(ObjectiveError, match="outage=100 s"):
+        run.search(objective, 60, outage=100)
+    assert statuses(run.history) == {"done": 5, "running": 3}
+
+
+@pytest.mark.parametrize("in_flight", [1, 8])
+def test_points_that_fail_as_an_outage_did_still_fail_and_cost_little(in_flight):
+    def objective(params):
+        calls.append(params)
+        if 15 <= run.now < 99 or params["x"] < 0:
+            raise RuntimeError("exit status 1")
+        return params["x"]
+
+    run, calls = Simulation(Random(), SPACE, strict=True), []
+    history = run.search(objective, 300, in_flight)
+    assert all((t.status == "failed") == (t.params["x"] < 0) for t in history.trials)
+    assert len(calls) < 380
+
+
+@pytest.mark.parametrize("in_flight", [1, 8])
+@pytest.mark.parametrize(
+    ("error", "seconds", "trials"),
+    [(ConnectionError, 300, 500), (ConnectionError, 300, 50), (RuntimeError, 120, 500)],
+)
+def test_an_outage_is_found_behind_a_cache(error, seconds, trials, in_flight, log):
+    @functools.cache
+    def call(x):
+        times.append(run.now)
+        if len(times) > 20 and run.now < times[20] + seconds / in_flight:
+            raise error
+        return x**2
+
+    run, times = Simulation(DE(), SPACE, strict=True), []
+    history = run.search(lambda p: call(p["x"]), trials, in_flight)
+    assert statuses(history) == {"done": trials}
+    writer.create(log, history.events)
+    assert evolog.verify(log).ok
+
+
+@pytest.mark.parametrize("error", [ValueError, ConnectionError])
+def test_a_space_that_mostly_fails_is_not_waited_for(error, caplog):
+    def objective(params, trial):
+        if trial.id % 40 > 0 and trial.id != 6:
+            raise error
+        return 1
+
+    history = Simulation(Random(), SPACE, strict=True).search(objective, 400)
+    assert (statuses(history), caplog.text) == ({"done": 11, "failed": 389}, "")
+    assert kinds(history)["checked"] < 30
+
+
+def test_a_grid_that_runs_into_failures_waits_once_and_briefly(caplog):
+    run = Simulation(Grid(), {"n": Int(0, 199)}, strict=True)
+    history = run.search(lambda p: 1 / (p["n"] % 100 < 20), 200)
+    assert statuses(history) == {"done": 40, "failed": 160}
+    assert [record.args[-1] for record in caplog.records] == [2]
+
+
+CHANGES = [Change(), Change(tag="v2"), Change(space=Space({"x": Float(6, 7)}))]
+
+
+@pytest.mark.parametrize("change", CHANGES, ids=["epoch", "tag", "space"])
+@pytest.mark.parametrize("seconds", [8, 300])
+def test_an_outage_at_the_start_of_a_new_problem_costs_no_trial(change, seconds):
+    run = Simulation(DE(), SPACE, strict=True, tag="v1")
+    run.search(service(run, 0, 0), 20)
+    run.send(change)
+    assert statuses(run.search(service(run, 0, run.now + seconds), 60)) == {"done": 60}
+
+
+@pytest.mark.parametrize("change", CHANGES, ids=["epoch", "tag", "space"])
+def test_an_outage_outlasts_a_change_of_the_problem(change):
+    def objective(params):
+        if run.now > 60 and changes:
+            run._core.submit(changes.pop())
+        return service(run, 20, 200)(params)
+
+    run, changes = Simulation(DE(), SPACE, strict=True, tag="v1"), [change]
+    assert statuses(run.search(objective, 60)) == {"done": 57, "abandoned": 3}
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "ending", "seconds"),
+    [(ConnectionError, "outage=500 s", "running", 500), (KeyError, "No trial has", "failed", 0)],
+)
+def test_a_new_epoch_that_never_works_is_waited_for_only_if_a_service_fails(
+    error, message, ending, seconds
+):
+    def objective(params):
+        raise error
+
+    run = Simulation(DE(), SPACE, strict=True, tag="v1")
+    run.search(service(run, 0, 0), 20)
+    run.send(Change(tag="v2"))
+    began = run.now
+    with pytest.raises(ObjectiveError, match=message):
+        run.search(objective, 60, outage=500)
+    assert statuses(run.history) == {"done": 20, ending: 10}
+    assert seconds < run.now - began < seconds + 60
+
+
+def test_a_retry_that_is_further_off_than_outage_ends_the_search_at_once():
+    def objective(params):
+        raise Retry(after=400)
+
+    run = Simulation(Random(), SPACE, strict=True)
+    with pytest.raises(ObjectiveError, match="retry in 400 s, which is longer than outage=50 s"):
+        run.search(objective, 9, outage=50)
+    assert (statuses(run.history), run.now < 10) == ({"running": 1}, True)
 
 
 def test_a_stop_rule_ends_the_wait():

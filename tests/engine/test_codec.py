@@ -41,6 +41,7 @@ FIELDS = {
     "excluded": st.lists(counts, max_size=2),
     "first": st.lists(counts, max_size=2),
     "outdated": st.dictionaries(names, st.lists(counts, max_size=2), max_size=2),
+    "refuted": st.lists(st.dictionaries(st.sampled_from("vw"), st.integers(0, 9)), max_size=2),
     "parts": st.none() | st.dictionaries(names, names, max_size=2),
     "choices": st.dictionaries(names, st.dictionaries(names, names, max_size=2), max_size=2),
     "extras": st.dictionaries(names, data | st.lists(st.floats(), max_size=2), max_size=3),

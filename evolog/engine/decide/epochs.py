@@ -51,15 +51,21 @@ def in_epoch(state: RunState, epoch: int, tag: str | None = None) -> ObjectiveSe
     """The current problem in some epoch. If that has been before, what it knew of itself stays."""
     now = state.objective()
     then = state.last_problem(epoch) or ObjectiveSet(epoch, tag, now.space, now.goals)
-    return replace(
-        then, space=now.space, goals=now.goals, noisy=now.noisy, noticed=False, seq=now.seq
-    )
+    then = replace(then, space=now.space, refuted=now.refuted, seq=now.seq)
+    return replace(then, goals=now.goals, noisy=now.noisy, noticed=False)
 
 
 def with_fingerprint(state: RunState, parts: dict[str, str]) -> int | None:
     """The epoch that most recently had this fingerprint, if it still does."""
     matches = (event for event in state.backward(Identified) if event.parts == parts)
     return next((x.epoch for x in matches if state.identity(x.epoch) is x), None)
+
+
+def belongs(state: RunState, trial: int) -> bool:
+    """Whether a trial could run again under the current problem."""
+    objective = state.objective()
+    asked = state.asked(trial, objective)
+    return asked.epoch == objective.epoch and state.space(objective).holds(asked.point)
 
 
 def enter(recorder: Recorder, new: ObjectiveSet, space: Space | None = None) -> None:

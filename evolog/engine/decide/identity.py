@@ -1,10 +1,11 @@
 """Which objective is this? A fingerprint raises the question, and measuring answers it.
 
 1. With the fingerprint that an epoch has, the run is in that epoch, and nothing is evaluated.
-2. With another, known points are checked: the best, and a few more unless only data differs.
+2. With another, known points are checked: the best, and a few that are far from it.
 3. If they score as before, the epoch goes on exactly as it would have. If not, the run goes back to
    a recent epoch whose points do, or else a new one opens, with the checks as its first results.
-4. A choice that is another object now is judged in the same way, for its own trials alone.
+4. Results that have only now come inside the space, or been given a default, are checked in turn.
+5. A choice that is another object now is judged in the same way, for its own trials alone.
 
 A tag is the user's word on the objective, and skips all but the last. Everything here only reads,
 and may take a while: it yields what is to be checked or recorded.
@@ -12,12 +13,13 @@ and may take a while: it yields what is to be checked or recorded.
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from evolog.engine.decide import epochs
-from evolog.engine.decide.checking import Check, Checker, Checking
+from evolog.engine.decide.checking import Check, Checker, Checking, Down
 from evolog.engine.decide.commands import Fingerprint
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.outcome import Status
@@ -25,10 +27,12 @@ from evolog.engine.state import ranking
 from evolog.engine.state.events import Checked, Identified, ObjectiveSet
 from evolog.engine.state.ranking import Entry, Ranking
 from evolog.engine.state.run import RunState
-from evolog.errors import ObjectiveError
+from evolog.space import Coordinate
 
 EARLIER_EPOCHS = 2
 """How many to try before opening a new one, as an edit is often undone, if not to the letter."""
+RESTLESS = 2
+"""Data that has differed in this many calls in a row, to no effect, is taken for a counter."""
 NAMED = 4
 """How many differences a notice lists."""
 
@@ -41,7 +45,8 @@ class Finding(NamedTuple):
     notice: str
 
 
-Inquiry = Generator[list[Check] | Finding, None, None]
+Defaults = tuple[tuple[str, Coordinate], ...]
+Inquiry = Generator[list[Check] | Down | Finding, None, None]
 
 
 def identify(state: RunState, fingerprint: Fingerprint, plan: Plan) -> Inquiry:
@@ -69,7 +74,7 @@ class _Inquiry:
     def __init__(self, state: RunState, fingerprint: Fingerprint, plan: Plan) -> None:
         self._state, self._parts, self._choices = state, fingerprint.parts, fingerprint.choices
         self._checker = Checker(state, fingerprint, plan)
-        self._forgives = False
+        self._forgives = self._has_admitted = False
 
     def identify(self) -> Inquiry:
         state, parts = self._state, self._parts
@@ -79,6 +84,8 @@ class _Inquiry:
         if parts is not None and (known.parts != parts if known else objective.tag is not None):
             objective = yield from self._epoch(objective, parts, notices)
             known = state.identity(objective.epoch)
+        if parts is not None and known:
+            objective = yield from self._admit(objective, known, notices)
         is_new = objective.epoch == state.next_epoch()
         choices = dict(known.choices) if known else {}
         for name, labels in self._choices.items():
@@ -89,7 +96,8 @@ class _Inquiry:
         worked = (x for x in reversed(self._checker.made()) if is_new and x.status is Status.done)
         first = sorted({check.trial: check.seq for check in worked}.values())
         identified = Identified(objective.epoch, parts, choices, first, self._forgives)
-        if notices or known is None or (known.parts, known.choices) != (parts, choices):
+        is_same = known and (known.parts, known.choices) == (parts, choices)
+        if notices or self._has_admitted or not is_same:
             yield Finding(objective, identified, " ".join(notices))
 
     def vouch(self) -> Inquiry:
@@ -103,7 +111,7 @@ class _Inquiry:
         if any((x.trial, x.fingerprint, x.status) == vouched for x in state.every(Checked)):
             return
         results = [entry for entry in self._ranked(objective) if self._is_earlier(entry.trial)]
-        if (yield from self._hold(results, 1, is_needed=True)) is False:
+        if self._checker.pick(results) and not (yield from self._checker.hold(results, 1)):
             earlier = (x.trial for x in state.asks(objective.epoch) if self._is_earlier(x.trial))
             outdated = {**objective.outdated, "": list(earlier)}
             notice = (
@@ -128,14 +136,14 @@ class _Inquiry:
 
         is_data = old is not None and all(name.startswith(("value ", "file ")) for name in names)
         results = self._ranked(current)
-        # A best of 0, or one that others share, would stay what it is through many a change.
-        is_telling = (
-            len(results) > 1 and 0 != results[0].score.losses[0] != results[1].score.losses[0]
-        )
-        if (yield from self._hold(results, 1 if is_data and is_telling else None, is_needed=True)):
+        most = 1 if is_data and self._is_counter(names) and self._is_telling(results) else None
+        if (yield from self._checker.hold(results, most)):
             notices.append(f"{change} {self._checks()} as before, so all results are kept.")
             yield from self._forgive(current, not is_data, notices)
             return current
+        if restored := (yield from self._restore(current)):
+            notices.append(f"{change} It scores as in the trials set aside, so those count again.")
+            return restored
         for epoch in list(state.objectives())[-2::-1][:EARLIER_EPOCHS]:
             then, earlier = state.identity(epoch), epochs.in_epoch(state, epoch)
             is_alike = not is_data or (then and not set(differences(then.parts, parts)) & {*names})
@@ -145,8 +153,11 @@ class _Inquiry:
                     f"{change} It scores as in epoch {epoch}, so the run is back in that."
                 )
                 return earlier
-        if not state.results(current.epoch):
+        ended = (state.asked(told.trial) for told in state.results(current.epoch))
+        if not any(map(Ranking(state, current).covers, ended)):
             self._forgives = bool(self._failed(current))
+            if state.results(current.epoch):
+                notices.append(f"{change} No old result is in this space, so none is checked yet.")
             return current
         found = f"{self._checks()} differently" if results else "No old result can be checked"
         notices.append(
@@ -155,13 +166,77 @@ class _Inquiry:
         )
         return epochs.in_epoch(state, state.next_epoch())
 
+    def _is_counter(self, names: list[str]) -> bool:
+        """Whether these parts have kept changing while the scores stayed."""
+        epoch = self._state.objective().epoch
+        versions = [x.parts or {} for x in self._state.identities(epoch)[-RESTLESS - 1 :]]
+        changes = [differences(old, new) for old, new in pairwise(versions)]
+        return len(changes) == RESTLESS and all({*names} <= {*change} for change in changes)
+
+    def _is_telling(self, results: list[Entry]) -> bool:
+        """Whether the best can speak for the rest: not for a front, nor for other choices.
+
+        A best of 0, or one that others share, would stay what it is through many a change.
+        """
+        if len(results) < 2 or len(results[0].score.losses) > 1:
+            return False
+        has_choices = str in map(type, self._state.asked(results[0].trial).point.values())
+        return not has_choices and 0 != results[0].score.losses[0] != results[1].score.losses[0]
+
+    def _restore(self, objective: ObjectiveSet) -> Checking[ObjectiveSet | None]:
+        """If the trials that were set aside within an epoch hold again, swap them for the rest."""
+        if not (aside := set(objective.outdated.get("", ()))):
+            return None
+        rest = [x.trial for x in self._state.asks(objective.epoch) if x.trial not in aside]
+        swapped = replace(objective, outdated={**objective.outdated, "": rest}, noticed=False)
+        trials = self._checker.pick([x for x in self._ranked(swapped) if x.trial in aside])
+        return swapped if trials and (yield from self._checker.repeat_exactly(trials)) else None
+
+    def _admit(
+        self, objective: ObjectiveSet, known: Identified, notices: list[str]
+    ) -> Checking[ObjectiveSet]:
+        """Judge the results that were out of reach of the last checks, by the defaults they got."""
+        checker, groups = self._checker, self._newcomers(objective, known)
+        ranked = self._ranked(objective) if groups else []
+        for defaults, trials in groups.items():
+            results = [entry for entry in ranked if entry.trial in trials]
+            if not checker.pick(results):
+                continue
+            if (yield from checker.hold(results, None)):
+                self._has_admitted = True
+            elif defaults:
+                objective = replace(objective, refuted=[*objective.refuted, dict(defaults)])
+                notices.append(
+                    f"With {listed(f'{name}={x}' for name, x in defaults)}, earlier trials don't "
+                    f"score as they did, so {len(trials)} of them no longer count. If they ran "
+                    "with another value, make that the default."
+                )
+            else:
+                aside = {*objective.outdated.get("", ()), *trials}
+                objective = replace(objective, outdated={**objective.outdated, "": sorted(aside)})
+                notices.append(
+                    f"{len(trials)} trials of an earlier version of the objective are in the "
+                    "space again, but score differently now, and are set aside."
+                )
+        return replace(objective, noticed=False)
+
+    def _newcomers(self, objective: ObjectiveSet, known: Identified) -> dict[Defaults, set[int]]:
+        """The trials that have since been given defaults, or come in from another version."""
+        state, groups = self._state, defaultdict[Defaults, set[int]](set)
+        then, covers = state.objective(known.seq), Ranking(state, objective).covers
+        asks = state.asks(objective.epoch) if then.space != objective.space else []
+        for trial in (asked.trial for asked in asks if covers(asked) and not asked.outside):
+            old, new = state.asked(trial, then).point, state.asked(trial, objective).point
+            if old != new or (self._is_earlier(trial) and not state.space(then).holds(old)):
+                groups[tuple(self._checker.defaults(trial).items())].add(trial)
+        return groups
+
     def _forgive(
         self, objective: ObjectiveSet, is_edit: bool, notices: list[str]
     ) -> Checking[None]:
         """An edit that leaves the scores alone may well be the fix for the points that failed."""
         failed = self._failed(objective)[-1:] if is_edit else []
-        yield from self._checker.measure(failed, 1)
-        if any(x.trial in failed and x.status is Status.done for x in self._checker.made()):
+        if failed and not (yield from self._checker.attempt(failed)):
             self._forgives = True
             notices.append("A point that failed works now, so such points may be tried again.")
 
@@ -179,7 +254,8 @@ class _Inquiry:
         ranked = self._ranked(replace(objective, outdated=unjudged), (name, label))
         for digest, trials in groups.items():
             results = [entry for entry in ranked if entry.trial in trials]
-            if digest != self._choices[name][label] and not (yield from self._hold(results, 2)):
+            is_other = digest != self._choices[name][label]
+            if is_other and not (yield from self._checker.hold(results, 2)):
                 outdated |= trials
         verdict = "Its results hold, and are kept."
         if outdated:
@@ -187,20 +263,6 @@ class _Inquiry:
         notices.append(f"The choice {label} of {name!r} is another object now. {verdict}")
         judged = {**unjudged, name: sorted(others | outdated)}
         return replace(objective, outdated={n: x for n, x in judged.items() if x}, noticed=False)
-
-    def _hold(
-        self, results: list[Entry], most: int | None, is_needed: bool = False
-    ) -> Checking[bool | None]:
-        """Whether ranked results hold. If `is_needed`, the search can't go on unless it knows."""
-        made = len(self._checker.made())
-        verdict = yield from self._checker.hold(results, most)
-        if verdict is None and is_needed and len(self._checker.made()) > made:
-            raise ObjectiveError(
-                "The objective has changed, and now fails at the points that worked. "
-                "Every result is kept: fix it and run again. If it is meant to, start a new epoch "
-                f"with a new tag. The last failure:\n{self._checker.made()[-1].error}"
-            )
-        return verdict
 
     def _ranked(
         self, objective: ObjectiveSet, subject: tuple[str, str] | None = None

@@ -71,6 +71,7 @@ class Proposer:
         self.position, _ = self._basis
         self._horizon = upto
         """Retractions up to here count from the start: the search never hears those results."""
+        self._last_block = state.last_block(upto)
         self.chosen = state.trials(self.position) + state.count(RuledOut, self.position)
         self.next_trial = state.trials(self.position)
         self._seed = next(state.backward(Opened, self.position)).seed
@@ -145,7 +146,8 @@ class Proposer:
             self.blocks.drop()
             self._release(self.ranking.asked(event.trial))
         elif type(event) is Requeued and event.error is None:  # one that takes a failure back
-            self.blocks.drop()
+            if not self.state.asked(event.trial).ordered:  # an ordered search never heard it
+                self.blocks.drop()
         elif type(event) is ObjectiveSet:
             self._move(event)
         elif type(event) is Opened and event.seed != self._seed:
@@ -158,7 +160,7 @@ class Proposer:
         elif self.inbox.heard < event.heard:
             self.hear(event.heard)
         if event.block is not None:
-            is_last = event.block == self.state.last_block
+            is_last = event.block == self._last_block
             self.blocks.issued(event, self.chosen, self._randomness if is_last else None)
         self.chosen += 1
         memo = event.memo if self._keeps_memos else None

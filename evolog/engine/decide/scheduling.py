@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evolog.engine.decide import results, rules
+from evolog.engine.decide import epochs, results, rules
 from evolog.engine.decide.checking import Check
 from evolog.engine.decide.commands import Change, Start
 from evolog.engine.decide.driver import Recorder, Reply, answer
@@ -54,6 +54,8 @@ class Scheduler:
         self._began = self._looked = self._driver.monotonic()
         self._first_trial = self._state.trials()
         self._preparation: Preparation | None = None
+        self._passing: set[str] = set()
+        """The kinds of error that outages have had. An outage can outlast a problem."""
         self._failures, self._outages = self._watchers()
         self.reconsider()
 
@@ -67,22 +69,32 @@ class Scheduler:
             if self._fingerprint and (new := change.fingerprint):
                 stays = change.objective is None and change.tag is None
                 self._fingerprint = replace(new, parts=self._fingerprint.parts) if stays else new
-        self._preparation = Preparation(self._recorder, self._fingerprint, self._plan)
+        self._preparation = Preparation(
+            self._recorder, self._fingerprint, self._plan, self._start.outage
+        )
 
     def advance(self) -> bool:
         """Use one free slot, or end the search. False means that it must wait to go on."""
         jobs, outages = self.jobs, self._outages
-        if (jobs.waiting or outages.down_since is not None or self._outage) and self._is_held_up():
+        if outages.unjust:
+            self._interrupted += outages.take_back()
+            self._failures = Failures(self._state, self.budget)
             return True
-        if self._outage or ((jobs.in_flight or jobs.waiting) and not jobs.has_room()):
+        if jobs.waiting or outages.is_waiting or self._outage:
+            if self._outage or self._stop:
+                return self._leave_off()
+            if self._look_in():
+                return True
+        if (jobs.in_flight or jobs.waiting) and not jobs.has_room():
             return False
         if self._preparation:
             return self._prepare(self._preparation)
         wait = self._wait[0] if self._wait[1] == self._state.seq else None
         reason = self._reason_to_stop(wait)
-        if outages.suspects or outages.down_since is not None:
-            if (trial := outages.due(is_ending=bool(reason) and not jobs.in_flight)) is not None:
-                jobs.check(Check(trial, None))
+        if outages.is_alert:
+            if self._interrupted and outages.wants_scout:
+                return self._retry()
+            if self._probe(is_ending=bool(reason) and not (jobs.in_flight or self._interrupted)):
                 return True
             if outages.holds_up:
                 return False
@@ -109,6 +121,7 @@ class Scheduler:
     def end(self, reason: str, error: BaseException | None = None) -> bool:
         """Record why the search ended, and tell its caller. Trials in flight are interrupted."""
         self.is_over, state = True, self._state
+        self._outages.take_back()
         failing = reason in ("failing", "exhausted") and self._failures.count > 0
         self._recorder.record(Stopped(reason, failing))
         is_unsearched = state.trials() == self._first_trial and not state.asks(
@@ -124,19 +137,22 @@ class Scheduler:
         return True
 
     def _watchers(self) -> tuple[Failures, Outages]:
-        failures, outages = (
-            Failures(self._state, self.budget),
-            Outages(self._recorder, self._start.outage),
-        )
-        if hooks(self.jobs.objective).expects_failures:
-            outages.suspects = []
-        return failures, outages
+        is_watched = not hooks(self.jobs.objective).expects_failures
+        outages = Outages(self._recorder, self._start.outage, self._passing, is_watched)
+        return Failures(self._state, self.budget), outages
+
+    def _probe(self, is_ending: bool) -> bool:
+        trial = self._outages.due(is_ending and not (self._stop or self._failures.is_misuse))
+        if trial is not None:
+            self.jobs.check(Check(trial, None))
+        return trial is not None
 
     def _prepare(self, preparation: Preparation) -> bool:
         if preparation.checks and self.jobs.has_room():
             self.jobs.check(preparation.checks.popleft())
         elif (
             preparation.checks
+            or preparation.is_paused
             or self.jobs.checks
             or any(type(x[2]) is Check for x in self.jobs.waiting)
         ):
@@ -157,14 +173,16 @@ class Scheduler:
         if self._preparation and not self.is_over:
             self._preparation.conclude(step())
 
-    def _is_held_up(self) -> bool:
+    def _leave_off(self) -> bool:
+        """Wait for the objective no longer, and end once the trials in flight have."""
+        self.jobs.waiting.clear()
+        self._interrupted.clear()
+        reason = self._stop.reason if self._stop and not self._outage else "outage"
+        return not self.jobs.in_flight and self.end(reason, self._outage)
+
+    def _look_in(self) -> bool:
         """While the objective is down or asks for retries, do what is due. Says if anything was."""
         jobs, now = self.jobs, self._driver.monotonic()
-        if self._outage or self._stop:
-            jobs.waiting.clear()
-            reason = self._stop.reason if self._stop and not self._outage else "outage"
-            self._outages.down_since, self._interrupted = None, deque()
-            return not jobs.in_flight and self.end(reason, self._outage)
         if jobs.waiting and (which := jobs.next_due()) is not None:
             jobs.check(which) if isinstance(which, Check) else self._interrupted.appendleft(which)
             return True
@@ -210,6 +228,7 @@ class Scheduler:
                     *(state.crashes(trial), trial),
                 )
             self._recorder.record(Retried(trial, alone))
+            self._outages.retried(trial)
             self.jobs.launch(state.asked(trial, state.objective()), alone, is_suspect)
         return True
 
@@ -225,12 +244,14 @@ class Scheduler:
         told = results.judge(trial, outcome, state.objective_of(trial).goals)
         has_failed = told.status in FAILURES
         is_watched = (has_failed or not failures.has_worked) and self._is_watched(trial)
-        if outcome.retry is not False and self._belongs(trial):
+        if outcome.retry is not False and epochs.belongs(state, trial):
             self._recorder.record(Requeued(trial, outcome.error or ""))
-            self.jobs.postpone(trial, outcome, self._start.outage)
-        elif has_failed and is_watched and outages.explains(trial):
+            outages.requeued(told, is_asked_for=True)
+            self._postpone(trial, outcome)
+        elif has_failed and is_watched and outages.explains(told):
             self._recorder.record(Requeued(trial, told.error or ""))
             self._interrupted.append(trial)
+            outages.requeued(told, is_asked_for=False)
         else:
             if has_failed and is_watched and failures.is_misread(outcome):
                 told = replace(told, status=outcome.status, error=None)
@@ -238,23 +259,28 @@ class Scheduler:
             if is_watched and not failures.has_worked:
                 failures.note(told)
             if is_watched and told.status in FAILURES:
-                outages.suspects.append(told)
-            if outages.suspects and not has_failed:
+                outages.failed(told)
+            if not has_failed and outages.is_alert and epochs.belongs(state, trial):
                 outages.worked(trial)
 
     def _finish_check(self, check: Check, outcome: Outcome) -> None:
         is_probe = check.fingerprint is None
         checked = results.settle_check(self._recorder, check, outcome)
         if is_probe:
-            self._interrupted += self._outages.probed(checked)
+            self._outages.probed(checked)
         elif outcome.retry is not False:
-            self.jobs.postpone(check, outcome, self._start.outage)
+            self._postpone(check, outcome)
+
+    def _postpone(self, which: int | Check, outcome: Outcome) -> None:
+        patience = self._start.outage
+        if outcome.retry is not True and outcome.retry > patience:
+            raise ObjectiveError(
+                f"The objective asks for a retry in {outcome.retry:g} s, which is longer than "
+                f"outage={patience:g} s. That cost no budget: run again then, or raise `outage`. "
+                f"It said:\n{outcome.error}"
+            )
+        self.jobs.postpone(which, outcome, patience)
 
     def _is_watched(self, trial: int) -> bool:
-        return not hooks(self.jobs.objective).expects_failures and self._belongs(trial)
-
-    def _belongs(self, trial: int) -> bool:
-        """Whether a trial could run again under the current problem."""
-        objective = self._state.objective()
-        asked = self._state.asked(trial, objective)
-        return asked.epoch == objective.epoch and self._state.space(objective).holds(asked.point)
+        expects_failures = hooks(self.jobs.objective).expects_failures
+        return not expects_failures and epochs.belongs(self._state, trial)

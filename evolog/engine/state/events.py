@@ -68,6 +68,8 @@ class ObjectiveSet(Event, frozen=True):
     """The epoch's trials that `allow` has come to refuse."""
     outdated: dict[str, list[int]] = {}
     """Those that no longer hold, by the parameter whose choice is another object now, or by ""."""
+    refuted: list[Point] = []
+    """Defaults of added parameters, with which the earlier trials don't score as they did."""
 
     def poses_same_problem(self, other: "ObjectiveSet") -> bool:
         """Whether the two differ in nothing but the epoch and the tag."""
@@ -75,6 +77,7 @@ class ObjectiveSet(Event, frozen=True):
             list(self.space.items()) == list(other.space.items())
             and (self.goals, self.noisy) == (other.goals, other.noisy)
             and (self.excluded, self.outdated) == (other.excluded, other.outdated)
+            and self.refuted == other.refuted
             and list(self.goals.directions) == list(other.goals.directions)
         )
 

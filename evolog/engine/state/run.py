@@ -91,8 +91,6 @@ class RunState:
         """The seq and the defaults of each problem that has any."""
         self._values: defaultdict[tuple[int, int], dict[int, float]] = defaultdict(dict)
 
-        self.last_block: int | None = None
-        """The number of the latest block that a point was taken from."""
         self.last_upheaval = 0
         """The last event that was not about the progress of one trial."""
         for event in events:
@@ -190,14 +188,16 @@ class RunState:
     def asked(self, trial: int, under: ObjectiveSet | None = None) -> Asked:
         """How it began. `under` a later problem, its point has that one's added parameters.
 
-        Each has the first default that it was given, whatever its default has become since.
+        Each has the first default that it was given, unless checks have refuted that one.
         """
         asked = self._asked[trial]
         if under is None or not self._defaults or asked.seq > under.seq:
             return asked
         defaults: Point = {}
         for seq, each in self._defaults:
-            defaults = each | defaults if asked.seq < seq <= under.seq else defaults
+            more = each | defaults if asked.seq < seq <= under.seq else defaults
+            if not any(wrong.items() <= more.items() for wrong in under.refuted):
+                defaults = more
         return replace(asked, point=self.space(under).completed(asked.point, defaults))
 
     def told(self, trial: int, upto: int = NOW) -> Told | None:
@@ -263,6 +263,12 @@ class RunState:
         """The ids of those that are running, interrupted or outside."""
         return sorted(trial for trial in self._unfinished if self._phases[trial] is phase)
 
+    def last_block(self, upto: int) -> int | None:
+        """The number of the latest block that a point had been taken from."""
+        kinds = self.backward(Asked, upto), self.backward(RuledOut, upto)
+        lasts = (next((x.block for x in each if x.block is not None), None) for each in kinds)
+        return max((block for block in lasts if block is not None), default=None)
+
     def voidings(self, upto: int) -> int:
         """How many failures had been taken back."""
         return _count(self._voidings, upto)
@@ -310,8 +316,6 @@ class RunState:
         self._told.append(None)
         self._unfinished.add(asked.trial)
         self._asks[asked.epoch].append(asked)
-        if asked.block is not None:
-            self.last_block = asked.block
 
     def _end(self, told: Told) -> None:
         trial = told.trial
@@ -331,8 +335,6 @@ class RunState:
                 if reports and reports[-1].seq > began.seq and event.step < reports[-1].step:
                     self._restarted.add(trial)
                 reports.append(event)
-            case RuledOut():
-                self.last_block = self.last_block if event.block is None else event.block
             case Retried(trial=trial):
                 self._move(trial, Move.retry)
                 for report in self.curve(trial):
