@@ -269,6 +269,15 @@ def test_a_retry_that_is_further_off_than_outage_ends_the_search_at_once():
     assert (statuses(run.history), run.now < 10) == ({"running": 1}, True)
 
 
+def test_a_crash_just_after_a_failed_probe_fails_no_trial():
+    run = Simulation(Random(), SPACE, strict=True)
+    events = run.search(service(run, 10, 99), 30).events
+    probe = next(event for event in events if event.kind == "checked")
+    for seq in range(probe.seq, probe.seq + 4):
+        resumed = Simulation(Random(), SPACE, strict=True, events=events[:seq])
+        assert statuses(resumed.search(service(resumed, 0, 0), 30)) == {"done": 30}
+
+
 def test_a_stop_rule_ends_the_wait():
     run = Simulation(Random(), SPACE, strict=True)
     history = run.search(service(run, 10, 10**9), 99, stop=Time(50))

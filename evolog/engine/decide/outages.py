@@ -61,6 +61,8 @@ class Outages:
         self._has_scouted = False
         self._announced: set[str] = set()
         """The kinds of error that an outage has been announced with."""
+        if self._suspects and self._was_found_down():
+            self._blame_outage(self._suspects)
 
     @property
     def is_alert(self) -> bool:
@@ -240,6 +242,12 @@ class Outages:
             if len(known) == LONG:
                 break
         return [trial for _, _, trial in sorted(known)[:KNOWN_POINTS]]
+
+    def _was_found_down(self) -> bool:
+        """Whether a probe failed, and a crash came before the suspects were requeued."""
+        probes = self._state.every(Checked, after=self._suspects[0].seq)
+        known = self._known() if probes else []
+        return any(probe.trial in known and probe.fingerprint is None for probe in probes)
 
     def _unexplained(self) -> list[Told]:
         """The streak that a crash or an interruption left with no verdict."""
