@@ -181,7 +181,10 @@ async def test_a_replaced_objective_is_let_go():
         while objectives:
             await run.change_objective(objectives.pop(0))
             await anext(run.events(after=run.history.seq + 6))
-        assert (first(), search.done()) == (None, False)
+        async with asyncio.timeout(20):
+            while first():  # a thread that has answered may take a moment to end
+                await asyncio.sleep(0.01)
+        assert not search.done()
 
 
 async def test_it_leaves_its_host_as_it_was(log):

@@ -43,6 +43,7 @@ def altered(script):
     return lambda path: (search(path), sql(path, script))
 
 
+@pytest.mark.posix
 async def test_a_second_writer_is_refused_at_once(log, tmp_path, start):
     (tmp_path / "link.db").symlink_to(log)
     async with evolog.open_run(log, SPACE):
@@ -87,6 +88,7 @@ def test_reading_a_missing_file_makes_none(log):
 
 
 @pytest.mark.parametrize("name", ["new/folder/run.db", "a b?c#d%20é.db"])
+@pytest.mark.posix
 def test_any_path_will_do(tmp_path, name):
     assert search(tmp_path / name).events == evolog.replay(tmp_path / name).events
 
@@ -120,6 +122,7 @@ def test_a_crashed_run_copied_without_its_wal_does_not_pass_for_whole(script, lo
 
 
 @pytest.mark.parametrize("crashed", [False, True])
+@pytest.mark.posix
 def test_a_run_in_a_read_only_folder_can_be_read(script, log, start, crashed):
     script(CRASH).wait() if crashed else search(log, trials=21)
     # Permissions don't bind root, so the reader gives that up, and needs a folder open to all.
@@ -139,6 +142,7 @@ print(len(replay(sys.argv[1] + "/run.db").trials))
     assert output == "21\n", errors
 
 
+@pytest.mark.posix
 def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room(script, log):
     full = script("""
         import resource, evolog

@@ -370,3 +370,17 @@ def test_no_scheduler_is_named():
 def test_bad_settings_are_refused(arguments):
     with pytest.raises(UsageError, match=repr(arguments[-1])):
         Dask(*arguments)
+
+
+def test_a_trial_has_its_folder_and_its_step(cluster, log):
+    def objective(params, trial):
+        (trial.folder / f"from-{trial.step}").touch()
+        trial.report(trial.step + 1, 0.5)
+        if not trial.step:
+            raise evolog.Retry(after=0)
+        return 1
+
+    best = evolog.minimize(
+        objective, SPACE, trials=1, log=log, evaluator=Dask(cluster.address)
+    ).best
+    assert sorted(file.name for file in best.folder.iterdir()) == ["from-0", "from-1"]

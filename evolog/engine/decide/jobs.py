@@ -74,6 +74,12 @@ class Jobs:
                 f"The objective still asks for a retry after outage={patience:g} s of waiting. "
                 f"That cost no budget: run again once it works. The last time:\n{outcome.error}"
             )
+        if outcome.retry is not True and waited + outcome.retry > patience:
+            raise ObjectiveError(
+                f"The objective asks for a retry in {outcome.retry:g} s, which makes the wait "
+                f"longer than outage={patience:g} s. That cost no budget: run again then, or raise "
+                f"`outage`. It said:\n{outcome.error}"
+            )
         if not self._waits:
             logger.warning("A trial will run again after a wait (%s).", headline(outcome.error))
         if outcome.retry is True:
