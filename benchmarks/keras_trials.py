@@ -7,13 +7,14 @@ import argparse
 import statistics
 import time
 from contextlib import suppress
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 
 import evolog
 from benchmarks import harness
-from evolog import Float, Int
+from evolog import Choice, Float, Int
 from evolog.evaluators import Keras
 from evolog.objectives.keras import RECYCLE_AFTER
 from evolog.strategies import Random
@@ -77,6 +78,32 @@ def cost(trials):
     harness.print_table(["10 epochs on 668 rows", "CPU seconds"], rows)
 
 
+def checkpoints(trials):
+    """The share of a trial's time that goes into saving, for a small network and a large one."""
+
+    def timed(params, trial):
+        from evolog.objectives.keras_checkpoints import Checkpoint
+
+        def save(*arguments):
+            started = time.perf_counter()
+            real(*arguments)
+            spent.append(time.perf_counter() - started)
+
+        real, spent, began = Checkpoint.save, [], time.perf_counter()
+        with patch.object(Checkpoint, "save", save):
+            ours(params, trial)
+        return {"value": 100 * sum(spent) / (time.perf_counter() - began)}
+
+    ours, rows = Keras(network, TRAIN, VALIDATION, metric="val_loss", epochs=30), []
+    for units in (100, 2000):
+        space = SPACE | {"units": Choice([units])}
+        options = {"trials": trials, "strategy": Random(), "evaluator": ours.evaluator}
+        with harness.scratch() as log:
+            history = evolog.minimize(timed, space, log=log, tag="v1", **options)
+        rows.append([units, harness.mean_and_error((t.value for t in history.trials), 1)])
+    harness.print_table(["Units in each layer", "Time spent saving, %"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=200)
@@ -84,6 +111,7 @@ def main():
     options = parser.parse_args()
     memory(options.trials)
     cost(options.timed)
+    checkpoints(options.timed // 2)
 
 
 if __name__ == "__main__":

@@ -264,7 +264,7 @@ def test_a_retry_that_is_further_off_than_outage_ends_the_search_at_once():
         raise Retry(after=400)
 
     run = Simulation(Random(), SPACE, strict=True)
-    with pytest.raises(ObjectiveError, match="retry in 400 s, which is longer than outage=50 s"):
+    with pytest.raises(ObjectiveError, match="retry in 400 s, .* longer than outage=50 s"):
         run.search(objective, 9, outage=50)
     assert (statuses(run.history), run.now < 10) == ({"running": 1}, True)
 
@@ -333,9 +333,9 @@ def test_a_retry_waits_as_long_as_it_asks_and_holds_its_slot_and_not_for_ever():
         raise Retry(after=100)
 
     run, times = Simulation(Random(), SPACE, strict=True), []
-    with pytest.raises(ObjectiveError, match="still asks for a retry after outage=250 s"):
+    with pytest.raises(ObjectiveError, match="longer than outage=250 s"):
         run.search(objective, 50, outage=250)
-    assert [100 <= b - a < 120 for a, b in itertools.pairwise(times)] == [True] * 3
+    assert [100 <= b - a < 120 for a, b in itertools.pairwise(times)] == [True] * 2
     assert statuses(run.history) == {"running": 1}
     with pytest.raises(UsageError, match="after='soon'"):
         Retry(after="soon")

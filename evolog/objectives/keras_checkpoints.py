@@ -1,5 +1,6 @@
 """Saving a training after each epoch, and taking it up again. Importing this loads Keras."""
 
+import inspect
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -91,4 +92,6 @@ def _as_array(variable: Any) -> Any:
 
 def _counters(callback: Any) -> dict[str, Any]:
     """What a callback has counted, such as the epochs that EarlyStopping has waited."""
-    return {name: x for name, x in vars(callback).items() if isinstance(x, int | float | np.number)}
+    settings = inspect.signature(type(callback)).parameters
+    numbers = {n: x for n, x in vars(callback).items() if isinstance(x, int | float | np.number)}
+    return {name: x for name, x in numbers.items() if name not in settings}

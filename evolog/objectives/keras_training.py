@@ -20,6 +20,8 @@ from evolog.objectives import keras_globals
 from evolog.objectives.keras_checkpoints import Checkpoint
 
 STEPS = ("train_step", "test_step", "make_train_function", "make_test_function")
+SHUFFLES_AN_EPOCH = 2
+"""`fit` begins its dataset anew at the start of an epoch, and again at the end."""
 
 
 class Settings(Protocol):
@@ -81,8 +83,8 @@ def _train(
         checkpoint.load()
     if checkpoint.epoch > trial.step:
         trial.report(checkpoint.epoch, checkpoint.logs[settings.metric])
-    for _ in range(checkpoint.epoch * is_shuffled_here):  # to come to this epoch's order
-        next(iter(training))
+    for _ in range(checkpoint.epoch * SHUFFLES_AN_EPOCH if is_shuffled_here else 0):
+        iter(training)  # to come to this epoch's order
 
     def watch(epoch: int, logs: dict[str, Any]) -> None:
         _check(settings.metric, epoch + 1, logs)
