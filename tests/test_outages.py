@@ -264,7 +264,7 @@ def test_a_retry_that_is_further_off_than_outage_ends_the_search_at_once():
         raise Retry(after=400)
 
     run = Simulation(Random(), SPACE, strict=True)
-    with pytest.raises(ObjectiveError, match="retry in 400 s, .* longer than outage=50 s"):
+    with pytest.raises(ObjectiveError, match=r"retry in 400 s, .* longer than outage=50 s"):
         run.search(objective, 9, outage=50)
     assert (statuses(run.history), run.now < 10) == ({"running": 1}, True)
 
