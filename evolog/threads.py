@@ -41,6 +41,10 @@ def _call(future: asyncio.Future[T], call: Callable[[], T]) -> Callable[[], None
     """Make the call, and return what delivers its result."""
     try:
         settle = partial(future.set_result, call())
+    except StopIteration as error:  # which no future takes
+        stand_in = RuntimeError("A function raised StopIteration.")
+        stand_in.__cause__ = error
+        settle = partial(future.set_exception, stand_in)
     except BaseException as error:
         settle = partial(future.set_exception, error)
 

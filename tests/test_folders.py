@@ -88,6 +88,23 @@ def test_a_chosen_place_is_logged_and_can_be_shared(log, tmp_path):
         search(log, folders=log / "below a file")
 
 
+def test_a_chosen_place_keeps_copies_apart_and_can_be_moved(log, tmp_path):
+    search(log, folders=tmp_path / "scratch")
+    shutil.copy(log, copy := log.with_name("copy.db"))
+    search(log, 8)
+    assert_own(search(copy, 8, strategy=DE()))
+    assert_own(search(log, 10, folders=(tmp_path / "scratch").rename(tmp_path / "moved")))
+
+
+def test_a_log_from_a_backup_neither_meets_nor_destroys_later_files(log):
+    search(log)
+    backup, later = log.read_bytes(), search(log, 8).trials[6]
+    log.write_bytes(backup)
+    assert_own(search(log, 8, strategy=DE()))
+    (kept,) = later.folder.parent.glob("6-earlier-*/x")
+    assert float(kept.read_text()) == later.params["x"]
+
+
 def test_a_run_in_memory_keeps_them_among_the_temporary_files(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert_own(history := search(None))
@@ -140,11 +157,14 @@ KILLED = """
         ("Threads", "starts again", None, "12345"),
         ("Inline", "goes on", "copy", "45"),
         ("Inline", "goes on", "fork", "12345"),
+        ("Inline", "goes on", "lose the folder", "12345"),
     ],
 )
 def test_a_killed_trial_goes_on_from_its_last_report(script, log, evaluator, habit, then, epochs):
     assert script(KILLED, evaluator, habit, log).communicate()[0].split() == [*"123"]
-    original, log = log, log.with_name("new.db") if then else log
+    original, log = log, log.with_name("new.db") if then in ("copy", "fork") else log
+    if then == "lose the folder":
+        shutil.rmtree(f"{log}-trials")
     if then == "fork":
         evolog.fork(original, log)
     for ending in ("", "-wal") if then == "copy" else ():

@@ -57,6 +57,16 @@ def test_a_hook_that_raises_stops_the_search_with_nothing_lost(log, concurrency,
     assert sorted(calls) == list(range(20))
 
 
+@pytest.mark.parametrize("kind", [StopIteration, SystemExit, asyncio.CancelledError])
+def test_so_does_one_that_raises_what_asyncio_takes_as_its_own(log, kind):
+    def hook(trial):
+        raise kind
+
+    with pytest.raises(Exception, match=r"on_trial raised .* for trial 0"):
+        search(log, trials=5, on_trial=hook)
+    assert evolog.replay(log).best.id == 0
+
+
 def test_a_jobs_log_gets_a_line_of_progress_now_and_then(start, tmp_path):
     (tmp_path / "slow.py").write_text("import time\ndef f(p): time.sleep(0.1); return p['x']")
     (tmp_path / "s.toml").write_text(

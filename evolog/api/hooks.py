@@ -12,6 +12,7 @@ from evolog.engine.runtime.commit import Committer
 from evolog.engine.state.events import Told
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Trial
+from evolog.errors import EvologError
 from evolog.threads import on_thread
 
 Hook: TypeAlias = Callable[[Trial], object]
@@ -55,6 +56,13 @@ class Hooks:
         except Exception as error:
             error.add_note(f"on_trial raised this for trial {trial.id}. No result is lost.")
             self.error = error
+        except BaseException as error:  # such as SystemExit, which would tear the loop down
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            self.error = EvologError(
+                f"on_trial raised {error!r} for trial {trial.id}. No result is lost."
+            )
+            self.error.__cause__ = error
 
 
 @asynccontextmanager

@@ -50,6 +50,13 @@ def content(path: Path) -> str | None:
     return None
 
 
+def stamps(path: Path) -> list[str]:
+    """What changes whenever a file, or one in a folder, is written. It reads none of them."""
+    with suppress(OSError):
+        return [f"{x} {_stamp(x)}" for x in (_listed(path) if path.is_dir() else [path])]
+    return []
+
+
 def matches(pattern: Path) -> list[Path]:
     """What a pattern such as data/*.csv names."""
     return sorted(map(Path, islice(glob.iglob(str(pattern), recursive=True), MAX_READ_FILES)))  # noqa: PTH207

@@ -21,9 +21,9 @@ from evolog.errors import UsageError
 from evolog.evaluators.local import Tasks
 from evolog.evaluators.pool.program import Finished, Stream, run_program
 from evolog.evaluators.pool.system import SYSTEM, Program
-from evolog.fingerprint.files import content
+from evolog.fingerprint.files import content, is_file
 from evolog.objectives import command_line, command_output
-from evolog.objectives.command_files import Inputs, inside
+from evolog.objectives.command_files import Edited, Inputs, inside
 from evolog.threads import on_thread
 
 Name: TypeAlias = str | os.PathLike[str]
@@ -33,6 +33,7 @@ RETRY = 75
 NOT_FOUND = re.compile(
     r"no such|not found|not exist|no module|(not|n't|able to) (open|find|read)", re.I
 )
+HINT = " (It ran in a folder of its own. List what it reads in `files`, or choose one with `cwd`.)"
 
 
 class Command(Objective):
@@ -69,10 +70,12 @@ class Command(Objective):
         self._home = self.cwd or Path.cwd()
         self._inputs = Inputs(files, {} if templates is None else templates, Path.cwd())
         self.result = None if result is None else inside("result", result)
+        self._check_imports()
 
     def identity(self) -> dict[str, Any]:
         """The arguments, the program, and the files that they name other than as outputs."""
-        files = list(command_line.inputs(self.arguments, self._home, self._made))
+        made = [*self._inputs.templates, *filter(None, [self.result])]
+        files = list(command_line.inputs(self.arguments, self._home, made))
         program = SYSTEM.find_program(self.arguments[0], self._home)
         if program and Path(os.path.normpath(program)) not in files:
             files.append(program)
@@ -89,6 +92,7 @@ class Command(Objective):
         """Refuse placeholders that name no parameter. Later they would pass for inactive ones."""
         command_line.check_names(self.arguments, list(space))
         self._inputs.check_names(list(space))
+        self._inputs.begin()
 
     async def __call__(self, params: dict[str, Any], trial: RunningTrial) -> Outcome:
         arguments = command_line.fill(self.arguments, params)
@@ -96,6 +100,10 @@ class Command(Objective):
         try:
             program = await on_thread(self._prepare, arguments, params, trial)
             finished = await self._run(program, params, trial)
+        except Edited as error:
+            return replace(Outcome.failure(str(error)), retry=True)
+        except UsageError as error:
+            return Outcome.failure(str(error))
         except (OSError, ValueError) as error:
             return Outcome.failure(
                 f"{name} can't start from {self._home}: {error}. Check that the program is "
@@ -106,10 +114,21 @@ class Command(Objective):
     def __repr__(self) -> str:
         return f"Command({self.arguments!r})"
 
-    @property
-    def _made(self) -> list[str]:
-        """The names that stand for a trial's own files, whatever else has them."""
-        return [] if self.cwd else [*self._inputs.templates, *filter(None, [self.result])]
+    def _check_imports(self) -> None:
+        """Refuse a script that would import the original beside it, in place of a filled one."""
+        own = [*self._inputs.templates, *self._inputs.files]
+        scripts = [self._home / x for x in self.arguments if not command_line.is_among(x, own)]
+        for original in (self._home / name for name in self._inputs.templates):
+            for script in filter(is_file, scripts if original.suffix == ".py" else ()):
+                if (
+                    script.suffix == ".py"
+                    and script.parent == original.parent
+                    and is_file(original)
+                ):
+                    raise UsageError(
+                        f"{script.name} would import the {original.name} beside it, and not the "
+                        f"filled template. List {script.name} in `files`, to run a copy."
+                    )
 
     def _prepare(
         self, arguments: list[str], params: dict[str, Any], trial: RunningTrial
@@ -121,13 +140,16 @@ class Command(Objective):
                 (folder / self.result).replace(folder / f"{self.result}.earlier")
         told = {"TRIAL": trial.id, "SEED": trial.seed, "STEP": trial.step, "FOLDER": folder}
         env = {**os.environ, **{f"EVOLOG_{name}": str(x) for name, x in told.items()}}
-        if not self.cwd:
-            arguments = command_line.located(
-                arguments, self._home, [*self._made, *self._inputs.files]
+        own = [*self._inputs.templates, *filter(None, [self.result]), *self._inputs.files]
+        if self.cwd:
+            arguments = command_line.rooted(
+                arguments, folder, lambda _, x: command_line.is_among(x, own)
             )
-            if arguments[1:2] == ["-m"]:  # a module is found in the folder that Python starts in
-                paths = str(self._home), env.get("PYTHONPATH")
-                env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        else:
+            arguments = command_line.located(arguments, self._home, own)
+        if not self.cwd and arguments[1:2] == ["-m"]:  # Python finds a module where it starts
+            paths = str(self._home), env.get("PYTHONPATH")
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         cwd = self.cwd or folder
         return Program(arguments, env | {"PWD": str(cwd)}, cwd, grace=self.grace)
 
@@ -163,17 +185,14 @@ class Command(Objective):
             except command_output.NoResult as error:
                 problem = str(error)
         endings = command_output.endings(finished.output, finished.errors)
-        hint = (
-            f" It ran in its own folder, {folder}. If it reads files in {self._home}, list them in "
-            "`files`, or run it there with `cwd`."
-        ) * (status is Status.failed and self._may_miss_input(endings, folder))
-        failure = Outcome.failure(f"{name} {problem}.{hint}{endings}", finished.duration, status)
+        hint = HINT * (status is Status.failed and self._may_miss_input(endings, folder))
+        failure = Outcome.failure(f"{name} {problem}.{endings}{hint}", finished.duration, status)
         retry = finished.code == RETRY or SYSTEM.is_preemption(finished.code or 0)
         return replace(failure, retry=retry)
 
     def _result(self, finished: Finished, folder: Path) -> command_output.Result:
         if self.result:
-            return command_output.written_result(folder / self.result)
+            return command_output.written_result(folder, self.result)
         return command_output.printed_result(finished.output)
 
     def _may_miss_input(self, endings: str, folder: Path) -> bool:

@@ -9,9 +9,14 @@ from typing import Any
 
 from evolog import checks
 from evolog.errors import UsageError
+from evolog.fingerprint.files import content, stamps
 from evolog.objectives import command_line
 
 MAX_TEMPLATE_BYTES = 100_000_000
+
+
+class Edited(Exception):
+    """One of `files` is no longer what the search began with."""
 
 
 class Inputs:
@@ -39,6 +44,12 @@ class Inputs:
         }
         self.templates = {name: _text(source) for name, source in sources.items()}
         self._modes = {name: source.stat().st_mode | 0o200 for name, source in sources.items()}
+        self._stamps: dict[str, list[str]] = {}
+        self._contents: dict[str, str | None] = {}
+
+    def begin(self) -> None:
+        """Take the files as they are now for those of a search."""
+        self._stamps, self._contents = {n: stamps(x) for n, x in self.files.items()}, {}
 
     def check_names(self, names: Collection[str]) -> None:
         """Refuse a placeholder that names no parameter."""
@@ -50,6 +61,12 @@ class Inputs:
     def put(self, folder: Path, params: Mapping[str, Any], is_going_on: bool) -> None:
         """Fill a folder. A trial that is going on keeps what it has made of its files."""
         for name, source in self.files.items():
+            if folder.is_relative_to(source.resolve()):
+                raise UsageError(
+                    f"files has {name!r}, which holds the trials' own folders. Put the log and "
+                    "`folders` outside it."
+                )
+            self._check_unchanged(name)
             (target := folder / name).parent.mkdir(parents=True, exist_ok=True)
             if is_going_on and target.exists():
                 continue
@@ -62,6 +79,18 @@ class Inputs:
             lines = (command_line.filled(line, params) or "" for line in text.splitlines(True))
             target.write_bytes("".join(lines).encode(errors="surrogateescape"))
             target.chmod(self._modes[name])
+
+    def _check_unchanged(self, name: str) -> None:
+        source = self.files[name]
+        now = stamps(source)
+        if now == self._stamps.setdefault(name, now):
+            if name not in self._contents:
+                self._contents[name] = content(source)
+        elif content(source) != self._contents.get(name, ""):
+            raise Edited(
+                f"{source} has changed or gone since the search began. Undo that, or start the "
+                "search again to have the old results checked"
+            )
 
 
 def inside(setting: str, name: Any) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
@@ -20,8 +20,10 @@ FLAG = re.compile(r"--?[^\W\d][\w.\-]*")
 OUTPUT_FLAG = re.compile(r"-o|--?(out|output|save)([-_.].*)?")
 SCRIPT_SUFFIXES = frozenset(
     {".py", ".sh", ".r", ".jl", ".m", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".awk", ".jar"}
-    | {".ps1"}
+    | {".ps1", ".bat", ".cmd"}
 )
+PROGRAM_STARTS = b"#!", b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"
+"""Those of a script, and of a binary for Linux, Windows and macOS."""
 MAX_SCRIPT_BYTES = 200_000
 WORD = re.compile(rf"[\w./\-{re.escape(os.sep)}]+")
 WRITING = re.compile(r""">>? *\S+|open\([^()]*["'][wax][bt+]?["']""")
@@ -88,24 +90,32 @@ def located(arguments: Sequence[str], home: Path, own: Collection[str]) -> list[
     """The arguments with whole paths for the programs and scripts in `home`, other than `own`."""
 
     def is_at_home(before: str | None, name: str) -> bool:
-        if (
-            PurePath(name).as_posix() in own
-            or OUTPUT_FLAG.fullmatch(before or "")
-            or before == "-m"
-        ):
+        if before == "-m" or OUTPUT_FLAG.fullmatch(before or "") or is_among(name, own):
             return False
         if before is None:  # a bare name is for the PATH
             return PurePath(name).name != name
-        return is_file(home / name) and is_code(home / name)
+        return _is_runnable(home / name)
 
+    return rooted(arguments, home, is_at_home)
+
+
+def rooted(
+    arguments: Sequence[str], folder: Path, is_there: Callable[[str | None, str], bool]
+) -> list[str]:
+    """The arguments with this folder before each path that is there. It may follow `--flag=`."""
     whole = []
     for before, argument in zip([None, *arguments], arguments, strict=False):
         flag, equals, name = argument.partition("=")
         if not (equals and FLAG.fullmatch(flag)):
             flag, equals, name = "", "", argument
-        is_found = is_at_home(flag or before, name) and not PurePath(name).is_absolute()
-        whole.append(f"{flag}{equals}{home / name}" if is_found else argument)
+        is_found = is_there(flag or before, name) and not PurePath(name).is_absolute()
+        whole.append(f"{flag}{equals}{folder / name}" if is_found else argument)
     return whole
+
+
+def is_among(name: str, own: Collection[str]) -> bool:
+    """Whether a path is one of these, or lies within one."""
+    return any(map(PurePath(name).is_relative_to, own))
 
 
 def as_json(value: object) -> str:
@@ -131,6 +141,14 @@ def inputs(arguments: Sequence[str], folder: Path, made: Collection[str]) -> Ite
 def is_code(path: Path) -> bool:
     """Whether a file is a program or a script, and not data."""
     return path.is_file() and (path.suffix.lower() in SCRIPT_SUFFIXES or SYSTEM.is_program(path))
+
+
+def _is_runnable(path: Path) -> bool:
+    """Stricter than `is_code`, since on some disks any output may be marked as executable."""
+    if not (is_file(path) and is_code(path)):
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() in SCRIPT_SUFFIXES or file.read(4).startswith(PROGRAM_STARTS)
 
 
 def _mentioned(script: Path, folder: Path) -> Iterator[Path]:

@@ -49,22 +49,23 @@ def printed_result(output: bytes) -> Result:
     return result
 
 
-def written_result(file: Path) -> Result:
+def written_result(folder: Path, name: str) -> Result:
     """The result in a file: a number, a JSON object, or lines such as `gain = 1.5e1`."""
+    file = folder / name
     try:
         if file.stat().st_size > MAX_RESULT_BYTES:
             raise NoResult(
-                f"wrote over {MAX_RESULT_BYTES:,} bytes to {file}. Write just the result"
+                f"wrote over {MAX_RESULT_BYTES:,} bytes to {name}. Write just the result"
             )
         text = file.read_text(encoding="utf-8-sig", errors="replace").strip()
     except OSError as error:
-        raise NoResult(f"left no result in {file} ({error.strerror})") from None
+        raise NoResult(f"left no {name} in the trial's folder ({error.strerror})") from None
     if (result := _parsed(text)) is not None:
         return result
-    named = {name: _parsed(value) for name, value in ASSIGNMENT.findall(text)}
-    if not (metrics := {name: x for name, x in named.items() if isinstance(x, float)}):
+    named = {key: _parsed(value) for key, value in ASSIGNMENT.findall(text)}
+    if not (metrics := {key: x for key, x in named.items() if isinstance(x, float)}):
         raise NoResult(
-            f"wrote {reprlib.repr(text)} to {file}. That must hold a number, a JSON object, or "
+            f"wrote {reprlib.repr(text)} to {name}. That must hold a number, a JSON object, or "
             "lines such as loss = 0.25"
         )
     return metrics

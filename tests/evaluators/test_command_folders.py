@@ -9,6 +9,7 @@ import pytest
 import evolog
 from evolog import Choice, Float, UsageError
 from evolog.engine.call import RunningTrial
+from evolog.engine.outcome import headline
 from evolog.evaluators import Command, Processes
 from evolog.evaluators.pool import program
 from evolog.pruners import Median
@@ -55,7 +56,7 @@ async def test_a_program_that_misses_its_input_is_told_the_remedies():
     Path("data").mkdir()
     Path("data/in.txt").write_text("4")
     reads = ["cat", "data/in.txt"]
-    assert "list them in `files`, or run it there with `cwd`" in (await call(Command(reads))).error
+    assert "in `files`, or choose one with `cwd`" in headline((await call(Command(reads))).error)
     assert "`files`" not in (await call(shell("exit 1"))).error
     for options in ({"cwd": "."}, {"files": ["data/in.txt"]}, {"files": ["data"]}):
         assert (await call(Command(reads, **options))).result == 4
@@ -84,7 +85,7 @@ async def test_a_result_file_is_read_as_programs_write_one(written, result):
 async def test_a_result_that_this_attempt_did_not_write_does_not_count():
     Path("out").write_text("1")
     outcome = await call(shell("true", files=["out"], result="out"))
-    assert "left no result in" in outcome.error
+    assert "left no out in" in outcome.error
     assert Path("folder/out.earlier").read_text() == "1"
 
 
@@ -172,3 +173,49 @@ def test_a_toml_file_gives_them_from_its_own_folder(start, log):
     best = evolog.replay("job/run.db").best
     assert best.value == 5, errors
     assert best.folder.is_relative_to(Path("job/trials").resolve())
+
+
+async def test_a_script_within_a_copied_folder_runs_from_the_copy():
+    Path("case").mkdir()
+    for name, text in {"case/run": 'cd "${0%/*}"; tee log < k', "case/k": "9", "t": "{x}"}.items():
+        Path(name).write_text(text)
+    command = Command(["sh", "./case/run"], files=["case"], templates={"case/k": "t"})
+    assert (await call(command)).result == 1
+    assert not Path("case/log").exists()
+
+
+def test_a_script_that_would_import_the_unfilled_module_is_refused():
+    for name in ("run.py", "cfg.py", "t"):
+        Path(name).touch()
+    with pytest.raises(UsageError, match=r"List run\.py in `files`"):
+        Command([sys.executable, "run.py"], templates={"cfg.py": "t"})
+
+
+async def test_an_old_output_that_is_marked_executable_is_no_program():
+    Path("out.dat").write_text("9")
+    Path("out.dat").chmod(0o755)
+    assert (await call(Command(["sh", "-c", "echo 1 | tee $0", "out.dat"]))).result == 1
+    assert Path("out.dat").read_text() == "9"
+
+
+async def test_with_cwd_arguments_still_lead_to_the_trials_own_files():
+    Path("deck").write_text("9")
+    Path("t").write_text("{x}")
+    command = Command(["cp", "deck", "out"], cwd=".", templates={"deck": "t"}, result="out")
+    assert (await call(command)).result == 1
+
+
+async def test_a_file_that_is_edited_in_mid_search_gives_no_result_until_that_is_undone():
+    Path("k").write_text("1")
+    command, outcomes = shell("cat k", files=["k"]), []
+    for text in ("1", "100", "1"):
+        Path("k").write_text(text)
+        outcomes.append(await call(command))
+    assert [(x.result, x.retry) for x in outcomes] == [(1, False), (None, True), (1, False)]
+    Path("k").write_text("200")
+    assert evolog.minimize(command, {"x": Choice([0])}).best.value == 200
+
+
+async def test_a_folder_is_not_copied_into_itself():
+    Path("folder").mkdir()
+    assert "holds the trials' own folders" in (await call(shell("", files=["folder"]))).error

@@ -1,6 +1,7 @@
 """The ask queue, and the tasks that take jobs from it to an evaluator's workers."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -9,8 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evolog.engine.evaluator import Job, Workers
-from evolog.engine.outcome import Outcome
+from evolog.engine.outcome import Outcome, Status
 from evolog.errors import EvaluatorError
+from evolog.threads import on_thread
+
+logger = logging.getLogger("evolog")
 
 
 class Gate(Protocol):
@@ -80,7 +84,8 @@ class Evaluations:
                     await gate.wait()
                     self._at_gate -= 1
                 folder = root and f"{root}{job.name or job.trial}"
-                outcome = await workers.evaluate(replace(job, folder=folder, stored=self._stored))
+                placed = replace(job, folder=folder, stored=self._stored)
+                outcome = await (_go_on(workers, placed) if job.step else workers.evaluate(placed))
                 if self._is_closed:
                     return  # the objective caught its cancellation, so this is no true result
                 self._in_flight -= 1
@@ -90,3 +95,16 @@ class Evaluations:
         finally:
             if not self._is_closed:
                 self._fail(error)
+
+
+async def _go_on(workers: Workers, job: Job) -> Outcome:
+    """Go on from a step. A trial that fails for want of its folder starts again."""
+    has_folder = await on_thread(os.path.isdir, job.folder)
+    outcome = await workers.evaluate(job)
+    if has_folder or outcome.status is not Status.failed or outcome.retry is not False:
+        return outcome
+    logger.warning(
+        "Trial %d failed to go on from step %d, and it has no folder. It starts again from 0.",
+        *(job.trial, job.step),
+    )
+    return await workers.evaluate(replace(job, step=0))

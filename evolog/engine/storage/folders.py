@@ -24,8 +24,7 @@ class Folders:
         self._state, self._upto = state, upto
         self._roots: dict[Path, bool] = {}
         """Whether each is there, so that a run with no folders is spared a look for each trial."""
-        last = state.latest(Planned, upto)
-        self._moved_to = [_usual(state), *([last.folders] if last else [])]
+        self._last = state.latest(Planned, upto)
 
     def of(self, trial: int) -> Path | None:
         """A trial's folder, if it has one."""
@@ -35,8 +34,10 @@ class Folders:
     def named(self, name: str, at: int) -> Path | None:
         """The folder of this name that was in use at an event, if it is there."""
         state = self._state
-        planned = state.latest(Planned, at)
-        places = dict.fromkeys([planned.folders, *self._moved_to]) if planned else ()
+        planned, places = state.latest(Planned, at), []
+        if planned and self._last:  # where it was, and where it may have been moved to
+            beside_last = Path(self._last.folders).parent / Path(planned.folders).name
+            places = [planned.folders, _usual(state), self._last.folders, str(beside_last)]
         for root in (_root(state, place, at) for place in places if place):
             if root not in self._roots:
                 self._roots[root] = os.path.isdir(root)  # noqa: PTH112
@@ -47,31 +48,38 @@ class Folders:
 
 def place(state: RunState, given: Path | None) -> tuple[str, bool]:
     """Where a search's folders are to go, as the log spells it, and whether the user chose that."""
-    last = state.latest(Planned)
-    if given and state.file and given.is_relative_to(state.file.parent):
-        return given.relative_to(state.file.parent).as_posix(), True
-    if given:
-        return given.as_posix(), True
-    if last and (last.chosen or not state.file):
-        return last.folders, last.chosen
+    last, file = state.latest(Planned), state.file
+    if given and file and given.is_relative_to(file.parent):
+        given = given.relative_to(file.parent)
+    if chosen := given or (last and last.chosen and Path(last.folders).parent):
+        # A copy of the log has the same mark, so in a shared place it needs another name.
+        name = f"{file.name}-{_digest(str(file))}" if file else "in-memory"
+        return (chosen / name).as_posix(), True
     temporary = Path(tempfile.gettempdir(), f"evolog-trials-{secrets.token_hex(8)}")
-    return _usual(state) or temporary.as_posix(), False
+    return _usual(state) or (last.folders if last else temporary.as_posix()), False
 
 
 def settle(state: RunState, place: str) -> Path:
-    """The folder for this search's trials. Those that are to go on get their files copied there."""
+    """The folder for this search's trials, made ready for them."""
     root, known = _root(state, place, state.seq), Folders(state)
-    for trial in state.unfinished(Phase.interrupted):
-        old, new = known.of(trial), root / str(trial)
-        if old and old.parent.name == root.name and not new.exists():
-            try:
-                draft = shutil.copytree(
-                    old, root / f"{trial}-draft", symlinks=True, dirs_exist_ok=True
-                )
-                Path(draft).rename(new)
-            except OSError as error:
-                raise LogError(f"Trial {trial}'s folder can't be copied: {error}.") from None
+    try:
+        for trial in state.unfinished(Phase.interrupted):
+            old, new = known.of(trial), root / str(trial)
+            if old and old.parent.name == root.name and not new.exists():
+                draft = root / f"{trial}-draft"
+                shutil.copytree(old, draft, symlinks=True, dirs_exist_ok=True)
+                draft.rename(new)
+        for folder in list(root.iterdir()) if root.is_dir() else ():
+            # The log knows nothing of these, as when it has been restored from a backup.
+            if folder.name.isdecimal() and int(folder.name) >= state.trials():
+                folder.rename(root / f"{folder.name}-earlier-{secrets.token_hex(4)}")
+    except OSError as error:
+        raise LogError(f"The trials' folders in {root} can't be made ready: {error}.") from None
     return root
+
+
+def _digest(text: str) -> str:
+    return f"{zlib.crc32(os.fsencode(text)):08x}"
 
 
 def _usual(state: RunState) -> str | None:
@@ -80,5 +88,4 @@ def _usual(state: RunState) -> str | None:
 
 def _root(state: RunState, place: str, at: int) -> Path:
     birth = state.latest(Forked, at) or state.event(1)
-    mark = f"{zlib.crc32(repr(birth.time).encode()):08x}"
-    return Path(state.file.parent if state.file else "", place, mark)
+    return Path(state.file.parent if state.file else "", place, _digest(repr(birth.time)))
