@@ -136,7 +136,7 @@ HIDDEN = {
     "a file that is open": (f"{write('d.csv')}\nwith open('d.csv') as F: pass", "F.read()"),
     "a final underscore": ("class K: lambda_ = N", "K.lambda_"),
 }
-IMPORTS = "import glob, os, sqlite3, numpy as np, pandas as pd\nfrom pathlib import Path\n"
+IMPORTS = "import glob, os, sqlite3, numpy as np\nfrom pathlib import Path\n"
 
 
 @pytest.mark.parametrize("case", HIDDEN)
@@ -144,6 +144,9 @@ def test_data_is_seen_wherever_it_is_kept(digest, case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("EVOLOG_N", "")
     setup, use = HIDDEN[case]
+    if "pd." in setup + use:
+        pytest.importorskip("pandas")
+        setup = f"import pandas as pd\n{setup}"
     first, same, other = (
         digest(f"{IMPORTS}N = {n}\n{setup}\ndef loss(p): return {use}") for n in (1, 1, 2)
     )

@@ -49,6 +49,7 @@ def test_a_run_that_uses_none_makes_none(log):
 
 
 def test_they_show_in_tables_and_json(log):
+    pytest.importorskip("pandas")
     history = search(log, 1)
     folder = str(history.best.folder)
     assert history.to_dataframe()["folder"].tolist() == [folder]

@@ -78,12 +78,9 @@ def pieces(value: Any) -> Iterator[Any]:
 
 def _column(column: Any) -> Any:
     """As an array. Times with a zone would become an object each."""
-    zone = getattr(column.dtype, "tz", None)
-    return (
-        (str(zone), column.to_numpy(f"datetime64[{column.dtype.unit}]"))
-        if zone
-        else column.to_numpy()
-    )
+    if zone := getattr(column.dtype, "tz", None):
+        return str(zone), column.to_numpy(f"datetime64[{column.dtype.unit}]")
+    return column.to_numpy()
 
 
 def _is_version(key: object, value: object) -> bool:
