@@ -70,12 +70,14 @@ class Command(Objective):
         self._home = self.cwd or Path.cwd()
         self._inputs = Inputs(files, {} if templates is None else templates, Path.cwd())
         self.result = None if result is None else inside("result", result)
+        self._made = [*self._inputs.templates, *filter(None, [self.result])]
+        """The files that each trial gets anew, whatever else has their names."""
+        self._own = [*self._made, *self._inputs.files]
         self._check_imports()
 
     def identity(self) -> dict[str, Any]:
         """The arguments, the program, and the files that they name other than as outputs."""
-        made = [*self._inputs.templates, *filter(None, [self.result])]
-        files = list(command_line.inputs(self.arguments, self._home, made))
+        files = list(command_line.inputs(self.arguments, self._home, self._made))
         program = SYSTEM.find_program(self.arguments[0], self._home)
         if program and Path(os.path.normpath(program)) not in files:
             files.append(program)
@@ -140,13 +142,12 @@ class Command(Objective):
                 (folder / self.result).replace(folder / f"{self.result}.earlier")
         told = {"TRIAL": trial.id, "SEED": trial.seed, "STEP": trial.step, "FOLDER": folder}
         env = {**os.environ, **{f"EVOLOG_{name}": str(x) for name, x in told.items()}}
-        own = [*self._inputs.templates, *filter(None, [self.result]), *self._inputs.files]
         if self.cwd:
             arguments = command_line.rooted(
-                arguments, folder, lambda _, x: command_line.is_among(x, own)
+                arguments, folder, lambda _, x: command_line.is_among(x, self._own)
             )
         else:
-            arguments = command_line.located(arguments, self._home, own)
+            arguments = command_line.located(arguments, self._home, self._own)
         if not self.cwd and arguments[1:2] == ["-m"]:  # Python finds a module where it starts
             paths = str(self._home), env.get("PYTHONPATH")
             env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
@@ -196,9 +197,11 @@ class Command(Objective):
         return command_output.printed_result(finished.output)
 
     def _may_miss_input(self, endings: str, folder: Path) -> bool:
+        if self.cwd:
+            return False
         words = {*command_line.WORD.findall(" ".join([endings, *self.arguments[1:]]))}
         missed = (
             x for x in words if os.access(self._home / x, os.R_OK) and not (folder / x).exists()
         )
         is_named = any(not command_line.is_code(self._home / x) for x in missed)
-        return not self.cwd and (is_named or bool(NOT_FOUND.search(endings)))
+        return is_named or bool(NOT_FOUND.search(endings))

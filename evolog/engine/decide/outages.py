@@ -93,7 +93,7 @@ class Outages:
 
     def worked(self, trial: int) -> None:
         """Take in a success. It clears only failures from before it began."""
-        began = self._began(trial)
+        began = self._state.began(trial).seq
         self._suspects = [told for told in self._suspects if told.seq > began]
         self._streak.worked(began)
         if trial == self._scout:
@@ -107,7 +107,7 @@ class Outages:
 
     def explains(self, told: Told) -> bool:
         """Whether a trial that has just failed ran during an outage, or fails as one did."""
-        if self._down or self._began(told.trial) < self._recovered:
+        if self._down or self._state.began(told.trial).seq < self._recovered:
             return True
         return bool(self._passing) and symptoms.kind(told.error) in self._passing
 
@@ -121,7 +121,9 @@ class Outages:
                 self._wait(told.error)
             else:
                 self._recover()
-        elif not (is_asked_for or self._down or self._began(told.trial) < self._recovered):
+        elif not (
+            is_asked_for or self._down or self._state.began(told.trial).seq < self._recovered
+        ):
             self._wait(told.error)
 
     def due(self, is_ending: bool) -> int | None:
@@ -226,9 +228,6 @@ class Outages:
         """Whether an ordered search was right to hear a failure: it is unlike the outage's."""
         is_own = symptoms.kind(told.error) in self._cleared - {outage}
         return is_own and self._state.asked(told.trial).ordered
-
-    def _began(self, trial: int) -> int:
-        return [self._state.asked(trial), *self._state.retries(trial)][-1].seq
 
     def _known(self) -> list[int]:
         """The quickest of the latest trials that worked, and those from outside only at need."""

@@ -30,9 +30,9 @@ class Setting(Struct, frozen=True):
     """What one search's jobs run on and in."""
 
     workers: Workers
-    folders: str = ""
+    folders: str
     """The folder that holds theirs."""
-    gate: Gate | None = None
+    gate: Gate | None
 
 
 class Evaluations:
@@ -75,7 +75,7 @@ class Evaluations:
     async def _serve(self) -> None:
         error: Exception = EvaluatorError("A trial's task was cancelled. Run it again.")
         workers, gate = self._setting.workers, self._setting.gate
-        root = self._setting.folders and self._setting.folders + os.sep
+        root = self._setting.folders + os.sep
         try:
             while True:
                 job = await self._asks.get()
@@ -83,7 +83,7 @@ class Evaluations:
                     self._at_gate += 1
                     await gate.wait()
                     self._at_gate -= 1
-                folder = root and f"{root}{job.name or job.trial}"
+                folder = f"{root}{job.name or job.trial}"
                 placed = replace(job, folder=folder, stored=self._stored)
                 outcome = await (_go_on(workers, placed) if job.step else workers.evaluate(placed))
                 if self._is_closed:

@@ -22,9 +22,8 @@ class Folders:
 
     def __init__(self, state: RunState, upto: int = NOW) -> None:
         self._state, self._upto = state, upto
-        self._roots: dict[Path, bool] = {}
-        """Whether each is there, so that a run with no folders is spared a look for each trial."""
-        self._last = state.latest(Planned, upto)
+        self._roots: dict[tuple[int, int], list[Path]] = {}
+        """By how many plans and forks there had been, so that each trial costs one look or none."""
 
     def of(self, trial: int) -> Path | None:
         """A trial's folder, if it has one."""
@@ -33,17 +32,23 @@ class Folders:
 
     def named(self, name: str, at: int) -> Path | None:
         """The folder of this name that was in use at an event, if it is there."""
-        state = self._state
-        planned, places = state.latest(Planned, at), []
-        if planned and self._last:  # where it was, and where it may have been moved to
-            beside_last = Path(self._last.folders).parent / Path(planned.folders).name
-            places = [planned.folders, _usual(state), self._last.folders, str(beside_last)]
-        for root in (_root(state, place, at) for place in places if place):
-            if root not in self._roots:
-                self._roots[root] = os.path.isdir(root)  # noqa: PTH112
-            if self._roots[root] and os.path.isdir(root / name):  # noqa: PTH112
+        era = self._state.count(Planned, at), self._state.count(Forked, at)
+        if era not in self._roots:
+            self._roots[era] = self._find_roots(at)
+        for root in self._roots[era]:
+            if os.path.isdir(root / name):  # noqa: PTH112
                 return root / name
         return None
+
+    def _find_roots(self, at: int) -> list[Path]:
+        """Of the place in use at an event, and those it may have been moved to, the ones there."""
+        state = self._state
+        then, last = state.latest(Planned, at), state.latest(Planned, self._upto)
+        if not (then and last):
+            return []
+        beside_last = Path(last.folders).parent / Path(then.folders).name
+        places = filter(None, (then.folders, _usual(state), last.folders, str(beside_last)))
+        return list(filter(os.path.isdir, dict.fromkeys(_root(state, x, at) for x in places)))
 
 
 def place(state: RunState, given: Path | None) -> tuple[str, bool]:

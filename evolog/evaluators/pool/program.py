@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 
 from evolog.evaluators.pool.system import Program
 from evolog.evaluators.pool.tree import Tree, within
+from evolog.threads import on_thread
 
 HEAD_BYTES, TAIL_BYTES = 8_000_000, 2_000_000
 """How much of a stream's beginning and of its end is kept. The end has room for any result."""
@@ -36,7 +36,6 @@ class Stream:
     def __init__(self, file: Path, listen: Callable[[bytes], None] | None = None) -> None:
         """`listen` is called on another thread, with each piece."""
         self.tail = bytearray()
-        self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._file, self._listen, self._size = file, listen, 0
 
     def follow(self, descriptor: int) -> None:
@@ -51,8 +50,6 @@ class Stream:
         if (rest := self._size - HEAD_BYTES) > 0:
             gap = f"\n[{rest - TAIL_BYTES:,} bytes left out]\n" * (rest > TAIL_BYTES)
             self._save(gap.encode() + self.tail[-rest:])
-        with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
-            self.closed.get_loop().call_soon_threadsafe(self.closed.set_result, None)
 
     def _save(self, data: bytes) -> None:
         if data:
@@ -65,14 +62,14 @@ async def run_program(
 ) -> Finished:
     """Run it, and leave nothing of it running. Raises as `Tree.started` does."""
     with ExitStack() as its_ends:
-        streams = {}
+        streams, readers = {}, []  # on threads, since no loop on Windows can wait on these pipes
         for name, stream in zip(("stdout", "stderr"), outputs, strict=True):
             readable, streams[name] = os.pipe()
             its_ends.callback(os.close, streams[name])
-            _on_thread(stream.follow, readable)
+            readers.append(on_thread(stream.follow, readable))
         streams["stdin"], writable = os.pipe()
         its_ends.callback(os.close, streams["stdin"])
-        _on_thread(_feed, writable, stdin)
+        on_thread(_feed, writable, stdin)
         tree = Tree(replace(program, streams=streams))
         its_ends.pop_all()
     try:
@@ -82,15 +79,10 @@ async def run_program(
         duration = perf_counter() - started
     finally:
         await tree.kill()
-        await asyncio.wait([stream.closed for stream in outputs], timeout=DRAIN_SECONDS)
+        await asyncio.wait(readers, timeout=DRAIN_SECONDS)
     return Finished(code, bytes(outputs[0].tail), bytes(outputs[1].tail), duration)
 
 
 def _feed(descriptor: int, data: bytes) -> None:
     with suppress(OSError), open(descriptor, "wb") as pipe:  # the program needn't read it
         pipe.write(data)
-
-
-def _on_thread(work: Callable[..., None], *arguments: object) -> None:
-    # No loop on Windows can wait on these pipes.
-    threading.Thread(target=work, args=arguments, daemon=True).start()
