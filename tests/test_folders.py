@@ -218,3 +218,14 @@ def test_a_trial_can_prune_itself_with_or_without_a_report(log, strategy):
     history = search(log, 12, picky, strategy=strategy)
     assert [trial.status for trial in history.trials] == ["done", "pruned"] * 6
     assert evolog.verify(log).ok
+
+
+def test_pruning_with_no_report_steers_a_search_as_a_failure_does():
+    def points(refuse):
+        def objective(params, trial):
+            return refuse(trial) if params["x"] < 0.3 else params["x"]
+
+        history = search(None, 15, objective, strategy=Bayes(initial=4), seed=0)
+        return [trial.params for trial in history.trials]
+
+    assert points(lambda trial: trial.prune()) == points(lambda _: None)

@@ -21,9 +21,9 @@ from evolog.errors import UsageError
 from evolog.evaluators.local import Tasks
 from evolog.evaluators.pool.program import Finished, Stream, run_program
 from evolog.evaluators.pool.system import SYSTEM, Program
-from evolog.fingerprint.files import content, is_file
+from evolog.fingerprint.files import content
 from evolog.objectives import command_line, command_output
-from evolog.objectives.command_files import Edited, Inputs, inside
+from evolog.objectives.command_files import Edited, Inputs, inside, set_aside
 from evolog.threads import on_thread
 
 Name: TypeAlias = str | os.PathLike[str]
@@ -73,7 +73,8 @@ class Command(Objective):
         self._made = [*self._inputs.templates, *filter(None, [self.result])]
         """The files that each trial gets anew, whatever else has their names."""
         self._own = [*self._made, *self._inputs.files]
-        self._check_imports()
+        scripts = (x for x in self.arguments if not command_line.is_among(x, self._own))
+        self._inputs.check_scripts(self._home / script for script in scripts)
 
     def identity(self) -> dict[str, Any]:
         """The arguments, the program, and the files that they name other than as outputs."""
@@ -116,30 +117,13 @@ class Command(Objective):
     def __repr__(self) -> str:
         return f"Command({self.arguments!r})"
 
-    def _check_imports(self) -> None:
-        """Refuse a script that would import the original beside it, in place of a filled one."""
-        own = [*self._inputs.templates, *self._inputs.files]
-        scripts = [self._home / x for x in self.arguments if not command_line.is_among(x, own)]
-        for original in (self._home / name for name in self._inputs.templates):
-            for script in filter(is_file, scripts if original.suffix == ".py" else ()):
-                if (
-                    script.suffix == ".py"
-                    and script.parent == original.parent
-                    and is_file(original)
-                ):
-                    raise UsageError(
-                        f"{script.name} would import the {original.name} beside it, and not the "
-                        f"filled template. List {script.name} in `files`, to run a copy."
-                    )
-
     def _prepare(
         self, arguments: list[str], params: dict[str, Any], trial: RunningTrial
     ) -> Program:
         folder = trial.folder
         self._inputs.put(folder, params, is_going_on=trial.step > 0)
         if self.result:
-            with suppress(FileNotFoundError):  # an earlier attempt's, or one among `files`
-                (folder / self.result).replace(folder / f"{self.result}.earlier")
+            set_aside(folder / self.result)  # an earlier attempt's, or one among `files`
         told = {"TRIAL": trial.id, "SEED": trial.seed, "STEP": trial.step, "FOLDER": folder}
         env = {**os.environ, **{f"EVOLOG_{name}": str(x) for name, x in told.items()}}
         if self.cwd:

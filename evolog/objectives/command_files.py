@@ -1,18 +1,21 @@
 """What a program finds in its trial's folder: copied files and filled templates."""
 
 import os
+import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from itertools import count
 from pathlib import Path, PurePath
 from typing import Any
 
 from evolog import checks
 from evolog.errors import UsageError
-from evolog.fingerprint.files import content, stamps
+from evolog.fingerprint.files import content, is_file, stamps
 from evolog.objectives import command_line
 
 MAX_TEMPLATE_BYTES = 100_000_000
+OWN_PLACE = re.compile(r"__file__|__dirname|__DIR__|BASH_SOURCE|PSScriptRoot|%~dp0|\$\{?0")
 
 
 class Edited(Exception):
@@ -58,6 +61,16 @@ class Inputs:
                 text.splitlines(), names, f"The template of {name}, in its line"
             )
 
+    def check_scripts(self, paths: Iterable[Path]) -> None:
+        """Refuse a script that would take a file beside itself in place of a filled template."""
+        for script in filter(is_file, paths) if self.templates else ():
+            for name in self.templates:
+                if is_file(script.parent / name) and _reaches(script, PurePath(name)):
+                    raise UsageError(
+                        f"{script.name} may read the {name} beside it, not the filled template. "
+                        f"List {script.name} in `files`, to run a copy in the trial's folder."
+                    )
+
     def put(self, folder: Path, params: Mapping[str, Any], is_going_on: bool) -> None:
         """Fill a folder. A trial that is going on keeps what it has made of its files."""
         for name, source in self.files.items():
@@ -100,6 +113,21 @@ def inside(setting: str, name: Any) -> str:
         if path.parts and not path.anchor and ".." not in path.parts and "\0" not in str(path):
             return path.as_posix()
     raise checks.refusal(setting, name, "a name within the trial's folder, such as 'out.json'")
+
+
+def set_aside(file: Path) -> None:
+    """Rename a file, if it is there, to a name that no other has."""
+    if file.exists():
+        names = (Path(f"{file}.earlier{f'-{n}' * (n > 1)}") for n in count(1))
+        file.rename(next(name for name in names if not name.exists()))
+
+
+def _reaches(script: Path, name: PurePath) -> bool:
+    """Whether a script may import this file beside itself, or names it and asks where it lies."""
+    if script.suffix == name.suffix == ".py":
+        return True
+    text = command_line.script_text(script)
+    return name.name in text and bool(OWN_PLACE.search(text))
 
 
 def _copy(source: str | Path, target: str | Path) -> None:

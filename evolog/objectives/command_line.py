@@ -135,7 +135,7 @@ def inputs(arguments: Sequence[str], folder: Path, made: Collection[str]) -> Ite
         is_there = name not in made and os.access(path, os.R_OK)
         if is_there and not (OUTPUT_FLAG.fullmatch(flag) or folder.is_relative_to(path)):
             yield path
-            yield from _mentioned(path, folder) if is_code(path) else ()
+            yield from _mentioned(path, folder)
 
 
 def is_code(path: Path) -> bool:
@@ -151,15 +151,20 @@ def _is_runnable(path: Path) -> bool:
         return path.suffix.lower() in SCRIPT_SUFFIXES or file.read(4).startswith(PROGRAM_STARTS)
 
 
-def _mentioned(script: Path, folder: Path) -> Iterator[Path]:
-    """The files that a script's text names, as it may read or import them."""
+def script_text(path: Path) -> str:
+    """What a script says. Nothing for data, or for a file too large to be a script."""
     with suppress(OSError):
-        if script.stat().st_size < MAX_SCRIPT_BYTES:
-            text = script.read_text(encoding="utf-8", errors="replace")
-            words = set(WORD.findall(WRITING.sub("", text)))
-            names = {name for word in words for name in (word, word + script.suffix)}
-            paths = {base / name for name in names for base in (folder, script.parent)}
-            yield from sorted(filter(os.path.isfile, paths - {script}))
+        if is_code(path) and path.stat().st_size < MAX_SCRIPT_BYTES:
+            return path.read_text(encoding="utf-8", errors="replace")
+    return ""
+
+
+def _mentioned(script: Path, folder: Path) -> list[Path]:
+    """The files that a script's text names, as it may read or import them."""
+    words = set(WORD.findall(WRITING.sub("", script_text(script))))
+    names = {name for word in words for name in (word, word + script.suffix)}
+    paths = {base / name for name in names for base in (folder, script.parent)}
+    return sorted(filter(is_file, paths - {script}))
 
 
 def _is_placeholder(match: re.Match[str], names: Collection[str]) -> bool:

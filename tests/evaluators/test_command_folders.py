@@ -219,3 +219,21 @@ async def test_a_file_that_is_edited_in_mid_search_gives_no_result_until_that_is
 async def test_a_folder_is_not_copied_into_itself():
     Path("folder").mkdir()
     assert "holds the trials' own folders" in (await call(shell("", files=["folder"]))).error
+
+
+async def test_so_is_one_that_would_read_an_old_deck_beside_itself():
+    texts = {"deck": "9", "t": "{x}", "here.sh": "cat deck", "there.sh": 'cat "${0%/*}/deck"'}
+    for name, text in texts.items():
+        Path(name).write_text(text)
+    with pytest.raises(UsageError, match=r"List there\.sh in `files`"):
+        Command(["sh", "./there.sh"], templates={"deck": "t"})
+    for script, files in (("./here.sh", []), ("./there.sh", ["there.sh"])):
+        assert (
+            await call(Command(["sh", script], templates={"deck": "t"}, files=files))
+        ).result == 1
+
+
+async def test_no_attempts_result_is_written_over():
+    for x in (1, 2, 3):
+        await call(shell("echo $0 > out", result="out"), x=x)
+    assert sorted(int(file.read_text()) for file in Path("folder").glob("out*")) == [1, 2, 3]

@@ -208,17 +208,13 @@ class Proposer:
         if entry:
             excesses = goals.excesses(entry.metrics) if goals.constraints else ()
             return Scored(*trial, entry.score, excesses, entry.samples, entry.replaces)
-        if stands and told.status is Status.pruned and self._reported_the_goal(asked):
+        if stands and told.status is Status.pruned:
             if not (curve := self.state.curve(asked.trial)):
                 return Failed(*trial)  # it pruned itself before any report
-            last = curve[-1]
-            loss = goals.sign * last.value
-            return Pruned(*trial, last.step, loss) if loss > -math.inf else Failed(*trial)
+            if goals.has_first_of(self.state.objective_of(asked.trial).goals):
+                loss = goals.sign * curve[-1].value
+                return Pruned(*trial, curve[-1].step, loss) if loss > -math.inf else Failed(*trial)
         return Failed(*trial) if stands and told.status in FAILURES else Dropped(*trial)
-
-    def _reported_the_goal(self, asked: Asked) -> bool:
-        goals = self.state.objective_of(asked.trial).goals
-        return bool(self.state.curve(asked.trial)) and self.objective.goals.has_first_of(goals)
 
     def _note(self, asked: Asked, entry: Entry | None, before: Entry | None) -> None:
         """Keep up with a result, which came when `before` was the leader."""
