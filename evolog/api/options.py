@@ -121,9 +121,11 @@ def _start_point(params: Mapping[str, Any], space: Space, plan: Plan, seed: int)
     """A start point. What it leaves out is drawn, alike on every resume, until `allow` agrees."""
     with suppress(Incomplete):
         return space.point(params)
-    point = space.point(params, space.drawn(np.zeros(len(space))))
+    point = space.point(params, space.drawn(np.zeros(space.dimensions)))
     rng = np.random.default_rng([seed, zlib.crc32(repr(point).encode())])
-    draws = (space.point(params, space.drawn(rng.random(len(space)))) for _ in range(START_DRAWS))
+    draws = (
+        space.point(params, space.drawn(rng.random(space.dimensions))) for _ in range(START_DRAWS)
+    )
     return next((x for x in draws if plan.allows(space, x)), point)
 
 

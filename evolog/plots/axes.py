@@ -55,14 +55,14 @@ class Axis:
         """Where a coordinate goes, if anywhere. A choice is nudged aside by its `trial`."""
         if coordinate is None or isinstance(coordinate, str) != bool(self.captions):
             return None
-        if not isinstance(coordinate, str):
+        if isinstance(coordinate, int | float):
             return float(coordinate) if self.low <= float(coordinate) <= self.high else None
-        if not self.parameter.holds(coordinate):
+        if not isinstance(self.parameter, Choice) or not self.parameter.holds(coordinate):
             return None
         # Two choices on one chart need different nudges, or their dots would line up.
         turn = GOLDEN * math.sqrt(2 + sum(self.name.encode()))
         nudge = 0 if trial is None else (trial * turn % 1 - 0.5) * JITTER
-        return round(self.parameter.to_unit(coordinate) * len(self.captions) - 0.5 + nudge, 3)
+        return round(self.parameter.to_unit(str(coordinate)) * len(self.captions) - 0.5 + nudge, 3)
 
     def places(self, history: History, trials: Iterable[int]) -> list[float | None]:
         """Where each of these trials goes."""

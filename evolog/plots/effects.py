@@ -67,15 +67,19 @@ def _effects(space: Space, points: list[Point], losses: Array) -> dict[str, floa
 
     scaled = losses / np.abs(losses).max()
     forest = ExtraTreesRegressor(
-        TREES, max_features=min(len(space), FEATURES_PER_SPLIT), min_samples_leaf=2, random_state=0
+        TREES,
+        max_features=min(space.dimensions, FEATURES_PER_SPLIT),
+        min_samples_leaf=2,
+        random_state=0,
     ).fit(encoded(points), (scaled - scaled.mean()) / scaled.std())
     candidates = np.argsort(-forest.feature_importances_, kind="stable")[:MAX_BARS]
-    probes = encoded(space.decode(np.random.default_rng(0).random((PROBES, len(space)))))
+    probes = encoded(space.decode(np.random.default_rng(0).random((PROBES, space.dimensions))))
     redrawn = np.repeat(probes[None], len(candidates), axis=0)
     for copy, axis in zip(redrawn, candidates, strict=True):
         copy[:, axis] = np.roll(probes[:, axis], 1)
-    moved = forest.predict(redrawn.reshape(-1, len(space))).reshape(-1, PROBES)
+    moved = forest.predict(redrawn.reshape(-1, space.dimensions)).reshape(-1, PROBES)
     effects = ((moved - forest.predict(probes)) ** 2).mean(axis=1)
     covered = forest.feature_importances_[candidates].sum()  # the others keep their share
-    names, shares = list(space), (covered * effects / (effects.sum() or 1)).tolist()
+    names = [name for name, parameter in space.items() for _ in parameter.axes] or list(space)
+    shares = (covered * effects / (effects.sum() or 1)).tolist()
     return {names[candidates[i]]: shares[i] for i in np.argsort(-effects, kind="stable")}

@@ -1,8 +1,21 @@
 """What a search ranges over: parameters, and the space that they span."""
 
 from evolog.space.choice import Choice
+from evolog.space.layout import Point, Row
 from evolog.space.numeric import Float, Int
-from evolog.space.parameter import Coordinate, Parameter, Units
-from evolog.space.space import Key, Point, Space
+from evolog.space.parameter import Coordinate, Parameter, Scalar, Units
+from evolog.space.space import Key, Space
 
-__all__ = ["Choice", "Coordinate", "Float", "Int", "Key", "Parameter", "Point", "Space", "Units"]
+__all__ = [
+    "Choice",
+    "Coordinate",
+    "Float",
+    "Int",
+    "Key",
+    "Parameter",
+    "Point",
+    "Row",
+    "Scalar",
+    "Space",
+    "Units",
+]

@@ -10,13 +10,23 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evolog.checks import MOST_HELD
 from evolog.errors import UsageError
-from evolog.space.parameter import NO_DEFAULT, Coordinate, Parameter, Units, plain
+from evolog.space.parameter import (
+    NO_DEFAULT,
+    Cells,
+    Coordinate,
+    Ruler,
+    Scalar,
+    Units,
+    objects,
+    plain,
+)
 
 
-class Choice(Parameter):
+class Choice(Scalar):
     """One of several values, in no order.
 
         Choice(["relu", "tanh"])
@@ -74,6 +84,9 @@ class Choice(Parameter):
             return read_label(label)
         return self.values[index]
 
+    def ruler(self) -> Ruler:
+        return Ruler(0, self.size - 1, 0, self.size, step=1, size=self.size, stride=1)
+
     def from_units(self, units: Units) -> list[Any]:
         indices = np.minimum((units * self.size).astype(np.intp), self.size - 1)
         return [self.labels[index] for index in indices.tolist()]
@@ -81,11 +94,25 @@ class Choice(Parameter):
     def to_unit(self, coordinate: str) -> float:
         return (self._index[coordinate] + 0.5) / self.size
 
+    def pack(self, coordinate: str) -> tuple[int]:
+        return (self._index[coordinate],)
+
+    def unpack(self, cells: Cells) -> list[str]:
+        return [self.labels[index] for index in cells[:, 0].astype(np.intp).tolist()]
+
+    def column(self, cells: Cells) -> NDArray[Any]:
+        return objects(self.each(cells))
+
+    def each(self, cells: Cells) -> list[Any]:
+        if self._mutable:
+            return [*map(self.value, self.unpack(cells))]
+        return [self.values[index] for index in cells[:, 0].astype(np.intp).tolist()]
+
     def at(self, index: int) -> str:
         return self.labels[index]
 
     def holds(self, coordinate: Coordinate) -> bool:
-        return coordinate in self._index
+        return isinstance(coordinate, str) and coordinate in self._index
 
     def nearest(self, coordinate: Coordinate | None) -> Coordinate:
         return coordinate if coordinate is not None and self.holds(coordinate) else self.labels[0]

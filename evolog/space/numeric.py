@@ -1,23 +1,36 @@
 """Parameters that range over numbers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evolog.checks import is_number
 from evolog.errors import UsageError
-from evolog.space.parameter import NO_DEFAULT, Coordinate, Parameter, Units, plain
+from evolog.space.parameter import (
+    EXACT,
+    NO_DEFAULT,
+    Cells,
+    Coordinate,
+    Ruler,
+    Scalar,
+    Units,
+    objects,
+    plain,
+)
 
 ROUNDING = 2e-7
 """Two numbers this close, as a share of their size, may be one that has been through a float32."""
 NEAR_STEP = 1e-3
 """But a value is only taken for one of the steps if it misses by less than this share of a step."""
+LIMB = 52
+"""How many bits of a large whole number go into each cell."""
 
 
-class Numeric(Parameter):
+class Numeric(Scalar):
     """A range that includes both ends: a continuum, or the ladder low, low + step, and so on."""
 
     _type: type[int] | type[float]
@@ -46,6 +59,16 @@ class Numeric(Parameter):
         self._origin = self._scaled(self.low)
         self._span = self._scaled(top) - self._origin or 1.0
 
+    def ruler(self) -> Ruler | None:
+        scale = self.low, self.high, self._origin, self._span, self.log
+        if self.step is None or self.size is None:
+            return Ruler(*scale)
+        largest = max(abs(self._first) + self.size * self._stride, self._denominator)
+        last = self._first + (self.size - 1) * self._stride
+        if largest > EXACT or last / self._denominator != self.at(self.size - 1):
+            return None
+        return Ruler(*scale, self.step, self.size, self._first, self._stride, self._denominator)
+
     def from_units(self, units: Units) -> list[Any]:
         if self.size and not self.log:
             indices = units * float(self.size)
@@ -71,12 +94,12 @@ class Numeric(Parameter):
         return numerator if self._type is int else numerator / self._denominator
 
     def holds(self, coordinate: Coordinate) -> bool:
-        if isinstance(coordinate, str) or not self.low <= coordinate <= self.high:
+        if not isinstance(coordinate, int | float) or not self.low <= coordinate <= self.high:
             return False
         return self.step is None or self._is_rounded(coordinate, self.nearest(coordinate))
 
     def nearest(self, coordinate: Coordinate | None) -> float:
-        if coordinate is None or isinstance(coordinate, str):
+        if not isinstance(coordinate, int | float):
             return self._type(self.from_units(np.array([0.5]))[0])
         inside = min(max(coordinate, self.low), self.high)
         if self.step is None or self.size is None:
@@ -167,6 +190,15 @@ class Float(Numeric):
         super().__init__(low, high, log, step, when)
         self.set_default(default)
 
+    def pack(self, coordinate: float) -> Sequence[float]:
+        return (coordinate + 0.0,)
+
+    def unpack(self, cells: Cells) -> list[float]:
+        return list(cells[:, 0].tolist())
+
+    def column(self, cells: Cells) -> NDArray[Any]:
+        return cells[:, 0].copy()
+
 
 class Int(Numeric):
     """A whole number from `low` to `high`, both included.
@@ -191,3 +223,28 @@ class Int(Numeric):
     ) -> None:
         super().__init__(low, high, log, 1 if step is None else step, when)
         self.set_default(default)
+        largest = int(max(-self.low, self.high))
+        if largest > EXACT:
+            self.width = math.ceil(largest.bit_length() / LIMB)
+
+    def pack(self, coordinate: float) -> Sequence[float]:
+        """The lowest limb comes first, and the last has the sign."""
+        rest, limbs = int(coordinate), []
+        for _ in range(self.width - 1):
+            rest, limb = divmod(rest, 1 << LIMB)
+            limbs.append(limb)
+        if coordinate % 1 or abs(rest) > EXACT:
+            raise ValueError(f"{coordinate!r} is no whole number that {self!r} can hold.")
+        return (*limbs, rest)
+
+    def unpack(self, cells: Cells) -> list[int]:
+        limbs = cells.astype(np.int64)
+        if self.width == 1:
+            return list(limbs[:, 0].tolist())
+        return [sum(x << LIMB * place for place, x in enumerate(row)) for row in limbs.tolist()]
+
+    def column(self, cells: Cells) -> NDArray[Any]:
+        if self.width == 1:
+            return cells[:, 0].astype(np.int64)
+        fits = self.low >= -(2**63) and self.high < 2**63 and not self.when
+        return np.array(self.unpack(cells), np.int64) if fits else objects(self.unpack(cells))

@@ -1,65 +1,87 @@
 """A whole search space, and the points in it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from evolog.errors import UsageError
 from evolog.space.choice import Choice, is_missing, read_label
+from evolog.space.cube import Cube
 from evolog.space.given import Incomplete, as_params
+from evolog.space.layout import FEW_ROWS, INACTIVE, Layout, Point, Row
 from evolog.space.numeric import Float, Int
-from evolog.space.parameter import Coordinate, Parameter, Units
+from evolog.space.parameter import MOST_NUMBERS, Coordinate, Parameter, Scalar, Units
 
-MAX_PARAMETERS = 10_000
 COLUMN = "params."
 """What the names of the parameters' columns begin with in evolog's tables."""
-
-Point: TypeAlias = dict[str, Coordinate]
-"""The coordinates of the active parameters, by name. Never changed once made."""
 
 Key: TypeAlias = tuple[Coordinate | None, ...]
 
 
-class Space(Mapping[str, Parameter]):
-    """Named parameters in a fixed order, which is that of the axes of the unit cube."""
+class Space(Layout):
+    """Named parameters in a fixed order, and the unit cube that they span."""
+
+    axes: Sequence[Scalar]
+    """A Float, an Int or a Choice for each axis of the unit cube.
+
+    An array has one for each element. A parameter with one value has none.
+    """
+    dimensions: int
+    """How many axes there are: at least one."""
+    spans: Mapping[str, slice]
+    """Which axes are each parameter's."""
 
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
         _check(parameters)
-        self._parameters = dict(parameters)
-        self._names = tuple(parameters)
-        self._choices = {name: p for name, p in self.items() if isinstance(p, Choice)}
+        super().__init__(parameters)
         self._conditions = {name: self._condition(name) for name, p in self.items() if p.when}
-        # Plain linear floats are common and hot enough to convert as one array.
-        linear = [p for p in self.values() if isinstance(p, Float) and not (p.log or p.size)]
-        self._linear = len(linear) == len(self) and not self._conditions
-        self._low, self._high = (
-            np.array([p.low for p in linear]),
-            np.array([p.high for p in linear]),
-        )
-        self._width = self._high - self._low
+        self._gates = [
+            (self._places[name], self._places[parent], np.array([*map(self[parent].pack, wanted)]))
+            for name, condition in self._conditions.items()
+            for parent, wanted in condition.items()
+        ]
+        self._cube = Cube(parameters)
+        self.axes, self.spans = self._cube.axes, self._cube.spans
+        self.dimensions = len(self.axes)
+
+    def rows(self, units: Units) -> list[Row]:
+        """The rows at these positions in the unit cube. What lies outside it is clipped."""
+        if units.ndim != 2 or units.shape[1] != self.dimensions:
+            raise UsageError(
+                f"Positions in this space have the shape (count, {self.dimensions}), not "
+                f"{units.shape}. Take the length from space.dimensions."
+            )
+        cells = self._cube.to_cells(units)
+        for own, parent, wanted in self._gates:  # A parent comes before its children.
+            cells[~(cells[:, None, parent] == wanted).all(axis=2).any(axis=1), own] = np.nan
+        return self._rows(cells)
+
+    def units(self, rows: Sequence[Row], inactive: float = 0.5) -> Units:
+        """The rows' positions in the unit cube, with `inactive` on the axes that they lack."""
+        joined = b"".join(rows)
+        units = self._cube.to_units(np.frombuffer(joined).reshape(-1, self.width))
+        if inactive == inactive and (len(rows) > FEW_ROWS or INACTIVE in joined):
+            units[np.isnan(units)] = inactive
+        return units
 
     def decode(self, units: Units) -> list[Point]:
-        """The points at these rows of the unit cube. What lies outside it is clipped."""
-        if self._linear:
-            rows = np.clip(self._low + units * self._width, self._low, self._high).tolist()
-            return [dict(zip(self._names, row, strict=True)) for row in rows]
-        axes = np.clip(units, 0.0, 1.0).T
-        columns = [p.from_units(axis) for p, axis in zip(self.values(), axes, strict=True)]
-        rows = zip(*columns, strict=True)
-        return [self._without_inactive(dict(zip(self._names, row, strict=True))) for row in rows]
+        """The points at these positions in the unit cube. What lies outside it is clipped."""
+        return self.points_of(self.rows(units))
 
     def encode(self, point: Point, inactive: float = 0.5) -> Units:
         """A point's position in the unit cube, with `inactive` on the axes that it lacks."""
-        if self._linear:
-            units = np.array(self.key(point), float)
-            units -= self._low
-            units /= self._width
-            return units
-        items = self._parameters.items()
-        return np.array(
-            [p.to_unit(point[name]) if name in point else inactive for name, p in items]
-        )
+        units: Units = self.units([self.row(point)], inactive)[0]
+        return units
+
+    def gates(self, name: str) -> Iterator[tuple[int, Units]]:
+        """The axes that a parameter depends on, each with the positions that make it active."""
+        for parent, wanted in self._conditions.get(name, {}).items():
+            for axis in self[parent].axes:
+                cells = np.array([*map(axis.pack, wanted)], float)
+                yield self.spans[parent].start, axis.to_units(cells)[:, 0]
+            if not self[parent].axes:
+                yield from self.gates(parent)
 
     def key(self, point: Point) -> Key:
         """A hashable that is equal for equal points."""
@@ -103,15 +125,6 @@ class Space(Mapping[str, Parameter]):
             else:
                 return
 
-    def params(self, point: Point) -> dict[str, Any]:
-        """A new dict of the values that an objective gets. Takes points from other spaces too."""
-        params: dict[str, Any] = point.copy()
-        for name, coordinate in point.items() if str in map(type, point.values()) else ():
-            if type(coordinate) is str:
-                choice = self._choices.get(name)
-                params[name] = choice.value(coordinate) if choice else read_label(coordinate)
-        return params
-
     def point(self, params: Any, fallback: Point | None = None) -> Point:
         """The point for values that a user gave. Those of inactive parameters are dropped.
 
@@ -137,8 +150,7 @@ class Space(Mapping[str, Parameter]):
 
     def drawn(self, units: Units) -> Point:
         """A coordinate for every parameter, active or not, at one position in the unit cube."""
-        axes = zip(self.items(), units[:, None], strict=True)
-        return {name: parameter.from_units(unit)[0] for (name, parameter), unit in axes}
+        return self.point_of(self._cube.to_cells(units[None]).tobytes())
 
     def completed(self, point: Point, defaults: Point) -> Point:
         """A point from an earlier space, with these coordinates for the active ones it lacks."""
@@ -178,14 +190,11 @@ class Space(Mapping[str, Parameter]):
             parameters[name].default = entry.get("default")
         return cls(parameters)
 
-    def __getitem__(self, name: str) -> Parameter:
-        return self._parameters[name]
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_parameters": self._parameters}
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Space.__init__(self, state["_parameters"])
 
     def __repr__(self) -> str:
         return f"Space({self._parameters!r})"
@@ -228,9 +237,9 @@ def _check(parameters: Mapping[str, Parameter]) -> None:
         raise UsageError(
             f"A space is a dict of parameters, such as {{'x': Float(0, 1)}}, not {parameters!r}."
         )
-    if len(parameters) > MAX_PARAMETERS:
+    if len(parameters) > MOST_NUMBERS:
         raise UsageError(
-            f"The space has {len(parameters):,} parameters and the limit is {MAX_PARAMETERS:,}. "
+            f"The space has {len(parameters):,} parameters and the limit is {MOST_NUMBERS:,}. "
             "Fix some of them, or search groups in turn."
         )
     for name, parameter in parameters.items():

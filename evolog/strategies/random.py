@@ -34,7 +34,7 @@ class _RandomSearch(Search):
         self._spread = spread
 
     def propose(self, rng: Generator) -> list[Proposal]:
-        shape = (BLOCK, len(self._space))
+        shape = (BLOCK, self._space.dimensions)
         units = latin_hypercube(rng, *shape) if self._spread else rng.random(shape)
         return [Proposal(point) for point in self._space.decode(units)]
 

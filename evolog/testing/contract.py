@@ -25,7 +25,6 @@ MIXED: dict[str, Parameter] = {
     "n": Int(1, 10, step=3),
     "kind": Choice(["a", None, (1, 2)]),
     "share": Float(0, 1, step=0.1, when={"kind": "a"}),
-    "fixed": Int(7, 7),
 }
 SMALL: dict[str, Parameter] = {"n": Int(1, 3), "on": Choice([False, True])}
 WINDOW = 3
@@ -95,7 +94,7 @@ def _check_change(strategy: Strategy, trials: int) -> None:
     """Foreign points, points ruled out, a retraction, late results and a way back."""
     run = Simulation(strategy, MIXED, tag="first")
     for x in (0.5, -1.0, 1.5):
-        run.send(Add({"x": x, "rate": 0.1, "n": 4, "kind": None, "fixed": 7}, Outcome.of(x - 9)))
+        run.send(Add({"x": x, "rate": 0.1, "n": 4, "kind": None}, Outcome.of(x - 9)))
     step = trials // 3
     run.search(_rough, 3 + step, WINDOW, allow=lambda params: params["n"] != 4)
     run.send(Retract(1, "bogus"))

@@ -47,7 +47,9 @@ class OwnSearch(Search):
         self.space = space
 
     def propose(self, rng):
-        return [Proposal(point) for point in self.space.decode(rng.random((1, len(self.space))))]
+        return [
+            Proposal(point) for point in self.space.decode(rng.random((1, self.space.dimensions)))
+        ]
 
     def observe(self, fact):
         pass

@@ -89,9 +89,9 @@ def test_a_number_mutates_by_fine_steps_and_wide_ones_also_from_a_bound(rng, val
 
 def test_mutation_mostly_changes_one_gene_and_never_a_fixed_or_inactive_one(rng):
     space = Space({"fixed": Int(3, 3), **{f"g{gene}": Choice([0, 1]) for gene in range(20)}})
-    rows = np.tile([0.5, np.nan] + [0.25] * 19, (ROWS, 1))
+    rows = np.tile([np.nan] + [0.25] * 19, (ROWS, 1))
     children = Genome(space).mutate(rng, rows, 0)
     changed = (children == 0.75).sum(axis=1)
-    np.testing.assert_array_equal(children[:, :2], rows[:, :2])
+    np.testing.assert_array_equal(children[:, 0], rows[:, 0])
     assert (changed.min(), np.median(changed)) == (1, 1)
     assert changed.max() > 5

@@ -25,7 +25,7 @@ class Climbing(Search):
     def propose(self, rng):
         self.calls += 1
         centre = self.space.encode(self.best.point) if self.best else 0.5
-        steps = rng.normal(0, 0.3, (2, len(self.space)))
+        steps = rng.normal(0, 0.3, (2, self.space.dimensions))
         if self.flaw == "proposing changes it":
             steps *= 1 + 1 / self.calls
         if self.flaw == "its own randomness":

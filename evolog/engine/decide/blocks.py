@@ -67,7 +67,9 @@ class Blocks:
                     return block[index:]
         rng = randomness.at(chosen, ATTEMPTS)
         for draws in RANDOM_DRAWS:
-            if free := self._free(self._space.decode(rng.random((draws, len(self._space)))), 1):
+            if free := self._free(
+                self._space.decode(rng.random((draws, self._space.dimensions))), 1
+            ):
                 return free
         discrete = all(parameter.size for parameter in self._space.values())
         return self._free(self._space.points(), RANDOM_DRAWS[-1]) if discrete else []

@@ -59,7 +59,7 @@ class Planner:
         logged = self._chosen or self._state.latest(StrategySet)
         if logged is None or logged.automatic:
             objective = self._state.objective()
-            size = len(objective.space), len(objective.goals.directions)
+            size = self._state.space(objective).dimensions, len(objective.goals.directions)
             if default := self.registry.choose(*size, budget, logged.name if logged else None):
                 name = type(default).__name__
                 logger.info("The strategy is %s, chosen for %d trials.", name, budget)

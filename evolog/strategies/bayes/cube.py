@@ -22,20 +22,19 @@ class Cube:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.dimensions = len(space)
-        self.unordered = np.array([isinstance(p, Choice) for p in space.values()])
+        self.dimensions = space.dimensions
+        self.unordered = np.array([isinstance(p, Choice) for p in space.axes])
         self.cells = {
             axis: np.array([p.to_unit(p.at(index)) for index in range(p.size)])
-            for axis, p in enumerate(space.values())
+            for axis, p in enumerate(space.axes)
             if p.size and (p.size <= MAX_RUNGS or self.unordered[axis])
         }
         """The middles of the cells of each discrete axis."""
         self._borders = {axis: (cells[1:] + cells[:-1]) / 2 for axis, cells in self.cells.items()}
-        axes = {name: axis for axis, name in enumerate(space)}
         self._conditions = [
-            (axes[name], axes[parent], np.array([space[parent].to_unit(c) for c in wanted]))
-            for name, entry in space.to_data().items()
-            for parent, wanted in entry.get("when", {}).items()
+            (span, parent, wanted)
+            for name, span in space.spans.items()
+            for parent, wanted in space.gates(name)
         ]
 
     def lattice(self) -> "Cube":
@@ -57,8 +56,8 @@ class Cube:
         rows = np.clip(rows, 0.0, 1.0)
         for axis, cells in self.cells.items():
             rows[:, axis] = cells[self._borders[axis].searchsorted(rows[:, axis])]
-        for axis, parent, wanted in self._conditions:
-            rows[~(rows[:, parent, None] == wanted).any(axis=1), axis] = np.nan
+        for span, parent, wanted in self._conditions:
+            rows[~(rows[:, parent, None] == wanted).any(axis=1), span] = np.nan
         return rows
 
 

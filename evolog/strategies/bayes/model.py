@@ -128,10 +128,12 @@ class Model:
 
     def _process(self, name: str, features: Floats, targets: Floats, shares: Floats) -> Process:
         data = Data(features, self.embed.axes, targets, shares)
-        earlier = self._earlier.get(name)
-        logs = prior(self._dimensions)[0] if earlier is None else np.array(earlier)
+        logs, earlier = prior(self._dimensions)[0], self._earlier.get(name, [])
+        # A log of 0.1.0 has length scales for fixed parameters too.
+        if is_known := len(earlier) == len(logs):
+            logs = np.array(earlier)
         # Equal targets would only drive the length scales to their bounds.
-        if (self._refit or earlier is None) and np.ptp(targets):
+        if (self._refit or not is_known) and np.ptp(targets):
             logs = fit(self._kernel, logs, data).round(2)
             self.fitted[name] = logs.tolist()
         return Process(self._kernel, logs, data)

@@ -79,7 +79,7 @@ class BayesSearch(Search):
         self._settings, self._problem = settings, problem
         self._cube = Cube(problem.space)
         fewest, most = INITIAL_RANGE
-        self._initial = settings.initial or min(max(2 * len(problem.space), fewest), most)
+        self._initial = settings.initial or min(max(2 * problem.space.dimensions, fewest), most)
         self._evidence = Evidence()
         self._pending: dict[int, Units] = {}
         self._results = 0

@@ -21,7 +21,7 @@ class Axes:
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        parameters = list(space.values())
+        parameters = list(space.axes)
         unordered = [isinstance(parameter, Choice) for parameter in parameters]
         self._order = np.argsort(unordered, kind="stable")
         self._inverse = np.argsort(self._order, kind="stable")

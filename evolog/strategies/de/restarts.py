@@ -152,7 +152,7 @@ class RestartingSearch(Search):
 
 
 def _usual_size(problem: Problem) -> int:
-    size = min(MEMBERS + round(MEMBERS_AN_AXIS * len(problem.space)), MOST_FIRST_MEMBERS)
+    size = min(MEMBERS + round(MEMBERS_AN_AXIS * problem.space.dimensions), MOST_FIRST_MEMBERS)
     size = max(size, FRONT_MEMBERS) if problem.goals > 1 else size
     return size * NOISY_FACTOR if problem.noisy else size
 

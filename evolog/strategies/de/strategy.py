@@ -53,7 +53,7 @@ class DE(Strategy, frozen=True, kw_only=True):
     def start(self, problem: Problem) -> Search:
         if self.variant == "adaptive":
             return RestartingSearch(problem, self.population, (self.F, self.CR))
-        usual_size = min(CLASSIC_MEMBERS_AN_AXIS * len(problem.space), MOST_CLASSIC_MEMBERS)
+        usual_size = min(CLASSIC_MEMBERS_AN_AXIS * problem.space.dimensions, MOST_CLASSIC_MEMBERS)
         recipe = Recipe(
             variant=self.variant,
             size=self.population or usual_size,

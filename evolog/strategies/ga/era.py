@@ -54,7 +54,7 @@ class Era:
         size = self.members.size
         if len(self.members) < size:
             return False
-        if self._stalled >= PATIENCE * (size + len(self._problem.space)):
+        if self._stalled >= PATIENCE * (size + self._problem.space.dimensions):
             return True
         return self._stalled >= size and bool(spreads_of(self.rows()).max() < COLLAPSED)
 

@@ -39,8 +39,7 @@ class Genome:
     """The genetic operators for one space."""
 
     def __init__(self, space: Space) -> None:
-        parameters = list(space.values())
-        self._free = np.array([parameter.size != 1 for parameter in parameters])
+        parameters = list(space.axes)
         # How many values each unordered gene has, and 0 for a number.
         self._options = np.array([_options(parameter) for parameter in parameters])
         self._ladders = {
@@ -83,7 +82,7 @@ class Genome:
 
         `spreads` says how widely the population lies along each axis.
         """
-        row, gene = np.nonzero(_picked(rng, self._free & ~np.isnan(rows)))
+        row, gene = np.nonzero(_picked(rng, ~np.isnan(rows)))
         old, options = rows[row, gene], self._options[gene]
         finest = np.maximum(spreads, self._finest)[gene]
         new = np.where(options > 0, _resampled(rng, old, options), _polynomial(rng, old, finest))

@@ -89,7 +89,9 @@ class _GeneticSearch(Search):
         self._first_size = settings.population or USUAL_SIZE
         self._era = Era(0, self._first_size, problem, extra_founders=len(problem.leads))
         self._results = 0
-        self.slow = len(problem.space) > SLOW_ABOVE or is_slow(self._first_size, problem.goals)
+        self.slow = problem.space.dimensions > SLOW_ABOVE or is_slow(
+            self._first_size, problem.goals
+        )
 
     def propose(self, rng: Generator) -> list[Proposal]:
         era = self._era

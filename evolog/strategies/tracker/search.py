@@ -80,11 +80,11 @@ class _Tracking(Search):
 
     def __init__(self, most: int, problem: Problem) -> None:
         self._most, self._space, self._taken = most, problem.space, problem.taken
-        self._dimensions = len(problem.space)
+        self._dimensions = problem.space.dimensions
         self.slow = self._dimensions > 100
         self._discrete = [
             (axis, p.size, isinstance(p, Choice))
-            for axis, p in enumerate(problem.space.values())
+            for axis, p in enumerate(problem.space.axes)
             if p.size and p.size > 1
         ]
         self._peaks: dict[int, Peak] = {}
