@@ -6,7 +6,18 @@ history = evolog.minimize(loss, {"x": evolog.Float(-5, 5)}, trials=100, log="run
 from typing import TYPE_CHECKING
 
 from evolog import moved
-from evolog.errors import EvaluatorError, EvologError, LogError, ObjectiveError, Retry, UsageError
+from evolog.errors import (
+    ConflictingResult,
+    EvaluatorError,
+    EvologError,
+    LogError,
+    MalformedResult,
+    NothingToAsk,
+    ObjectiveError,
+    Retry,
+    UnknownTrial,
+    UsageError,
+)
 from evolog.lazy import exports
 
 # Every worker process imports this package, and most need next to none of it.
@@ -34,18 +45,22 @@ else:
 
 __all__ = [
     "Choice",
+    "ConflictingResult",
     "EvaluatorError",
     "EvologError",
     "Float",
     "History",
     "Int",
     "LogError",
+    "MalformedResult",
+    "NothingToAsk",
     "Objective",
     "ObjectiveError",
     "Retry",
     "Run",
     "Status",
     "Trial",
+    "UnknownTrial",
     "UsageError",
     "fork",
     "maximize",

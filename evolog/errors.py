@@ -11,6 +11,29 @@ class UsageError(EvologError, ValueError):
     """An argument or a setting is wrong. Nothing was changed: correct it and call again."""
 
 
+class UnknownTrial(UsageError):
+    """The run has no trial with that id. Over HTTP, 404."""
+
+
+class ConflictingResult(UsageError):
+    """The trial has ended otherwise, or is an evaluator's. The first result stands. 409."""
+
+
+class MalformedResult(UsageError):
+    """A result is no number, or lacks a metric that the run needs. The ask stays open. 422."""
+
+
+class NothingToAsk(UsageError):
+    """`ask` has no trial to give, as the run is paused, waits for results, or is over.
+
+    If `is_over`, asking again is of no use until someone steers the run: 410. Otherwise 204.
+    """
+
+    def __init__(self, message: str, is_over: bool = False) -> None:
+        super().__init__(message)
+        self.is_over = is_over
+
+
 class LogError(EvologError):
     """A run's file can't be read, locked or written. What was committed to it is still there."""
 

@@ -21,6 +21,8 @@ def _idle(history: Snapshot) -> str:
     if history.stop_reason == "budget":
         count = len(history.trials)
         return f"No new trial: the budget is spent. Raise `trials` above {count} to go on."
+    if history.stop_reason == "asked":
+        return "No new trial: the run was asked to stop. Run it again to go on."
     if history.stop_reason == "exhausted":
         return "No new trial: the strategy has no point left to try. Widen the space to go on."
     return f"No new trial: the stop rule ({history.stop_reason}) holds already."

@@ -2,13 +2,11 @@
 
 import math
 import os
-import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-import numpy as np
 from msgspec.structs import replace
 
 from evolog import checks
@@ -16,6 +14,8 @@ from evolog.engine.call import Function
 from evolog.engine.decide.proposals import Plan, StopRule
 from evolog.engine.decide.pruning import Pruner
 from evolog.engine.decide.registry import describe
+from evolog.engine.decide.starts import completed
+from evolog.engine.decide.steer import MOST_SLOTS
 from evolog.engine.evaluator import Concurrency, Evaluator
 from evolog.engine.objective import hooks
 from evolog.engine.outcome import storable
@@ -23,11 +23,8 @@ from evolog.engine.state.goals import Constraints, bounds, directions
 from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
-from evolog.space import Point, Space
-from evolog.space.given import Incomplete, as_many
-
-START_DRAWS = 1000
-MOST_SLOTS = 1_000_000
+from evolog.space import Space
+from evolog.space.given import as_many
 
 Checked = dict[str, Any]
 """Keywords in their plain form. Those that were None are left out."""
@@ -93,7 +90,7 @@ def plan(options: Checked, space: Space, seed: int = 0) -> Plan:
         stop=options.get("stop", ()),
         allow=options.get("allow"),
     )
-    starts = [_start_point(x, space, plan, seed) for x in options.get("start_from", ())]
+    starts = [completed(x, space, plan, seed) for x in options.get("start_from", ())]
     return replace(plan, start_from=starts)
 
 
@@ -115,18 +112,6 @@ def as_path(log: Any) -> Path:
     except (OSError, ValueError, RuntimeError) as error:  # as for a NUL, or a loop of links
         raise checks.refusal("log", log, f"the path of a file ({error})") from None
     return path
-
-
-def _start_point(params: Mapping[str, Any], space: Space, plan: Plan, seed: int) -> Point:
-    """A start point. What it leaves out is drawn, alike on every resume, until `allow` agrees."""
-    with suppress(Incomplete):
-        return space.point(params)
-    point = space.point(params, space.drawn(np.zeros(space.dimensions)))
-    rng = np.random.default_rng([seed, zlib.crc32(repr(point).encode())])
-    draws = (
-        space.point(params, space.drawn(rng.random(space.dimensions))) for _ in range(START_DRAWS)
-    )
-    return next((x for x in draws if plan.allows(space, x)), point)
 
 
 def _concurrency(name: str, value: Any) -> Concurrency:

@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from evolog.engine.state import steering
 from evolog.engine.state.events import Opened, Planned, Stopped, Told
 from evolog.engine.state.run import RunState
 
@@ -23,9 +24,9 @@ def seconds_each(state: RunState, upto: int) -> float | None:
 def seconds_left(state: RunState, upto: int, ended: int, now: float) -> float | None:
     """Until the budget or the time runs out, whichever comes first."""
     planned, each = state.latest(Planned, upto), seconds_each(state, upto)
-    bounds = []
-    if planned and planned.trials is not None and each is not None:
-        bounds.append((planned.trials - ended) * each)
+    bounds, budget = [], steering.budget(state, upto)
+    if budget is not None and each is not None:
+        bounds.append((budget - ended) * each)
     if planned and planned.seconds is not None:
         bounds.append(planned.time + planned.seconds - now)
     return max(min(bounds), 0.0) if bounds else None

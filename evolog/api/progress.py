@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from evolog.api import pace
 from evolog.engine.outcome import FAILURES
 from evolog.engine.runtime.commit import Committer
-from evolog.engine.state.events import Planned, Told
+from evolog.engine.state import steering
+from evolog.engine.state.events import Told
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot
 from evolog.threads import on_thread
@@ -78,7 +79,7 @@ async def showing_progress(
 
 def _standing(history: Snapshot, ended: int, began: int) -> Standing:
     state, best = history.run_state, history.best
-    planned, each = state.latest(Planned, history.seq), pace.seconds_each(state, history.seq)
+    budget, each = steering.budget(state, history.seq), pace.seconds_each(state, history.seq)
     left = pace.seconds_left(state, history.seq, ended, time.time())
     ends = state.every(Told, history.seq, began)
     failed = sum(x.status in FAILURES and not state.is_void(x, history.seq) for x in ends)
@@ -88,9 +89,7 @@ def _standing(history: Snapshot, ended: int, began: int) -> Standing:
         each and (f"{each:,.1f} s each" if each > 1 else f"{1 / each:,.1f}/s"),
         left and not history.stop_reason and f"{pace.span(left)} left",
     ]
-    return Standing(
-        ended, planned.trials if planned else None, "".join(f"  {x}" for x in details if x)
-    )
+    return Standing(ended, budget, "".join(f"  {x}" for x in details if x))
 
 
 @contextmanager

@@ -6,21 +6,31 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Unpack
 
-from msgspec.structs import replace
-
 from evolog import checks
 from evolog.api import options as keywords
 from evolog.api.history import History
 from evolog.api.options import AskOptions, Checked, SearchOptions
 from evolog.api.session import Session, opened
 from evolog.engine.call import Function
-from evolog.engine.decide.commands import Add, Ask, Command, Retract, Tell
+from evolog.engine.decide.commands import (
+    Add,
+    Adjust,
+    Ask,
+    Cancel,
+    Command,
+    Enqueue,
+    Pause,
+    Resume,
+    Retract,
+    Stop,
+    Tell,
+)
 from evolog.engine.outcome import Outcome, Status
 from evolog.engine.state.events import Event
 from evolog.engine.state.goals import Constraints, Goal
 from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Strategy
-from evolog.errors import UsageError
+from evolog.errors import MalformedResult
 from evolog.space import Parameter
 from evolog.threads import on_thread
 
@@ -39,7 +49,6 @@ class Run:
     def __init__(self, session: Session, options: Checked) -> None:
         self._session = session
         self._defaults = {n: x for n, x in options.items() if n in AskOptions.__annotations__}
-        self._ask = Ask(replace(session.plan(self._defaults), outside=True))
 
     @property
     def history(self) -> History:
@@ -60,9 +69,14 @@ class Run:
         await _rank(self._session)
         return self.history
 
-    async def ask(self) -> Trial:
-        """A point to evaluate elsewhere. It stays open, over restarts, until told or retracted."""
-        return await self._trial(self._ask)
+    async def ask(self, *, expires: float | None = None, key: str | None = None) -> Trial:
+        """A point to evaluate elsewhere. It stays open, over restarts, until told or retracted.
+
+        After `expires` seconds with no result, a later ask gets the same trial, and the first
+        result to come is kept. An ask with a `key` that was seen before returns the same trial.
+        It raises `NothingToAsk` in a pause, after a stop, or at an adjusted budget.
+        """
+        return await self._trial(Ask(expires=expires, key=key))
 
     async def tell(self, id: int, result: Any = None, *, error: str | None = None) -> Trial:
         """Give an open ask its result: a number or a dict of metrics.
@@ -84,6 +98,34 @@ class Run:
         trial = await self._trial(Retract(id, reason))
         await _rank(self._session)
         return trial
+
+    async def adjust(self, *, trials: int | None = None, concurrency: int | None = None) -> None:
+        """Set the budget or the concurrency, with no restart. Trials in flight go on.
+
+        A later call that gives the same value as the last one did, or none, keeps the adjusted
+        one. A call that gives another value has its way.
+        """
+        await self._session.dispatcher.send(Adjust(trials, concurrency))
+
+    async def enqueue(self, params: Any) -> None:
+        """Have a point tried next. It counts as a trial, and what it leaves out is drawn."""
+        await self._session.dispatcher.send(Enqueue(params))
+
+    async def cancel(self, id: int) -> Trial:
+        """Stop a trial's work, and end it as abandoned. Its point is not proposed again."""
+        return await self._trial(Cancel(id))
+
+    async def pause(self) -> None:
+        """Let the trials in flight finish, and none begin until `resume`, even after a restart."""
+        await self._session.dispatcher.send(Pause())
+
+    async def resume(self) -> None:
+        """Lift a pause, or a stop that has not yet ended the search."""
+        await self._session.dispatcher.send(Resume())
+
+    async def stop(self) -> None:
+        """End the search once the trials in flight have ended. Its `stop_reason` is "asked"."""
+        await self._session.dispatcher.send(Stop())
 
     async def change_objective(
         self,
@@ -182,5 +224,5 @@ def _outcome(result: Any, error: str | None) -> Outcome:
         return Outcome.failure(str(error or "There was no result."))
     outcome = Outcome.of(result)
     if outcome.status is not Status.done:  # a slip that the caller can still put right
-        raise UsageError(outcome.error)
+        raise MalformedResult(outcome.error)
     return outcome

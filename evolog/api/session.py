@@ -17,15 +17,16 @@ from evolog.api.ending import remarks
 from evolog.api.environment import environment
 from evolog.api.history import History
 from evolog.api.hooks import calling
-from evolog.api.options import Checked
+from evolog.api.options import AskOptions, Checked
 from evolog.api.progress import showing_progress
 from evolog.api.review import reviewing
 from evolog.engine.call import Function
-from evolog.engine.decide.commands import OUTAGE_SECONDS, Change, Fingerprint, Open, Start
+from evolog.engine.decide.commands import OUTAGE_SECONDS, Change, Fingerprint, Offer, Open, Start
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.evaluator import Workers
 from evolog.engine.runtime.dispatcher import Dispatcher
 from evolog.engine.runtime.evaluations import Setting
+from evolog.engine.state import steering
 from evolog.engine.state.events import Planned
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot
@@ -107,12 +108,12 @@ class Session:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(committer.flush)
             async with self._preparing:
-                opening = evaluator.open(options.get("concurrency", 1))
+                planned = self.planned(options)
+                adjusted = steering.adjusted(self._state, "concurrency", coming=planned)
+                opening = evaluator.open(adjusted or options.get("concurrency", 1))
                 workers = await stack.enter_async_context(opening)
                 await workers.prepare(objective)
-                start = await self._start(objective, workers, options)
-                planned = start.planned or self._state.latest(Planned)
-                assert planned is not None
+                start = replace(await self._start(objective, workers, options), planned=planned)
                 root = await on_thread(folders.settle, self._state, planned.folders)
                 self._objective, self._workers = objective, workers
                 stack.push_async_callback(self._detach)
@@ -141,15 +142,14 @@ class Session:
             tag=tag,
             outage=options.get("outage", OUTAGE_SECONDS),
             fingerprint=await self._fingerprint(None if has_tag else objective, self.space),
-            planned=self._planned(options),
         )
 
-    def _planned(self, options: Checked) -> Planned | None:
+    def planned(self, options: Checked) -> Planned:
+        """What the log is to say of a search with these keywords."""
         limits = (rule.seconds for rule in options.get("stop", ()) if isinstance(rule, Time))
         place = folders.place(self._state, options.get("folders"))
-        new = Planned(*place, options.get("trials"), min(limits, default=None))
-        last = self._state.latest(Planned)
-        return new if new.seconds or not last or replace(last, seq=0, time=0.0) != new else None
+        seconds = min(limits, default=None)
+        return Planned(*place, options.get("trials"), seconds, options.get("concurrency"))
 
     async def _fingerprint(self, objective: Function | None, space: Space) -> Fingerprint:
         def read() -> Fingerprint:
@@ -181,6 +181,8 @@ async def opened(options: Checked, is_alone: bool = False) -> AsyncIterator[Sess
         session = Session(state, dispatcher, options)
         try:
             await dispatcher.send(Open(**given, new_seed=secrets.randbits(32), environment=here))
+            asking = {name: options[name] for name in options.keys() & AskOptions.__annotations__}
+            await dispatcher.send(Offer(plan=session.plan(asking)))
             yield session
         finally:
             await _uninterrupted(session.close())

@@ -9,6 +9,7 @@ from typing import Any
 
 from evolog.api import pace
 from evolog.engine.outcome import FAILURES, Status, headline
+from evolog.engine.state import steering
 from evolog.engine.state.events import Closed, Forked, ObjectiveSet, Opened, Planned, Stopped
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.snapshot import Snapshot
@@ -158,10 +159,9 @@ def _now(history: Snapshot) -> float:
 
 def _budget(history: Snapshot, ended: int) -> str:
     planned, left = history.run_state.latest(Planned, history.seq), seconds_left(history, ended)
-    if planned is None:
-        return ""
-    trials = [] if planned.trials is None else [f"{planned.trials:,} trials"]
-    limits = " or ".join(trials + ([pace.span(planned.seconds)] if planned.seconds else []))
+    budget, seconds = steering.budget(history.run_state, history.seq), planned and planned.seconds
+    trials = [] if budget is None else [f"{budget:,} trials"]
+    limits = " or ".join(trials + ([pace.span(seconds)] if seconds else []))
     return limits if left is None else f"{limits}, about {pace.span(left)} left"
 
 

@@ -10,7 +10,7 @@ from evolog.api.history import History
 from evolog.api.pace import span
 from evolog.api.summary import brief, pairs, printable
 from evolog.engine.outcome import headline
-from evolog.engine.state import events
+from evolog.engine.state import events, steering
 from evolog.engine.state.snapshot import strict
 
 MAX_UNFINISHED = 100
@@ -24,16 +24,13 @@ def as_json(data: Any) -> str:
 def run_data(history: History, top: int) -> dict[str, Any]:
     """What `show --json` prints."""
     objective, strategy = history.objective, history.strategy
-    planned, unfinished = (
-        history.run_state.latest(events.Planned, history.seq),
-        summary.unfinished(history),
-    )
+    unfinished = summary.unfinished(history)
     data = {
         "state": "closed" if summary.is_closed(history) else "open",
         "stop_reason": history.stop_reason,
         "trials": len(history.trials),
         "statuses": Counter(history.run_state.statuses(history.seq)),
-        "budget": planned and planned.trials,
+        "budget": steering.budget(history.run_state, history.seq),
         "seconds_left": summary.seconds_left(history, len(history.trials) - len(unfinished)),
         "unfinished": unfinished,
         "events": history.seq,
@@ -96,7 +93,7 @@ def _details(event: events.Event, history: History) -> str:
         case events.Asked():
             origin = f" ({event.origin})" * (event.origin is not events.Origin.strategy)
             return f"trial {event.trial}{origin}: {pairs(summary.captions(history, event.trial))}"
-        case events.RuledOut():
+        case events.RuledOut() | events.Enqueued():
             return pairs(event.point)
         case events.Evaluated():
             result = headline(event.error) or pairs(event.metrics)
@@ -113,6 +110,13 @@ def _details(event: events.Event, history: History) -> str:
         case events.Planned():
             given = {"trials": event.trials, "seconds": event.seconds, "folders": event.folders}
             return pairs({name: x for name, x in given.items() if x is not None})
+        case events.Adjusted():
+            given = {"trials": event.trials, "concurrency": event.concurrency}
+            return pairs({name: x for name, x in given.items() if x is not None})
+        case events.Leased():
+            return f"trial {event.trial}: for {span(event.seconds)}"
+        case events.Keyed():
+            return brief(event.key)
         case events.Retried():
             return f"trial {event.trial}" + " (alone)" * event.alone
         case events.Retracted():

@@ -18,7 +18,7 @@ from evolog.engine.decide.commands import Adjust, Command, Decided, Finish, Open
 from evolog.engine.decide.core import Core
 from evolog.engine.evaluator import Job
 from evolog.engine.objective import Objective
-from evolog.engine.state.events import Event
+from evolog.engine.state.events import Adjusted, Event, Planned
 from evolog.engine.state.goals import Constraints, Goal
 from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
@@ -82,6 +82,7 @@ class Simulation:
                 plan=plan,
                 **{name: given[name] for name in ("pruner", "outage") if name in given},
                 fingerprint=fingerprint,
+                planned=Planned("", trials=trials) if self.state.count(Adjusted) else None,
             )
             self._search = Future()
             self._core.carry_out(start, self._search)
@@ -127,6 +128,11 @@ class Simulation:
         outcome = self._call.run(job.params, job.running(job.report))
         finish = Finish(job, replace(outcome, duration=duration))
         heapq.heappush(self._in_flight, (self.now + duration, job.trial, next(self._order), finish))
+
+    def cancel(self, trial: int) -> None:
+        self._in_flight = sorted(
+            (self.now, *job[1:]) if job[1] == trial else job for job in self._in_flight
+        )
 
     def wake(self, seconds: float) -> None:
         heapq.heappush(self._in_flight, (self.now + seconds, -1, next(self._order), None))

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import defaultdict
+from contextlib import suppress
 
 import pytest
 from hypothesis import settings
@@ -15,10 +16,9 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from evolog import Choice, Float, History, Int
+from evolog import Choice, Float, History, Int, NothingToAsk
 from evolog.api.defaults import REGISTRY
 from evolog.engine.decide.commands import Add, Ask, Change, Retract, Tell
-from evolog.engine.decide.proposals import Plan
 from evolog.engine.decide.proposer import Proposer
 from evolog.engine.decide.verification import verify
 from evolog.engine.outcome import Outcome
@@ -95,7 +95,8 @@ class Runs(RuleBasedStateMachine):
     @precondition(lambda self: not isinstance(self.strategy, Grid))
     @rule()
     def ask(self):
-        self.outside.append((self.run.send(Ask(Plan(outside=True))), self.tag))
+        with suppress(NothingToAsk):  # at an adjusted budget
+            self.outside.append((self.run.send(Ask()), self.tag))
 
     @precondition(lambda self: self.outside)
     @rule(n=numbers)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 import evolog
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.outcome import Status
-from evolog.engine.state.events import Asked, Reported, Retracted, Retried, Stopped, Told
+from evolog.engine.state.events import Asked, Leased, Reported, Retracted, Retried, Stopped, Told
 from evolog.engine.state.lifecycle import IllegalEvent
 from evolog.engine.storage import writer
 from evolog.strategies import Random
@@ -16,7 +16,7 @@ ILLEGAL = {
     "a retry of no trial": [Retried(0)],
     "a retry while running": [ASK, Retried(0)],
     "a retry after the end": [ASK, TELL, Retried(0)],
-    "a retry of an outside trial": [replace(ASK, outside=True), Stopped("budget"), Retried(0)],
+    "a lease of an evaluator's trial": [ASK, Leased(0, 60.0)],
     "a report after the end": [ASK, TELL, REPORT],
     "a report while interrupted": [ASK, Stopped("interrupted"), REPORT],
     "a second result": [ASK, TELL, TELL],

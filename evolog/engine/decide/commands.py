@@ -30,8 +30,11 @@ class Fingerprint(Struct, frozen=True):
     """Of each object among the choices, by parameter and label."""
 
 
-class Command(Struct, frozen=True):
+class Command(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
     """A message to the core."""
+
+    key: str | None = None
+    """If one with this key has been carried out, this one gets the same answer and does nothing."""
 
     waits: ClassVar[bool] = True
     """Whether it would undermine a decision that is being made on a thread, and so waits for it."""
@@ -73,13 +76,56 @@ class Start(Command, frozen=True, kw_only=True):
     fingerprint: Fingerprint | None = None
     """With none, nobody asks whether the objective has changed."""
     planned: Planned | None = None
-    """What to tell the log's readers of this search, if that is news."""
+    """What to tell the log's readers of this search."""
+
+
+class Offer(Command, frozen=True, kw_only=True):
+    """Set the terms on which `Ask` hands out trials."""
+
+    plan: Plan
+    planned: Planned | None = None
+    """For a served run, whose asks are its search: they keep to this budget and the stop rules."""
+    pruner: Pruner | Literal[False] | None = None
 
 
 class Adjust(Command, frozen=True):
-    """Give the search another budget."""
+    """Set the budget or the concurrency, in place of the call's own."""
 
-    budget: int
+    waits = False
+    trials: int | None = None
+    concurrency: int | None = None
+
+
+class Enqueue(Command, frozen=True):
+    """Have a point tried next. What it leaves out is drawn."""
+
+    waits = False
+    params: Any
+
+
+class Cancel(Command, frozen=True):
+    """End an unfinished trial as abandoned, and stop its work. The reply is its id."""
+
+    waits = False
+    trial: int
+
+
+class Pause(Command, frozen=True):
+    """Let no trial begin."""
+
+    waits = False
+
+
+class Resume(Command, frozen=True):
+    """Lift a pause or a stop."""
+
+    waits = False
+
+
+class Stop(Command, frozen=True):
+    """End the search once the trials in flight have ended."""
+
+    waits = False
 
 
 class Interrupt(Command, frozen=True):
@@ -105,10 +151,24 @@ class Decided(Command, frozen=True):
     """Returns it, or raises what it raised."""
 
 
-class Ask(Command, frozen=True):
+class Ask(Command, frozen=True, kw_only=True):
     """Hand out a trial, to be evaluated elsewhere. The reply is its id."""
 
-    plan: Plan
+    expires: float | None = None
+    """The seconds without a result or a `Report` after which it is offered again."""
+    trials: int | None = None
+    """The caller's own budget, which an adjusted one overrides."""
+
+
+class Report(Command, frozen=True):
+    """Renew a trial's lease, perhaps with a value. The reply says whether to stop work on it."""
+
+    waits = False
+    trial: int
+    step: int | None = None
+    value: float | None = None
+    expires: float | None = None
+    """How long this renewal lasts, if not as long as the lease. 0 hands the trial back."""
 
 
 class Tell(Command, frozen=True):

@@ -12,32 +12,37 @@ and carries out the effects (see `driver`). The order of work is the core's own:
 """
 
 from collections import deque
-from collections.abc import Callable
-from functools import partial
 
-from evolog.engine.decide import epochs, results, rules
+from evolog.engine.decide import epochs, results, steer
 from evolog.engine.decide.commands import (
     Add,
     Adjust,
     Ask,
+    Cancel,
     Change,
     Close,
     Command,
     Decided,
+    Enqueue,
     Finish,
     Interrupt,
+    Offer,
     Open,
+    Pause,
+    Report,
+    Resume,
     Retract,
     Start,
+    Stop,
     Tell,
 )
+from evolog.engine.decide.desk import Desk
 from evolog.engine.decide.driver import Driver, Recorder, Reply, answer
 from evolog.engine.decide.planner import Planner
-from evolog.engine.decide.proposals import Decision, Plan, Wait
 from evolog.engine.decide.registry import Registry
 from evolog.engine.decide.scheduling import Scheduler
 from evolog.engine.objective import hooks
-from evolog.engine.state.events import Asked, Closed, Event, Forked, Opened
+from evolog.engine.state.events import Asked, Closed, Forked, Keyed, Opened
 from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
 
@@ -51,8 +56,7 @@ class Core:
         self._scheduler: Scheduler | None = None
         self._queue: deque[tuple[Command, Reply | None]] = deque()
         self._held: deque[tuple[Command, Reply | None]] = deque()
-        self._reviewed: Plan | None = None
-        """The plan of `Ask` that the results have been held against."""
+        self._desk = Desk(self._recorder, self._planner, lambda *ask: self._held.appendleft(ask))
 
     def submit(self, command: Command, reply: Reply | None = None) -> None:
         """Queue a command. With no `reply` to take it, an error ends the search."""
@@ -79,43 +83,57 @@ class Core:
 
     def carry_out(self, command: Command, reply: Reply | None = None) -> None:
         """Act on a command now, as a driver may do with one that can't wait in the queue."""
-        recorder, scheduler, result = self._recorder, self._scheduler, None
+        scheduler = self._scheduler
         try:
-            match command:
-                case Finish() if scheduler:
-                    scheduler.finish(command.job, command.outcome)
-                case Decided(decision):
-                    self._planner.decided(decision)
-                case Start() if reply:
-                    self._start(command, reply)
-                    return
-                case Ask() if reply:
-                    self._ask(command, reply)
-                    return
-                case Tell(trial, outcome):
-                    result = results.tell(recorder, trial, outcome)
-                case Add(params, outcome):
-                    result = results.add(recorder, params, outcome)
-                case Retract(trial, reason):
-                    result = results.retract(recorder, trial, reason)
-                    if scheduler:
-                        scheduler.reconsider()
-                case Change():
-                    self._change(command)
-                case Adjust(budget) if scheduler:
-                    scheduler.budget = budget
-                case Interrupt(error):
-                    self._interrupt(error)
-                case Open():
-                    self._open(command)
-                case Close():
-                    recorder.record(Closed())
+            if type(command) is Finish and scheduler:
+                scheduler.finish(command.job, command.outcome)
+            elif keyed := self._state.keyed(command.key):
+                answer(reply, keyed.trial)
+            elif type(command) is Start and reply:
+                self._start(command, reply)
+            elif type(command) is Ask and reply:
+                self._desk.ask(command, reply, scheduler.plan if scheduler else None)
+            else:
+                result = self._act(command)
+                if command.key is not None:
+                    self._recorder.record(Keyed(command.key, result))
+                answer(reply, result)
         except Exception as raised:
             if reply is None:
                 raise
             answer(reply, error=raised)
-        else:
-            answer(reply, result)
+
+    def _act(self, command: Command) -> int | None:
+        """Carry out a command that has its answer at once."""
+        recorder, result = self._recorder, None
+        match command:
+            case Decided(decision):
+                self._planner.decided(decision)
+            case Tell(trial, outcome):
+                result = results.tell(recorder, trial, outcome)
+            case Report():
+                result = self._desk.report(command)
+            case Add(params, outcome):
+                result = results.add(recorder, params, outcome)
+            case Retract(trial, reason):
+                result = results.retract(recorder, trial, reason)
+                if self._scheduler:
+                    self._scheduler.reconsider()
+            case Change():
+                self._change(command)
+            case Interrupt(error):
+                self._interrupt(error)
+            case Open():
+                self._open(command)
+            case Offer():
+                self._desk.offer(command)
+            case Close():
+                recorder.record(Closed())
+                return None
+            case _:
+                result = self._steer(command)
+        self._desk.settle()
+        return result
 
     def _advance(self) -> bool:
         scheduler = self._scheduler
@@ -142,7 +160,7 @@ class Core:
         self._planner.check(space, objective, None)
         parts = command.fingerprint.parts if command.fingerprint else None
         epochs.move_on(self._recorder, objective, space, parts)
-        self._reviewed = None
+        self._desk.is_reviewed = False
         if scheduler:
             scheduler.reconsider(command)
 
@@ -151,8 +169,7 @@ class Core:
             return
         epochs.enter(self._recorder, epochs.under_tag(self._state, command.tag))
         self._scheduler = Scheduler(self._recorder, self._planner, command, reply)
-        if command.planned:
-            self._recorder.record(command.planned)
+        steer.begin(self._recorder, command.planned)
 
     def _interrupt(self, error: BaseException | None) -> None:
         scheduler, self._scheduler = self._scheduler, None
@@ -163,36 +180,26 @@ class Core:
             self._queue = deque(item for item in self._queue if not isinstance(item[0], Finish))
             scheduler.end("error" if error else "interrupted", error)
 
-    def _ask(self, command: Ask, reply: Reply) -> None:
-        def conclude(decide: Callable[[], Decision], upto: int) -> None:
-            try:
-                decision = None if reply.done() else self._planner.enact(decide())
-                if isinstance(decision, Wait):
-                    raise UsageError(
-                        "The strategy has no point to offer: the space is exhausted, or it waits "
-                        "for results. Tell those that are open, or widen the space."
-                    )
-                if isinstance(decision, Asked):
-                    answer(reply, decision.trial)
-                elif decision:  # a point was ruled out or an epoch opened: the trial is yet to come
-                    self._held.appendleft((command, reply))
-            except Exception as error:
-                answer(reply, error=error)
-
-        def reviewed(review: Callable[[], Event | None], upto: int) -> None:
-            try:
-                rules.enact(self._recorder, review())
-                self._reviewed = command.plan
-                self._held.appendleft((command, reply))
-            except Exception as error:
-                answer(reply, error=error)
-
-        if command.plan is self._reviewed or self._scheduler:  # a search's own rules hold
-            self._planner.prepare(self._state.trials() + 1)
-            self._planner.request(command.plan, 0.0, conclude)
-        else:
-            rules.use_allow(self._recorder, command.plan)
-            self._planner.think(partial(rules.review, self._state, command.plan), reviewed)
+    def _steer(self, command: Command) -> int | None:
+        recorder, scheduler = self._recorder, self._scheduler
+        plan = scheduler.plan if scheduler else self._desk.plan
+        match command:
+            case Adjust():
+                recorder.record(steer.adjustment(command, plan))
+            case Enqueue():
+                steer.enqueue(recorder, command, plan)
+            case Cancel(trial):
+                trial = steer.cancel(recorder, trial)
+                if scheduler:
+                    scheduler.jobs.cancel(trial)
+                return trial
+            case Pause():
+                steer.pause(recorder)
+            case Resume():
+                steer.resume(recorder)
+            case Stop():
+                steer.stop(recorder, is_searching=scheduler is not None)
+        return None
 
 
 def _seed(state: RunState, command: Open) -> int:

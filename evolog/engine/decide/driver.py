@@ -30,6 +30,9 @@ class Driver(Protocol):
     def evaluate(self, job: Job) -> None:
         """Once those are stored, run this job, and submit `Finish`."""
 
+    def cancel(self, trial: int) -> None:
+        """Have a trial's job, if it has one, end soon. `Finish` is still to be submitted."""
+
     def think(self, decide: Callable[[], Any]) -> None:
         """Call this where it holds nothing up, and submit `Decided`."""
 

@@ -2,6 +2,7 @@
 
 import heapq
 import logging
+import sys
 from collections import Counter
 from collections.abc import Callable
 
@@ -29,6 +30,8 @@ class Jobs:
         self, recorder: Recorder, objective: Function, slots: Callable[[], int], report: Report
     ) -> None:
         self.objective, self.slots = objective, slots
+        self.most = sys.maxsize
+        """A limit on the slots, from `adjust`."""
         self.in_flight = 0
         self.waiting: list[tuple[float, int, int | Check]] = []
         """A heap of when, a number that breaks ties, and which trial or check."""
@@ -43,7 +46,7 @@ class Jobs:
     def has_room(self) -> bool:
         """Whether another may start."""
         busy = self.in_flight + len(self.waiting)
-        return busy < self.slots() and not (busy and self.is_alone)
+        return busy < min(self.slots(), self.most) and not (busy and self.is_alone)
 
     def launch(self, asked: Asked, alone: bool = False, is_suspect: bool = False) -> None:
         """Have a running trial evaluated. Its point must be of the current space."""
@@ -65,6 +68,11 @@ class Jobs:
         job = Job(self.objective, params, check.trial, seed, lambda *_: False, True, name=name)
         self.in_flight, self.checks[id(job)] = self.in_flight + 1, check
         self._driver.evaluate(job)
+
+    def cancel(self, trial: int) -> None:
+        """Stop the work on a trial that has been ended. Its slot is free once that has stopped."""
+        self.waiting = sorted(x for x in self.waiting if x[2] != trial)
+        self._driver.cancel(trial)
 
     def postpone(self, which: int | Check, outcome: Outcome, patience: float) -> None:
         """Let a job that asked for a retry wait. Raises once it has waited for `patience`."""

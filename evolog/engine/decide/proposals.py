@@ -158,6 +158,8 @@ def _next(proposer: Proposer, plan: Plan) -> Decision:
 
 
 def _choose(proposer: Proposer, plan: Plan) -> dict[str, Any] | None:
+    if proposer.state.last_steered and (wish := proposer.enqueued()):
+        return {"point": wish.point, "origin": Origin.enqueued, "enqueued": wish.seq}
     if plan.start_from and (point := proposer.free_start(plan.start_from)):
         return {"point": point, "origin": Origin.start}
     if plan.watch and proposer.watch.due(proposer.next_trial, plan.watch) is not None:

@@ -20,6 +20,7 @@ from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import ranking
 from evolog.engine.state.events import (
     Asked,
+    Enqueued,
     Event,
     ObjectiveSet,
     Opened,
@@ -130,6 +131,10 @@ class Proposer:
             self._passed = points, index + 1
         return None
 
+    def enqueued(self) -> Enqueued | None:
+        """The first point in the queue, passing over any that the space has lost since."""
+        return next((x for x in self.state.queue(self.position) if self.space.holds(x.point)), None)
+
     def free_lead(self) -> Point | None:
         """The next lead that has not been asked."""
         return next((p for p in self.leads if self.space.key(p) not in self.taken), None)
@@ -195,7 +200,7 @@ class Proposer:
         before = self.ranking.leader
         entry = self.ranking.add(asked, told) if stands else None
         self._note(asked, entry, before)
-        if entry is None and told.status is Status.abandoned:
+        if entry is None and told.status is Status.abandoned and not (told.cancelled and stands):
             self._release(asked)
         elif entry is None and told.status in FAILURES and asked.origin is not Origin.start:
             self._failed.add(self.space.key(asked.point))
@@ -285,7 +290,8 @@ class Proposer:
                 return False
             if told.status is Status.done:
                 return objective.goals.score(told.metrics) is not None
-            return told.status is Status.pruned or (told.status in FAILURES and told.seq > forgiven)
+            is_failure = told.status in FAILURES and told.seq > forgiven
+            return is_failure or told.cancelled or told.status is Status.pruned
 
         trials = filter(scope.covers, state.asks(objective.epoch, self.position))
         ends = ((scope.asked(x.trial), state.told(x.trial, self.position)) for x in trials)

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from evolog.engine.decide.checking import Check
 from evolog.engine.decide.driver import Recorder
@@ -16,7 +16,7 @@ from evolog.engine.state.goals import VALUE, Goals
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import strict
-from evolog.errors import UsageError
+from evolog.errors import ConflictingResult, MalformedResult, UnknownTrial
 
 
 def settle_check(recorder: Recorder, check: Check, outcome: Outcome, folder: str) -> Checked:
@@ -24,7 +24,8 @@ def settle_check(recorder: Recorder, check: Check, outcome: Outcome, folder: str
     told = judge(check.trial, outcome, recorder.state.objective().goals)
     # One that asks for a retry is no answer to the question.
     fingerprint = check.fingerprint if outcome.retry is False else None
-    checked = Checked(**asdict(told), fingerprint=fingerprint, folder=folder)
+    result = told.result, told.extras, told.error, told.duration
+    checked = Checked(check.trial, told.status, *result, fingerprint, folder)
     return recorder.record(checked) if recorder.state.phase(check.trial) is Phase.ended else checked
 
 
@@ -48,15 +49,13 @@ def adopt_checks(recorder: Recorder, budget: int) -> None:
 def tell(recorder: Recorder, trial: int, outcome: Outcome) -> int:
     """Record a result from outside. The same result a second time has no effect."""
     state = recorder.state
-    trial = _existing(state, trial)
+    trial = handed_out(state, trial)
     new, old = judge(trial, outcome, state.objective_of(trial).goals, True), state.told(trial)
-    if state.phase(trial) is Phase.running:
-        raise UsageError(f"Trial {trial} is with an evaluator, which will give its result.")
     if old is None:
         recorder.record(new)
     elif _content(new) != _content(old):
         was = f"the result {old.result!r}" if old.status is Status.done else f"status {old.status}"
-        raise UsageError(
+        raise ConflictingResult(
             f"Trial {trial} has already ended, with {was}. To correct that, retract it and add the "
             "right result."
         )
@@ -78,13 +77,13 @@ def add(recorder: Recorder, params: Mapping[str, Any], outcome: Outcome) -> int:
 
 def retract(recorder: Recorder, trial: int, reason: str) -> int:
     """Withdraw a result, or give up a trial that has none."""
-    trial, reason = _existing(recorder.state, trial), storable(str(reason))
+    trial, reason = existing(recorder.state, trial), storable(str(reason))
     match recorder.state.phase(trial):
         case Phase.running:
-            raise UsageError(f"Trial {trial} is with an evaluator. Retract it once it has ended.")
+            raise ConflictingResult(f"Trial {trial} is with an evaluator. Cancel it instead.")
         case Phase.outside | Phase.interrupted:
             recorder.record(Told(trial, Status.abandoned, error=reason or None))
-        case Phase.ended:
+        case Phase.ended if (told := recorder.state.told(trial)) and not _is_given_up(told):
             recorder.record(Retracted(trial, reason))
     return trial
 
@@ -100,16 +99,28 @@ def judge(trial: int, outcome: Outcome, goals: Goals, refuses: bool = False) -> 
     if is_sound or told.status is not Status.done or goals.score(told.metrics):
         return told
     if refuses and (missing := goals.missing(told.metrics)):
-        raise UsageError(missing)
+        raise MalformedResult(missing)
     return replace(told, status=Status.failed, error=goals.flaw(told.metrics))
 
 
-def _existing(state: RunState, trial: int) -> int:
+def handed_out(state: RunState, trial: int) -> int:
+    """The id that a caller gave, if it is of a trial that no evaluator has."""
+    if state.phase(trial := existing(state, trial)) is Phase.running:
+        raise ConflictingResult(f"Trial {trial} is with an evaluator, which will give its result.")
+    return trial
+
+
+def existing(state: RunState, trial: int) -> int:
+    """The id that a caller gave, if there is such a trial."""
     if not hasattr(trial, "__index__") or state.phase(trial) is Phase.unasked:
-        raise UsageError(
+        raise UnknownTrial(
             f"There is no trial {trial!r}: the run has {state.trials()}, with ids from 0."
         )
     return operator.index(trial)
+
+
+def _is_given_up(told: Told) -> bool:
+    return told.status is Status.abandoned and not told.cancelled
 
 
 def _content(told: Told) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """One call of `optimize`: keeping the slots full until there is a reason to stop."""
 
 import logging
+import sys
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,16 @@ from evolog.engine.decide.pruning import Judge
 from evolog.engine.evaluator import Job
 from evolog.engine.objective import hooks
 from evolog.engine.outcome import FAILURES, Outcome, Status
-from evolog.engine.state.events import Asked, ObjectiveSet, Reported, Requeued, Retried, Stopped
+from evolog.engine.state import steering
+from evolog.engine.state.events import (
+    Asked,
+    ObjectiveSet,
+    Reported,
+    Requeued,
+    Retried,
+    Stopped,
+    Stopping,
+)
 from evolog.engine.state.lifecycle import Phase
 from evolog.errors import ObjectiveError, UsageError
 
@@ -38,13 +48,14 @@ class Scheduler:
 
     def __init__(self, recorder: Recorder, planner: Planner, start: Start, reply: Reply) -> None:
         self._recorder, self._state, self._driver = recorder, recorder.state, recorder.driver
-        self._planner, self._start, self._plan, self._reply = planner, start, start.plan, reply
+        self._planner, self._start, self.plan, self._reply = planner, start, start.plan, reply
         rules.use_allow(recorder, start.plan)
         pruner = rules.use_pruner(recorder, planner.registry, start.pruner)
         self._judge = pruner and Judge(pruner, self._state, start.plan.window)
         self.budget, self.is_over = start.budget, False
         self.jobs = Jobs(recorder, start.objective, start.slots, self._report)
         self._fingerprint = start.fingerprint
+        self._steered, self._hold = -1, steering.hold(self._state)
         self._interrupted: deque[int] = deque()
         self._stop: Stopped | None = None
         """What a stop rule said. It holds until the problem changes."""
@@ -70,21 +81,25 @@ class Scheduler:
                 stays = change.objective is None and change.tag is None
                 self._fingerprint = replace(new, parts=self._fingerprint.parts) if stays else new
         self._preparation = Preparation(
-            self._recorder, self._fingerprint, self._plan, self._start.outage
+            self._recorder, self._fingerprint, self.plan, self._start.outage
         )
 
     def advance(self) -> bool:
         """Use one free slot, or end the search. False means that it must wait to go on."""
+        if self._state.last_steered != self._steered:
+            self._follow_steering()
         jobs, outages = self.jobs, self._outages
         if outages.unjust:
             self._interrupted += outages.take_back()
             self._failures = Failures(self._state, self.budget)
             return True
-        if jobs.waiting or outages.is_waiting or self._outage:
-            if self._outage or self._stop:
+        if jobs.waiting or outages.is_waiting or self._outage or self._hold:
+            if self._outage or self._stop or type(self._hold) is Stopping:
                 return self._leave_off()
             if self._look_in():
                 return True
+            if self._hold:
+                return False
         if (jobs.in_flight or jobs.waiting) and not jobs.has_room():
             return False
         if self._preparation:
@@ -104,7 +119,7 @@ class Scheduler:
             return not (jobs.in_flight or jobs.waiting) and self.end(reason)
         if wait or not (jobs.in_flight or jobs.has_room()):
             return False
-        self._planner.request(self._plan, self._driver.monotonic() - self._began, self._conclude)
+        self._planner.request(self.plan, self._driver.monotonic() - self._began, self._conclude)
         return True
 
     def finish(self, job: Job, outcome: Outcome) -> None:
@@ -113,7 +128,7 @@ class Scheduler:
         try:
             if job.is_check:
                 self._finish_check(self.jobs.checks.pop(id(job)), outcome, job.name)
-            else:
+            elif self._state.phase(job.trial) is Phase.running:  # unless it was cancelled
                 self._finish_trial(job.trial, outcome)
         except ObjectiveError as error:  # raised once the trials in flight have ended
             self._outage = error
@@ -135,6 +150,15 @@ class Scheduler:
             )
         answer(self._reply, reason, self._failures.error if reason == "failing" else error)
         return True
+
+    def _follow_steering(self) -> None:
+        state, was = self._state, self.budget
+        self._steered, self._hold = state.last_steered, steering.hold(state)
+        adjusted = steering.adjusted(state, "trials")
+        self.budget = self._start.budget if adjusted is None else adjusted
+        self.jobs.most = steering.adjusted(state, "concurrency") or sys.maxsize
+        if self.budget > was and not self._preparation:
+            self._planner.prepare(self.budget)
 
     def _watchers(self) -> tuple[Failures, Outages]:
         is_watched = not hooks(self.jobs.objective).expects_failures
@@ -174,27 +198,28 @@ class Scheduler:
             self._preparation.conclude(step())
 
     def _leave_off(self) -> bool:
-        """Wait for the objective no longer, and end once the trials in flight have."""
+        """Start nothing more, and end once the trials in flight have."""
         self.jobs.waiting.clear()
         self._interrupted.clear()
-        reason = self._stop.reason if self._stop and not self._outage else "outage"
+        reason = "outage" if self._outage else self._stop.reason if self._stop else "asked"
         return not self.jobs.in_flight and self.end(reason, self._outage)
 
     def _look_in(self) -> bool:
-        """While the objective is down or asks for retries, do what is due. Says if anything was."""
+        """While waiting for the objective, or in a pause, do what is due. Says if anything was."""
         jobs, now = self.jobs, self._driver.monotonic()
-        if jobs.waiting and (which := jobs.next_due()) is not None:
+        if jobs.waiting and not self._hold and (which := jobs.next_due()) is not None:
             jobs.check(which) if isinstance(which, Check) else self._interrupted.appendleft(which)
             return True
-        if self._plan.stop and not self._preparation and now >= self._looked + LOOK_SECONDS:
-            self._looked, plan = now, replace(self._plan, only_stops=True)
+        if self.plan.stop and not self._preparation and now >= self._looked + LOOK_SECONDS:
+            self._looked, plan = now, replace(self.plan, only_stops=True)
             self._planner.request(plan, now - self._began, self._conclude)
             self._driver.wake(LOOK_SECONDS)
             return True
         return False
 
     def _conclude(self, decide: Callable[[], Decision], upto: int) -> None:
-        decision = None if self.is_over else self._planner.enact(decide())
+        is_stale = self.is_over or self._state.last_steered > upto
+        decision = None if is_stale else self._planner.enact(decide())
         if type(decision) is Asked:
             self.jobs.launch(decision)
         elif isinstance(decision, Wait) and decision is not Wait.not_stopped:

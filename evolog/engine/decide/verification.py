@@ -9,7 +9,7 @@ from evolog.engine.state.events import Asked, Opened, Origin, Proposed, Strategy
 from evolog.engine.state.snapshot import Snapshot
 from evolog.engine.strategy import Strategy
 
-_GIVEN = (Origin.start, Origin.added, Origin.check)
+_GIVEN = (Origin.start, Origin.enqueued, Origin.added, Origin.check)
 
 
 class Difference(NamedTuple):

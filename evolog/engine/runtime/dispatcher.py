@@ -87,6 +87,10 @@ class Dispatcher:
         assert self._evaluations is not None
         self.committer.then(partial(self._evaluations.start, job))
 
+    def cancel(self, trial: int) -> None:
+        assert self._evaluations is not None
+        self.committer.then(partial(self._evaluations.cancel, trial))
+
     def think(self, decide: Callable[[], Any]) -> None:
         thinking = on_thread(_in_turn, decide)
         thinking.add_done_callback(self._decided)

@@ -16,6 +16,8 @@ from evolog.threads import on_thread
 
 logger = logging.getLogger("evolog")
 
+_CANCELLED = Outcome(Status.abandoned)
+
 
 class Gate(Protocol):
     """What each job must pass before it starts."""
@@ -49,14 +51,23 @@ class Evaluations:
         self._asks: asyncio.Queue[Job] = asyncio.Queue()
         self._tasks: list[asyncio.Task[None]] = []
         self._in_flight = self._at_gate = 0
+        self._working: dict[int, asyncio.Task[None] | None] = {}
+        """The trials in flight that are not cancelled, each with its task once it has one."""
         self._is_closed = False
 
     def start(self, job: Job) -> None:
         """Have a job evaluated."""
         self._asks.put_nowait(job)
+        if not job.is_check:
+            self._working[job.trial] = None
         self._in_flight += 1
         if len(self._tasks) < self._in_flight and not self._is_closed:
             self._tasks.append(asyncio.create_task(self._serve()))
+
+    def cancel(self, trial: int) -> None:
+        """End a trial's job, if it has one."""
+        if task := self._working.pop(trial, None):
+            task.cancel()
 
     def check(self) -> None:
         """End the search if the gate has closed, and no job is at work any more."""
@@ -74,20 +85,22 @@ class Evaluations:
 
     async def _serve(self) -> None:
         error: Exception = EvaluatorError("A trial's task was cancelled. Run it again.")
-        workers, gate = self._setting.workers, self._setting.gate
-        root = self._setting.folders + os.sep
+        task = asyncio.current_task()
+        assert task is not None
         try:
             while True:
                 job = await self._asks.get()
-                if gate:
-                    self._at_gate += 1
-                    await gate.wait()
-                    self._at_gate -= 1
-                folder = f"{root}{job.name or job.trial}"
-                placed = replace(job, folder=folder, stored=self._stored)
-                outcome = await (_go_on(workers, placed) if job.step else workers.evaluate(placed))
+                outcome = _CANCELLED
+                try:
+                    if job.is_check or self._claim(job.trial, task):
+                        outcome = await self._evaluate(job)
+                except asyncio.CancelledError:
+                    if self._is_closed or job.is_check or job.trial in self._working:
+                        raise
                 if self._is_closed:
                     return  # the objective caught its cancellation, so this is no true result
+                if not job.is_check and not self._working.pop(job.trial, None):
+                    task.uncancel()
                 self._in_flight -= 1
                 self._finish(job, outcome)
         except Exception as raised:
@@ -95,6 +108,23 @@ class Evaluations:
         finally:
             if not self._is_closed:
                 self._fail(error)
+
+    def _claim(self, trial: int, task: asyncio.Task[None]) -> bool:
+        if is_wanted := trial in self._working:
+            self._working[trial] = task
+        return is_wanted
+
+    async def _evaluate(self, job: Job) -> Outcome:
+        workers, gate = self._setting.workers, self._setting.gate
+        if gate:
+            self._at_gate += 1
+            try:
+                await gate.wait()
+            finally:
+                self._at_gate -= 1
+        folder = f"{self._setting.folders}{os.sep}{job.name or job.trial}"
+        placed = replace(job, folder=folder, stored=self._stored)
+        return await (_go_on(workers, placed) if job.step else workers.evaluate(placed))
 
 
 async def _go_on(workers: Workers, job: Job) -> Outcome:

@@ -1,9 +1,10 @@
 """Everything that can happen in a run. docs/log-format.md describes how these are stored."""
 
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evolog.engine.outcome import Status
 from evolog.engine.state.goals import VALUE, Goals
@@ -18,6 +19,8 @@ class Origin(StrEnum):
     """The user, through `start_from`."""
     added = "added"
     """The user, through `add`."""
+    enqueued = "enqueued"
+    """The user, through `enqueue`."""
     lead = "lead"
     """The engine, because the point was among the best before a change."""
     repeat = "repeat"
@@ -130,6 +133,57 @@ class Planned(Event, frozen=True):
     trials: int | None = None
     seconds: float | None = None
     """From this event."""
+    concurrency: int | Literal["auto"] | None = None
+
+    def is_news_after(self, last: "Planned | None") -> bool:
+        """Whether the log needs this one too."""
+        return bool(self.seconds or not last or replace(last, seq=0, time=0.0) != self)
+
+
+class Steered(Event, frozen=True):
+    """Someone changed the course of the run. `steering` says what follows from these."""
+
+
+class Adjusted(Steered, frozen=True):
+    """The budget or the concurrency was set, in place of the call's own."""
+
+    kind = "adjusted"
+    trials: int | None = None
+    concurrency: int | None = None
+
+
+class Enqueued(Steered, frozen=True):
+    """A point is to be tried next."""
+
+    kind = "enqueued"
+    point: Point
+
+
+class Paused(Steered, frozen=True):
+    """No trial is to begin."""
+
+    kind = "paused"
+
+
+class Stopping(Steered, frozen=True):
+    """No trial is to begin, and the search is to end once those in flight have."""
+
+    kind = "stopping"
+
+
+class Resumed(Steered, frozen=True):
+    """A pause or a stop was lifted."""
+
+    kind = "resumed"
+
+
+class Keyed(Event, frozen=True):
+    """A command that came with a key was carried out, and is not to be again."""
+
+    kind = "keyed"
+    key: str
+    trial: int | None = None
+    """Its answer."""
 
 
 class Proposed(Event, frozen=True, kw_only=True):
@@ -144,6 +198,8 @@ class Proposed(Event, frozen=True, kw_only=True):
     """For a strategy's point, the number of points chosen before its block was proposed."""
     repeats: int | None = None
     """For a repeat, a watch or a check, the trial whose point this is."""
+    enqueued: int | None = None
+    """For an enqueued point, the seq of that event."""
 
 
 class Asked(Proposed, frozen=True, kw_only=True):
@@ -169,12 +225,20 @@ class RuledOut(Proposed, frozen=True):
 
 
 class Retried(Event, frozen=True):
-    """An interrupted trial began again."""
+    """An interrupted trial began again, or one whose lease had run out was handed out again."""
 
     kind = "retried"
     trial: int
     alone: bool = False
     """Whether it runs with no other beside it, as it is suspected of crashing the process."""
+
+
+class Leased(Event, frozen=True):
+    """A trial that was just handed out is offered again after this long without a sign of life."""
+
+    kind = "leased"
+    trial: int
+    seconds: float
 
 
 class Requeued(Event, frozen=True):
@@ -215,6 +279,8 @@ class Told(Evaluated, frozen=True):
     """A trial ended."""
 
     kind = "told"
+    cancelled: bool = False
+    """Whether the user ended it, so that its point is not to be proposed again."""
 
 
 class Checked(Evaluated, frozen=True):
@@ -255,6 +321,6 @@ KINDS: dict[str, type[Event]] = {
     for cls in (
         *(Opened, Forked, ObjectiveSet, Identified, RulesSet, StrategySet, Planned),
         *(Asked, RuledOut, Retried, Requeued, Reported, Told, Checked, Retracted),
-        *(Stopped, Closed),
+        *(Adjusted, Enqueued, Paused, Stopping, Resumed, Keyed, Leased, Stopped, Closed),
     )
 }

@@ -14,6 +14,8 @@ here. So the core can't record an illegal one, and a log that holds one is repor
                     ^                         | |
                     +-------- requeue --------+ |
     hand out -> outside ------- tell -----------+
+                 ^   |
+                 +---+ lease, report, retry
 
 A requeue says that a failure was not the point's fault: the objective asked for a retry, or all was
 down. From `ended` it takes back the failure, which was recorded before that was known.
@@ -48,6 +50,7 @@ class Move(StrEnum):
     interrupt = "interrupted"
     retry = "retried"
     requeue = "requeued"
+    lease = "leased"
     check = "checked"
     tell = "told"
     retract = "retracted"
@@ -62,7 +65,12 @@ MOVES: dict[Phase, dict[Move, Phase]] = {
         Move.tell: Phase.ended,
     },
     Phase.interrupted: {Move.retry: Phase.running, Move.tell: Phase.ended},
-    Phase.outside: {Move.tell: Phase.ended},
+    Phase.outside: {
+        Move.lease: Phase.outside,
+        Move.report: Phase.outside,
+        Move.retry: Phase.outside,
+        Move.tell: Phase.ended,
+    },
     Phase.ended: {
         Move.check: Phase.ended,
         Move.requeue: Phase.interrupted,

@@ -26,16 +26,21 @@ from evolog.engine.state.events import (
     Asked,
     Checked,
     Closed,
+    Enqueued,
     Event,
     Forked,
     Identified,
+    Keyed,
+    Leased,
     ObjectiveSet,
     Opened,
+    Proposed,
     Reported,
     Requeued,
     Retracted,
     Retried,
     RuledOut,
+    Steered,
     Stopped,
     Told,
 )
@@ -50,6 +55,7 @@ NOW = sys.maxsize
 _SEQ = attrgetter("seq")
 # Looking a member up in its enum costs more than the rest of a move.
 _ASK, _TELL, _UNASKED, _DONE = Move.ask, Move.tell, Phase.unasked, Status.done
+_ROUTINE = (Reported, RuledOut, Retried, Requeued, Checked, Leased, Keyed)
 
 
 class RunState:
@@ -83,6 +89,9 @@ class RunState:
         self._restarted: set[int] = set()
         self._crashes: Counter[int] = Counter()
         self._died_alone: set[int] = set()
+        self._leases: dict[int, Leased] = {}
+        self._keys: dict[str, Keyed] = {}
+        self._dequeued: list[Proposed] = []
 
         # By epoch.
         self._asks: dict[int, list[Asked]] = {}
@@ -97,6 +106,7 @@ class RunState:
 
         self.last_upheaval = 0
         """The last event that was not about the progress of one trial."""
+        self.last_steered = 0
         for event in events:
             self.apply(event)
 
@@ -187,7 +197,22 @@ class RunState:
         """The results of an epoch's done trials as they came, whether or not retracted since."""
         return _between(self._results[epoch], after, upto)
 
+    # Steering
+
+    def queue(self, upto: int = NOW) -> list[Enqueued]:
+        """The enqueued points that have yet to have their turn."""
+        last = _latest(self._dequeued, upto)
+        return self.every(Enqueued, upto, after=(last and last.enqueued) or 0)
+
+    def keyed(self, key: str | None) -> Keyed | None:
+        """What came of the command with this key, if there was one."""
+        return None if key is None else self._keys.get(key)
+
     # One trial
+
+    def lease(self, trial: int) -> Leased | None:
+        """The lease of its latest attempt, while it is open."""
+        return self._leases.get(trial)
 
     def asked(self, trial: int, under: ObjectiveSet | None = None) -> Asked:
         """How it began. `under` a later problem, its point has that one's added parameters.
@@ -317,6 +342,8 @@ class RunState:
             self._begin(event)
         else:
             self._apply_rare(event)
+        if isinstance(event, Proposed) and event.enqueued:
+            self._dequeued.append(event)
         self._by_kind[type(event)].append(event)
         self._events.append(event)
         self.seq = event.seq
@@ -339,6 +366,7 @@ class RunState:
         self._phases[trial] = lifecycle.after(trial, self.phase(trial), _TELL)
         self._unfinished.remove(trial)
         self._told[trial] = told
+        self._leases.pop(trial, None)
         if told.status is _DONE:
             self._results[self._asked[trial].epoch].append(told)
 
@@ -349,7 +377,15 @@ class RunState:
             case Retried(trial=trial):
                 self._move(trial, Move.retry)
                 self._restarted.discard(trial)
+                self._leases.pop(trial, None)
                 self._retries.setdefault(trial, []).append(event)
+            case Leased(trial=trial):
+                self._move(trial, Move.lease)
+                self._leases[trial] = event
+            case Keyed():
+                self._keys[event.key] = event
+            case Steered():
+                self.last_steered = event.seq
             case Requeued():
                 self._requeue(event)
             case Checked(trial=trial):
@@ -365,7 +401,7 @@ class RunState:
             case Opened() | Stopped() | Forked() | Closed():
                 self._interrupt(is_crash=type(event) is Opened)
                 self._forgivings += [event] * (type(event) is Stopped and event.failing)
-        if not isinstance(event, Reported | RuledOut | Retried | Requeued | Checked):
+        if not isinstance(event, _ROUTINE):
             self.last_upheaval = event.seq
 
     def _report(self, event: Reported) -> None:

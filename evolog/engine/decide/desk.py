@@ -1,0 +1,179 @@
+"""Handing out trials to be evaluated elsewhere: for `ask`, and for a served run's workers."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from evolog import checks
+from evolog.engine.decide import epochs, results, rules, steer
+from evolog.engine.decide.commands import Ask, Offer, Report
+from evolog.engine.decide.driver import Recorder, Reply, answer
+from evolog.engine.decide.leases import Leases
+from evolog.engine.decide.planner import Planner
+from evolog.engine.decide.proposals import Decision, Plan, Wait
+from evolog.engine.decide.pruning import Judge
+from evolog.engine.outcome import Status
+from evolog.engine.state import steering
+from evolog.engine.state.events import (
+    Asked,
+    Event,
+    Keyed,
+    Paused,
+    Reported,
+    Retried,
+    Stopped,
+    Told,
+)
+from evolog.engine.state.lifecycle import Phase
+from evolog.engine.state.snapshot import Snapshot
+from evolog.errors import MalformedResult, NothingToAsk
+
+LONGEST_LEASE = 1e9
+
+
+class Desk:
+    """Answers an ask with, in this order: a trial whose lease ran out, a new one, or why not."""
+
+    def __init__(
+        self, recorder: Recorder, planner: Planner, again: Callable[[Ask, Reply], None]
+    ) -> None:
+        """`again` has an ask taken up once more, ahead of all other commands."""
+        self._recorder, self._state, self._planner = recorder, recorder.state, planner
+        self._again, self._leases = again, Leases(recorder)
+        self.plan = Plan(outside=True)
+        self.is_reviewed = False
+        """Whether the results have been held against this plan's `allow`."""
+        self._is_served, self._began = False, 0.0
+        self._judge: Judge | None = None
+        self._reason: str | None = None
+        """Why a served run has no more points, while its last trials are out."""
+
+    def offer(self, terms: Offer) -> None:
+        """Hand out trials on these terms from now on."""
+        self.plan, self.is_reviewed = replace(terms.plan, outside=True, window=None), False
+        if terms.planned:
+            rules.use_allow(self._recorder, self.plan)
+            pruner = rules.use_pruner(self._recorder, self._planner.registry, terms.pruner)
+            self._judge = Judge(pruner, self._state, None) if pruner else None
+            self._is_served, self._began = True, self._recorder.driver.monotonic()
+            steer.begin(self._recorder, terms.planned)
+            self._leases.renew_all()
+
+    def ask(self, command: Ask, reply: Reply, search: Plan | None) -> None:
+        """Answer now or once the strategy has decided. `search` is the plan of one going on."""
+        if command.expires is not None:
+            checks.number("expires", command.expires, 0.001, LONGEST_LEASE)
+        self._check_hold()
+        if (trial := self._expired()) is not None:
+            self._recorder.record(Retried(trial))
+            return self._hand_out(trial, command, reply)
+        budget = self._budget(command)
+        if budget is not None and self._state.trials() >= budget:
+            raise self._nothing(f"All {budget:,} trials have been asked. Raise `trials` to go on.")
+        if not (self.is_reviewed or search):
+            rules.use_allow(self._recorder, self.plan)
+            review = partial(rules.review, self._state, self.plan)
+            return self._planner.think(review, partial(self._reviewed, command, reply))
+        horizon = sys.maxsize if self._is_served else self._state.trials() + 1
+        self._planner.prepare(horizon if budget is None else budget)
+        plan = replace(self.plan, allow=search.allow) if search else self.plan
+        seconds = self._recorder.driver.monotonic() - self._began
+        return self._planner.request(plan, seconds, partial(self._conclude, command, reply))
+
+    def report(self, command: Report) -> bool:
+        """Take a sign of life, and say whether work on the trial should stop."""
+        trial = results.handed_out(self._state, command.trial)
+        step, value = command.step, command.value
+        if (step is None) != (value is None):
+            raise MalformedResult("A report has both a step and a value, or neither.")
+        if self._state.phase(trial) is not Phase.outside:
+            return True
+        self._leases.renew(trial, command.expires)
+        if step is None or value is None:
+            return False
+        self._recorder.record(Reported(trial, step, value))
+        if is_pruned := bool(self._judge and self._judge.prunes(trial)):
+            self._recorder.record(Told(trial, Status.pruned))
+        return is_pruned
+
+    def settle(self) -> None:
+        """Record the end of a served run, once its last trial is in."""
+        state = self._state
+        if self._is_served and state.finished() == state.trials():
+            budget = steering.budget(state)
+            reason = "budget" if budget is not None and state.trials() >= budget else self._reason
+            if reason and not Snapshot(state, state.seq).stop_reason:
+                self._recorder.record(Stopped(reason))
+
+    def _check_hold(self) -> None:
+        if hold := steering.hold(self._state):
+            was = "is paused" if type(hold) is Paused else "has been stopped"
+            raise NothingToAsk(f"The run {was}. `resume` lets it go on.", type(hold) is not Paused)
+
+    def _budget(self, command: Ask) -> int | None:
+        """A call's own `trials` bounds only that call, so that one may ask on after it."""
+        if self._is_served:
+            return steering.budget(self._state)
+        adjusted = steering.adjusted(self._state, "trials")
+        return command.trials if adjusted is None else adjusted
+
+    def _expired(self) -> int | None:
+        while (trial := self._leases.expired()) is not None:
+            if epochs.belongs(self._state, trial):
+                return trial
+            self._recorder.record(Told(trial, Status.abandoned, error="The objective changed."))
+        return None
+
+    def _nothing(self, why: str) -> NothingToAsk:
+        self.settle()
+        return NothingToAsk(why, is_over=self._state.finished() == self._state.trials())
+
+    def _hand_out(self, trial: int, command: Ask, reply: Reply) -> None:
+        if command.expires is not None:
+            self._leases.grant(trial, float(command.expires))
+        if command.key is not None:
+            self._recorder.record(Keyed(command.key, trial))
+        self._reason = None
+        answer(reply, trial)
+
+    def _reviewed(
+        self, command: Ask, reply: Reply, review: Callable[[], Event | None], upto: int
+    ) -> None:
+        try:
+            rules.enact(self._recorder, review())
+            self.is_reviewed = True
+            self._again(command, reply)
+        except Exception as error:
+            answer(reply, error=error)
+
+    def _conclude(
+        self, command: Ask, reply: Reply, decide: Callable[[], Decision], upto: int
+    ) -> None:
+        try:
+            decision = decide()
+            # Steering may undo a decision that was made meanwhile, and a result a wait.
+            is_stale = upto < (
+                self._state.seq if isinstance(decision, Wait) else self._state.last_steered
+            )
+            if reply.done():
+                return None
+            if is_stale:
+                return self._again(command, reply)
+            match self._planner.enact(decision):
+                case Asked(trial=trial):
+                    self._hand_out(trial, command, reply)
+                case Wait():
+                    self._reason = "exhausted"
+                    raise self._nothing(
+                        "The strategy has no point to offer: the space is exhausted, or it waits "
+                        "for results. Tell those that are open, or widen the space."
+                    )
+                case Stopped(reason=reason):
+                    self._reason = reason
+                    raise self._nothing(f"The stop rule ({reason}) holds.")
+                case _:  # a point was ruled out or an epoch opened: the trial is yet to come
+                    self._again(command, reply)
+        except Exception as error:
+            answer(reply, error=error)

@@ -1,0 +1,103 @@
+"""Recording steering commands. The scheduler and the desk then follow the log."""
+
+import logging
+
+from evolog import checks
+from evolog.engine.decide import results, starts
+from evolog.engine.decide.commands import Adjust, Enqueue
+from evolog.engine.decide.driver import Recorder
+from evolog.engine.decide.proposals import Plan
+from evolog.engine.outcome import Status
+from evolog.engine.state import steering
+from evolog.engine.state.events import (
+    Adjusted,
+    Enqueued,
+    Opened,
+    Paused,
+    Planned,
+    Resumed,
+    Stopped,
+    Stopping,
+    Told,
+)
+from evolog.errors import ConflictingResult, UsageError
+
+logger = logging.getLogger("evolog")
+
+MOST_SLOTS = 1_000_000
+MOST_TRIALS = 10**15
+
+
+def adjustment(command: Adjust, plan: Plan) -> Adjusted:
+    """The event for an adjustment, if that is sound."""
+    trials, slots = command.trials, command.concurrency
+    if trials is None and slots is None:
+        raise UsageError("There is nothing to adjust. Give trials, concurrency or both.")
+    trials = trials if trials is None else checks.whole("trials", trials, 0, "", MOST_TRIALS)
+    slots = slots if slots is None else checks.whole("concurrency", slots, 1, "", MOST_SLOTS)
+    if slots and plan.window and slots > plan.window:
+        raise UsageError(
+            f"This search is ordered, with at most {plan.window} trials in flight. For {slots}, "
+            f"stop it and start it again with ordered={slots}."
+        )
+    return Adjusted(trials, slots)
+
+
+def enqueue(recorder: Recorder, command: Enqueue, plan: Plan) -> None:
+    """Put a point in the queue."""
+    state = recorder.state
+    space, seed = state.space(state.objective()), next(state.backward(Opened)).seed
+    point = starts.completed(command.params, space, plan, seed, state.count(Enqueued))
+    if not plan.allows(space, point):
+        raise UsageError(f"`allow` refuses {space.params(point)}. Enqueue a point that it allows.")
+    recorder.record(Enqueued(point))
+
+
+def cancel(recorder: Recorder, trial: int) -> int:
+    """End a trial as abandoned, unless it is so already."""
+    trial = results.existing(recorder.state, trial)
+    told = recorder.state.told(trial)
+    if told is None:
+        recorder.record(Told(trial, Status.abandoned, error="It was cancelled.", cancelled=True))
+    elif told.status is not Status.abandoned:
+        raise ConflictingResult(
+            f"Trial {trial} has already ended as {told.status}. To withdraw that, retract it."
+        )
+    return trial
+
+
+def pause(recorder: Recorder) -> None:
+    """Hold the run, unless it is held already or about to stop."""
+    if not (type(steering.hold(recorder.state)) is Paused or steering.is_stopping(recorder.state)):
+        recorder.record(Paused())
+
+
+def resume(recorder: Recorder) -> None:
+    """Lift any hold."""
+    if steering.hold(recorder.state):
+        recorder.record(Resumed())
+
+
+def stop(recorder: Recorder, is_searching: bool) -> None:
+    """Ask the search to end. With none going on, there is nothing to wait for."""
+    if type(steering.hold(recorder.state)) is not Stopping:
+        recorder.record(Stopping())
+    if not is_searching and steering.is_stopping(recorder.state):
+        recorder.record(Stopped("asked"))
+
+
+def begin(recorder: Recorder, planned: Planned | None) -> None:
+    """Log a new search's plan, and say where earlier steering overrides it or gives way."""
+    state, hold = recorder.state, steering.hold(recorder.state)
+    for name in ("trials", "concurrency"):
+        own, was = getattr(planned, name, None), steering.adjusted(state, name)
+        if was is not None and own != was:
+            stands = steering.adjusted(state, name, coming=planned) is not None
+            how = "stays, until a call gives another value" if stands else f"gives way to {own}"
+            logger.warning("%s=%d, as it was adjusted, %s.", name, was, how)
+    if planned and planned.is_news_after(state.latest(Planned)):
+        recorder.record(planned)
+    if type(hold) is Paused:
+        logger.warning("The run is paused. To go on: evolog resume %s", state.file or "RUN")
+    elif hold and not steering.is_stopping(state):
+        recorder.record(Resumed())
