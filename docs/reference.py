@@ -79,7 +79,8 @@ def members(cls):
                 name, doc = node.target.id, following.value.value
             else:
                 continue
-            if doc and not name.startswith("_"):
+            is_overridden = owner is not next((c for c in cls.__mro__ if name in vars(c)), owner)
+            if doc and not name.removeprefix("await ").startswith("_") and not is_overridden:
                 yield f"- `{name}`: {' '.join(doc.split())}\n"
 
 

@@ -11,20 +11,24 @@ from msgspec.structs import replace
 
 from evolog import checks
 from evolog.engine.call import Function
+from evolog.engine.decide.commands import Ask, Command, Report
+from evolog.engine.decide.desk import LONGEST_LEASE
 from evolog.engine.decide.proposals import Plan, StopRule
 from evolog.engine.decide.pruning import Pruner
 from evolog.engine.decide.registry import describe
 from evolog.engine.decide.starts import completed
-from evolog.engine.decide.steer import MOST_SLOTS
+from evolog.engine.decide.steer import MOST_SLOTS, MOST_TRIALS
 from evolog.engine.evaluator import Concurrency, Evaluator
 from evolog.engine.objective import hooks
-from evolog.engine.outcome import storable
+from evolog.engine.outcome import as_number, storable
 from evolog.engine.state.goals import Constraints, bounds, directions
 from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Strategy
-from evolog.errors import UsageError
+from evolog.errors import MalformedResult, UsageError
 from evolog.space import Space
 from evolog.space.given import as_many
+
+LONGEST_KEY = 1000
 
 Checked = dict[str, Any]
 """Keywords in their plain form. Those that were None are left out."""
@@ -79,6 +83,26 @@ def checked(given: Mapping[str, Any], known: type | None = None, /, **more: Any)
             "the window as a number, as in ordered=16."
         )
     return options
+
+
+def checked_command(command: Command) -> Command:
+    """Check those of a command's fields that the core takes on trust."""
+    key = command.key
+    if key is not None and not (isinstance(key, str) and 0 < len(key) <= LONGEST_KEY):
+        raise checks.refusal("key", key, f"text of 1 to {LONGEST_KEY} characters")
+    if key is not None and key != storable(key):
+        command = replace(command, key=storable(key))
+    if isinstance(command, Ask):
+        checks.whole_or_none("trials", command.trials, 0)
+    if isinstance(command, Report):
+        if command.expires is not None:
+            checks.number("expires", command.expires, 0, LONGEST_LEASE)
+        if (value := as_number(command.value)) is None and command.value is not None:
+            raise MalformedResult(f"A report's value is a number, not {command.value!r}.")
+        step = command.step
+        step = None if step is None else checks.whole("step", step, 0, most=MOST_TRIALS)
+        return replace(command, step=step, value=value)
+    return command
 
 
 def plan(options: Checked, space: Space, seed: int = 0) -> Plan:

@@ -12,6 +12,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from evolog.api import options as keywords
+from evolog.api import wire
 from evolog.api.defaults import REGISTRY
 from evolog.api.ending import remarks
 from evolog.api.environment import environment
@@ -21,7 +22,21 @@ from evolog.api.options import AskOptions, Checked
 from evolog.api.progress import showing_progress
 from evolog.api.review import reviewing
 from evolog.engine.call import Function
-from evolog.engine.decide.commands import OUTAGE_SECONDS, Change, Fingerprint, Offer, Open, Start
+from evolog.engine.decide.commands import (
+    OUTAGE_SECONDS,
+    Add,
+    Ask,
+    Cancel,
+    Change,
+    Command,
+    Fingerprint,
+    Offer,
+    Open,
+    Report,
+    Retract,
+    Start,
+    Tell,
+)
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.evaluator import Workers
 from evolog.engine.runtime.dispatcher import Dispatcher
@@ -29,7 +44,7 @@ from evolog.engine.runtime.evaluations import Setting
 from evolog.engine.state import steering
 from evolog.engine.state.events import Planned
 from evolog.engine.state.run import RunState
-from evolog.engine.state.snapshot import Snapshot
+from evolog.engine.state.snapshot import Snapshot, Trial
 from evolog.engine.storage import folders
 from evolog.engine.storage.log import Log
 from evolog.errors import UsageError
@@ -82,16 +97,48 @@ class Session:
         self._search = asyncio.create_task(self._run_search(objective, options))
         await self._search
 
-    async def change(self, objective: Function | None, options: Checked) -> None:
+    async def carry_out(self, command: Command) -> wire.Answer:
+        """The answer to one of `wire.COMMANDS`, once all that came of it is committed."""
+        command = keywords.checked_command(command)
+        if isinstance(command, Change):
+            await self._change(command)
+            return None
+        result: int | None = await self.dispatcher.send(command)
+        if isinstance(command, Report):
+            return bool(result)
+        if isinstance(command, Ask | Tell | Add | Retract | Cancel):
+            if result is None or result >= self._state.trials():
+                raise UsageError(f"key={command.key!r} has been used for another kind of command.")
+            return self.history.trials[result]
+        return None
+
+    async def respond(self, request: bytes) -> bytes:
+        """The reply to a request from another process. Any error goes into the reply."""
+        try:
+            command = wire.decode_command(request)
+            if isinstance(command, Change) and command.space:
+                command = replace(command, space=wire.with_objects(command.space, self.space))
+            answer = await self.carry_out(command)
+            if isinstance(answer, Trial):
+                answer = wire.labelled(answer, self.history)
+            return wire.encode_answer(answer)
+        except Exception as error:
+            is_gone = not self.dispatcher.committer.is_open  # then the next holder is to be asked
+            return wire.encode_error(ConnectionError(str(error)) if is_gone else error)
+
+    async def _change(self, change: Change) -> None:
         """Get the workers ready for another objective, if there is one, and send the change."""
+        objective, tag = change.objective, change.tag
+        if objective is not None:
+            keywords.check_objective(objective, change.space or self.space)
         await asyncio.sleep(0)  # a task for `optimize` that was only just created gets to begin,
         await asyncio.sleep(0)  # and so does the one that it creates, which takes this lock
         async with self._preparing:
-            tag, space = options.get("tag"), options.get("space") or self.space
+            space = change.space or self.space
             digest = await self._fingerprint(objective if tag is None else None, space)
             if objective is not None and self._workers:
                 await self._workers.prepare(objective)
-            await self.dispatcher.send(Change(objective=objective, fingerprint=digest, **options))
+            await self.dispatcher.send(replace(change, fingerprint=digest))
             self._objective = self._objective if objective is None else objective
             if objective is not None or tag is not None:
                 self._has_own_tag, self._tagged = tag is not None, None

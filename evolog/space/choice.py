@@ -180,6 +180,11 @@ def is_copied(value: Any) -> bool:
     return type(value) in (list, dict) and _literal(value) is not None
 
 
+def name_of(value: Any) -> str:
+    """What an object is called, where no dict gives it a label."""
+    return " ".join(str(getattr(value, "__name__", None) or repr(value)).split())
+
+
 def _label(value: Any, name: Any) -> str:
     label = _label_or_none(value if name is None or _literal(value) else str(name))
     if label is None:
@@ -194,7 +199,7 @@ def _label_or_none(value: Any) -> str | None:
     if not isinstance(value, str):
         if literal := _literal(value):
             return literal
-        value = " ".join(str(getattr(value, "__name__", None) or repr(value)).split())
+        value = name_of(value)
         if value == "<lambda>" or re.search(r"\bat 0x[0-9a-f]+", value, re.IGNORECASE):
             return None
     text = str.__str__(value)

@@ -96,7 +96,9 @@ class Core:
             else:
                 result = self._act(command)
                 if command.key is not None:
-                    self._recorder.record(Keyed(command.key, result))
+                    self._recorder.record(
+                        Keyed(command.key, None if result is None else int(result))
+                    )
                 answer(reply, result)
         except Exception as raised:
             if reply is None:
