@@ -58,14 +58,14 @@ class Controls(ABC):
         None, NaN or an `error` marks it failed. Telling the same again has no effect, so a retry
         is safe. Telling another result is refused.
         """
-        return await self._trial(Tell(id, _outcome(result, error)))
+        return await self._trial(Tell(id, as_outcome(result, error)))
 
     async def add(self, params: Any, result: Any) -> Trial:
         """Record a result that was obtained elsewhere. It counts as a trial.
 
         `params` is a dict, a `Trial` or a table's row.
         """
-        return await self._trial(Add(params, _outcome(result, None)))
+        return await self._trial(Add(params, as_outcome(result, None)))
 
     async def retract(self, id: int, reason: str = "") -> Trial:
         """Withdraw a result, as if it had never come, or give up an open ask."""
@@ -136,7 +136,8 @@ class Controls(ABC):
         return trial
 
 
-def _outcome(result: Any, error: str | None) -> Outcome:
+def as_outcome(result: Any, error: str | None) -> Outcome:
+    """The outcome that a caller means by a result or an error."""
     if error is not None or result is None:
         return Outcome.failure(str(error or "There was no result."))
     outcome = Outcome.of(result)

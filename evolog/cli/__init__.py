@@ -8,7 +8,7 @@ from io import TextIOWrapper
 import typer
 
 from evolog.api.summary import printable
-from evolog.cli import reading, searching, views
+from evolog.cli import reading, searching, serving, views
 from evolog.errors import EvaluatorError, EvologError, ObjectiveError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(searching.run, reading.show, reading.replay, reading.verify, reading.fork),
     *(searching.ask, searching.tell, searching.retract),
+    *(serving.serve, serving.worker),
     *(views.export, views.plot, views.report, views.dashboard),
 ]
 for _command in _COMMANDS:

@@ -93,6 +93,10 @@ class SearchFile:
             options.checked(plain, constraints=constraints)  # here, to name the file
         return {**plain, **built, "log": self.log, "allow": allow}
 
+    def problem_keywords(self) -> Table:
+        """Those of them that a worker needs, which name no code."""
+        return {"space": self._space(), "tag": self._keys.tag, "log": self.log}
+
     def search_keywords(self) -> Table:
         """The further keywords for `optimize`."""
         keys = self._keys

@@ -30,6 +30,15 @@ class Fingerprint(Struct, frozen=True):
     """Of each object among the choices, by parameter and label."""
 
 
+class Credentials(Struct, frozen=True):
+    """What a worker says that it evaluates."""
+
+    fingerprint: Fingerprint
+    tag: str | None
+    space: dict[str, str]
+    """A digest of each parameter's definition."""
+
+
 class Command(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
     """A message to the core."""
 
@@ -158,6 +167,22 @@ class Ask(Command, frozen=True, kw_only=True):
     """The seconds without a result or a `Report` after which it is offered again."""
     trials: int | None = None
     """The caller's own budget, which an adjusted one overrides."""
+
+
+class WorkerAsk(Ask, frozen=True, kw_only=True):
+    """An ask that is refused unless its sender has the run's objective."""
+
+    worker: Credentials
+
+
+class Adopt(Command, frozen=True, kw_only=True):
+    """Make a worker's objective the run's. The reply is a `Round` of checks, or None at the end."""
+
+    worker: Credentials
+    outage: float = OUTAGE_SECONDS
+    round: int = 0
+    outcomes: list[Outcome] = []
+    """Those of that round's checks, in their order."""
 
 
 class Report(Command, frozen=True):

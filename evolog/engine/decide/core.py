@@ -17,6 +17,7 @@ from evolog.engine.decide import epochs, results, steer
 from evolog.engine.decide.commands import (
     Add,
     Adjust,
+    Adopt,
     Ask,
     Cancel,
     Change,
@@ -91,7 +92,9 @@ class Core:
                 answer(reply, keyed.trial)
             elif type(command) is Start and reply:
                 self._start(command, reply)
-            elif type(command) is Ask and reply:
+            elif type(command) is Adopt and reply:
+                self._desk.adopt(command, reply)
+            elif isinstance(command, Ask) and reply:
                 self._desk.ask(command, reply, scheduler.plan if scheduler else None)
             else:
                 result = self._act(command)

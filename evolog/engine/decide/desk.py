@@ -7,10 +7,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from evolog import checks
-from evolog.engine.decide import epochs, results, rules, steer
-from evolog.engine.decide.commands import Ask, Offer, Report
+from evolog.engine.decide import admission, epochs, results, rules, steer
+from evolog.engine.decide.commands import Adopt, Ask, Offer, Report, WorkerAsk
 from evolog.engine.decide.driver import Recorder, Reply, answer
-from evolog.engine.decide.leases import Leases
+from evolog.engine.decide.leases import LOSSES_BEFORE_ALONE, MOST_LOSSES, Leases, losses
 from evolog.engine.decide.planner import Planner
 from evolog.engine.decide.proposals import Decision, Plan, Wait
 from evolog.engine.decide.pruning import Judge
@@ -31,6 +31,10 @@ from evolog.engine.state.snapshot import Snapshot
 from evolog.errors import MalformedResult, NothingToAsk
 
 LONGEST_LEASE = 1e9
+_KILLER = (
+    f"Its worker fell silent {MOST_LOSSES} times while it got no further, so it may well kill "
+    "them. If it only takes longer than its lease, renew that or ask for a longer one."
+)
 
 
 class Desk:
@@ -49,6 +53,7 @@ class Desk:
         self._judge: Judge | None = None
         self._reason: str | None = None
         """Why a served run has no more points, while its last trials are out."""
+        self._adoption: admission.Adoption | None = None
 
     def offer(self, terms: Offer) -> None:
         """Hand out trials on these terms from now on."""
@@ -60,15 +65,19 @@ class Desk:
             self._is_served, self._began = True, self._recorder.driver.monotonic()
             steer.begin(self._recorder, terms.planned)
             self._leases.renew_all()
+            for trial in self._state.unfinished(Phase.interrupted):  # no evaluator will come
+                self._leases.grant(trial, 0.0)
 
     def ask(self, command: Ask, reply: Reply, search: Plan | None) -> None:
         """Answer now or once the strategy has decided. `search` is the plan of one going on."""
         if command.expires is not None:
             checks.number("expires", command.expires, 0.001, LONGEST_LEASE)
+        if isinstance(command, WorkerAsk):
+            self._admit(command)
         self._check_hold()
-        if (trial := self._expired()) is not None:
-            self._recorder.record(Retried(trial))
+        if (trial := self._offer_again()) is not None:
             return self._hand_out(trial, command, reply)
+        self._check_room()
         budget = self._budget(command)
         if budget is not None and self._state.trials() >= budget:
             raise self._nothing(f"All {budget:,} trials have been asked. Raise `trials` to go on.")
@@ -82,6 +91,12 @@ class Desk:
         seconds = self._recorder.driver.monotonic() - self._began
         return self._planner.request(plan, seconds, partial(self._conclude, command, reply))
 
+    def adopt(self, command: Adopt, reply: Reply) -> None:
+        """Take a worker's adoption one round further."""
+        if not (self._adoption and self._adoption.is_continued_by(command)):
+            self._adoption = admission.Adoption(self._recorder, self._planner, command, self.plan)
+        self._adoption.go_on(command, reply)
+
     def report(self, command: Report) -> bool:
         """Take a sign of life, and say whether work on the trial should stop."""
         trial = results.handed_out(self._state, command.trial)
@@ -90,8 +105,11 @@ class Desk:
             raise MalformedResult("A report has both a step and a value, or neither.")
         if self._state.phase(trial) is not Phase.outside:
             return True
-        self._leases.renew(trial, command.expires)
-        if step is None or value is None:
+        if command.expires != 0:
+            self._leases.renew(trial, command.expires)
+        elif not (lease := self._state.lease(trial)) or lease.seconds:
+            self._leases.grant(trial, 0.0)
+        if step is None or value is None or self._is_repeat(trial, step, value):
             return False
         self._recorder.record(Reported(trial, step, value))
         if is_pruned := bool(self._judge and self._judge.prunes(trial)):
@@ -107,6 +125,22 @@ class Desk:
             if reason and not Snapshot(state, state.seq).stop_reason:
                 self._recorder.record(Stopped(reason))
 
+    def _admit(self, command: WorkerAsk) -> None:
+        news = admission.admit(self._state, command.worker, lambda: not self._leases.is_any_held())
+        if news:
+            self._recorder.record(news)
+
+    def _is_repeat(self, trial: int, step: int, value: float) -> bool:
+        """Whether this is the attempt's last report again, as when the reply to that was lost."""
+        began, last = self._state.began(trial).seq, self._state.curve(trial)[-1:]
+        return any(x.seq > began and (x.step, x.value) == (step, value) for x in last)
+
+    def _check_room(self) -> None:
+        state = self._state
+        most = self._is_served and state.last_steered and steering.adjusted(state, "concurrency")
+        if most and state.trials() - state.finished() >= most:
+            raise NothingToAsk(f"The concurrency is {most}, and that many trials are out.")
+
     def _check_hold(self) -> None:
         if hold := steering.hold(self._state):
             was = "is paused" if type(hold) is Paused else "has been stopped"
@@ -119,11 +153,20 @@ class Desk:
         adjusted = steering.adjusted(self._state, "trials")
         return command.trials if adjusted is None else adjusted
 
-    def _expired(self) -> int | None:
+    def _offer_again(self) -> int | None:
+        """Begin another attempt at a trial whose lease has run out, if one deserves that."""
+        state, record = self._state, self._recorder.record
         while (trial := self._leases.expired()) is not None:
-            if epochs.belongs(self._state, trial):
-                return trial
-            self._recorder.record(Told(trial, Status.abandoned, error="The objective changed."))
+            if not epochs.belongs(state, trial):
+                record(Told(trial, Status.abandoned, error="The objective changed."))
+                continue
+            lease = state.lease(trial)
+            is_lost = bool(lease and lease.seconds)
+            coming = Retried(trial, lost=is_lost, seq=state.seq)
+            count = losses(state, coming) if self._is_served else 0
+            if count < MOST_LOSSES:
+                return record(replace(coming, alone=count >= LOSSES_BEFORE_ALONE)).trial
+            record(Told(trial, Status.failed, error=_KILLER))
         return None
 
     def _nothing(self, why: str) -> NothingToAsk:

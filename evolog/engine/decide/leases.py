@@ -7,8 +7,12 @@ server that starts gives every lease a whole term, in which its worker can show 
 import heapq
 
 from evolog.engine.decide.driver import Recorder
-from evolog.engine.state.events import Leased
+from evolog.engine.state.events import Leased, Retried
 from evolog.engine.state.lifecycle import Phase
+from evolog.engine.state.run import RunState
+
+LOSSES_BEFORE_ALONE, MOST_LOSSES = 2, 5
+"""A trial whose worker falls silent this often is suspected of killing it, and then fails."""
 
 
 class Leases:
@@ -43,6 +47,11 @@ class Leases:
         for trial in list(self._deadlines):
             self.renew(trial)
 
+    def is_any_held(self) -> bool:
+        """Whether someone is at work under a lease."""
+        now = self._driver.monotonic()
+        return any(x > now and self._state.lease(trial) for trial, x in self._deadlines.items())
+
     def expired(self) -> int | None:
         """The trial whose lease ran out first, if one has."""
         heap, now = self._heap, self._driver.monotonic()
@@ -55,3 +64,13 @@ class Leases:
             else:
                 return trial if deadline <= now else None
         return None
+
+
+def losses(state: RunState, coming: Retried) -> int:
+    """How many of a trial's leases have run out since it last got further than ever before."""
+    trial, count, furthest = coming.trial, 0, 0
+    for retried in (*state.retries(trial), coming):
+        reached = max((x.step for x in state.curve(trial, retried.seq)), default=0)
+        count = 0 if reached > furthest else count + retried.lost
+        furthest = max(furthest, reached)
+    return count

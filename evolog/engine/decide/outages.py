@@ -15,9 +15,10 @@ from evolog.engine.decide.backoff import Backoff, given_up
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.streaks import LONG, SHORT, Streak
 from evolog.engine.outcome import FAILURES, Status, headline
-from evolog.engine.state.events import Checked, Requeued, Stopped, Told
+from evolog.engine.state.events import Checked, Origin, Requeued, Stopped, Told
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.ranking import Ranking
+from evolog.engine.state.run import RunState
 
 logger = logging.getLogger("evolog")
 
@@ -230,17 +231,7 @@ class Outages:
         return is_own and self._state.asked(told.trial).ordered
 
     def _known(self) -> list[int]:
-        """The quickest of the latest trials that worked, and those from outside only at need."""
-        state, objective = self._state, self._state.objective()
-        covers, known = Ranking(state, objective).covers, list[tuple[bool, float, int]]()
-        for told in reversed(state.results(objective.epoch)):
-            asked = state.asked(told.trial)
-            if covers(asked) and state.phase(told.trial) is Phase.ended:
-                has_score = objective.goals.score(told.metrics) is not None
-                known += [(asked.outside, told.duration or 0.0, told.trial)] * has_score
-            if len(known) == LONG:
-                break
-        return [trial for _, _, trial in sorted(known)[:KNOWN_POINTS]]
+        return known_to_work(self._state)
 
     def _was_found_down(self) -> bool:
         """Whether a probe failed, and a crash came before the suspects were requeued."""
@@ -260,3 +251,18 @@ class Outages:
             if state.phase(told.trial) is Phase.ended and epochs.belongs(state, told.trial)
             if not state.asked(told.trial).outside
         ]
+
+
+def known_to_work(state: RunState) -> list[int]:
+    """The quickest of the latest trials that worked, and those from outside only at need."""
+    objective = state.objective()
+    covers, known = Ranking(state, objective).covers, list[tuple[int, float, int]]()
+    for told in reversed(state.results(objective.epoch)):
+        asked = state.asked(told.trial)
+        if covers(asked) and state.phase(told.trial) is Phase.ended:
+            has_score = objective.goals.score(told.metrics) is not None
+            doubt = asked.outside + (asked.origin is Origin.added)
+            known += [(doubt, told.duration or 0.0, told.trial)] * has_score
+        if len(known) == LONG:
+            break
+    return [trial for _, _, trial in sorted(known)[:KNOWN_POINTS]]

@@ -231,10 +231,15 @@ class Retried(Event, frozen=True):
     trial: int
     alone: bool = False
     """Whether it runs with no other beside it, as it is suspected of crashing the process."""
+    lost: bool = False
+    """Whether the lease before ran out in silence, and was not handed back."""
 
 
 class Leased(Event, frozen=True):
-    """A trial that was just handed out is offered again after this long without a sign of life."""
+    """A trial that was just handed out is offered again after this long without a sign of life.
+
+    With 0 seconds, it has been handed back.
+    """
 
     kind = "leased"
     trial: int

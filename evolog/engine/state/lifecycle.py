@@ -18,7 +18,8 @@ here. So the core can't record an illegal one, and a log that holds one is repor
                  +---+ lease, report, retry
 
 A requeue says that a failure was not the point's fault: the objective asked for a retry, or all was
-down. From `ended` it takes back the failure, which was recorded before that was known.
+down. From `ended` it takes back the failure, which was recorded before that was known. A lease
+also leads from `interrupted` to `outside`, when a run that an evaluator left comes to be served.
 
 Phases are the engine's own. Users see a `Status`, which says *how* a trial ended, and which is
 "running" for all three unfinished phases.
@@ -64,7 +65,11 @@ MOVES: dict[Phase, dict[Move, Phase]] = {
         Move.requeue: Phase.interrupted,
         Move.tell: Phase.ended,
     },
-    Phase.interrupted: {Move.retry: Phase.running, Move.tell: Phase.ended},
+    Phase.interrupted: {
+        Move.retry: Phase.running,
+        Move.lease: Phase.outside,
+        Move.tell: Phase.ended,
+    },
     Phase.outside: {
         Move.lease: Phase.outside,
         Move.report: Phase.outside,
