@@ -53,6 +53,7 @@ FIELDS = {
     "settings": st.dictionaries(names, data, max_size=3),
     **dict.fromkeys(["seed", "epoch", "trial", "step", "heard", "revision"], counts),
     **dict.fromkeys(["block", "repeats", "trials", "concurrency", "enqueued"], st.none() | counts),
+    "lost": st.booleans(),
     **dict.fromkeys(["source", "name", "reason"], names),
     **dict.fromkeys(["tag", "error", "pruner", "fingerprint"], st.none() | names),
     **dict.fromkeys(
