@@ -29,14 +29,14 @@ if TYPE_CHECKING:
     from evolog.engine.objective import Objective
     from evolog.engine.outcome import Status
     from evolog.engine.state.snapshot import Trial
-    from evolog.space import Choice, Float, Int
+    from evolog.space import Choice, Float, Int, Permutation, Shares
 else:
     __getattr__ = exports(
         __name__,
         **dict.fromkeys(["maximize", "minimize", "optimize"], "api.optimize"),
         **dict.fromkeys(["Run", "open_run"], "api.run"),
         **dict.fromkeys(["fork", "replay", "verify"], "api.past"),
-        **dict.fromkeys(["Choice", "Float", "Int"], "space"),
+        **dict.fromkeys(["Choice", "Float", "Int", "Permutation", "Shares"], "space"),
         Status="engine.outcome",
         History="api.history",
         Objective="engine.objective",
@@ -56,8 +56,10 @@ __all__ = [
     "NothingToAsk",
     "Objective",
     "ObjectiveError",
+    "Permutation",
     "Retry",
     "Run",
+    "Shares",
     "Status",
     "Trial",
     "UnknownTrial",

@@ -15,6 +15,8 @@ from evolog.api.table import COLUMNS, as_rows, to_dataframe
 from evolog.engine.state.snapshot import strict
 from evolog.errors import UsageError
 from evolog.extras import require
+from evolog.space import Vector
+from evolog.space.space import COLUMN
 
 __all__ = ["export", "to_dataframe"]
 
@@ -74,6 +76,24 @@ def _write_parquet(history: History, path: Path) -> None:
     import pandas as pd
 
     frame = to_dataframe(history)
+    arrays = [name for name in frame if _holds_arrays(history, name, frame[name].dropna())]
+    for name in arrays:
+        frame[name] = [None if x is pd.NA else x for x in frame[name]]
     for name in frame.columns[frame.dtypes == "object"]:  # a Parquet column holds one type
-        frame[name] = pd.array([x if x is pd.NA else str(x) for x in frame[name]], dtype="string")
+        if name not in arrays:
+            frame[name] = pd.array(
+                [x if x is pd.NA else str(x) for x in frame[name]], dtype="string"
+            )
     frame.to_parquet(path, index=False)
+
+
+def _holds_arrays(history: History, column: str, cells: Any) -> bool:
+    """Whether a column is that of an array, with cells that are all of one type for Parquet."""
+    import pyarrow as pa
+
+    if not (history.space and isinstance(history.space.get(column.removeprefix(COLUMN)), Vector)):
+        return False
+    try:
+        return bool(pa.types.is_list(pa.array(list(cells)).type))
+    except (pa.ArrowException, OverflowError):
+        return False

@@ -3,6 +3,7 @@
 from evolog import pruners, strategies
 from evolog.engine.decide.registry import Registry
 from evolog.engine.strategy import Strategy
+from evolog.space import Permutation, Space
 
 BAYES_TRIALS = 300
 """Up to this budget, a model of the objective earns its cost."""
@@ -20,21 +21,27 @@ def _find(name: str) -> type[Strategy] | None:
     return getattr(strategies, NAMES[name]) if name in NAMES else None
 
 
-def default(parameters: int, goals: int, budget: int) -> Strategy:
+def default(space: Space, goals: int, budget: int) -> Strategy:
     """The strategy for a new run."""
-    suits_bayes = _suits_bayes(parameters, goals) and budget <= BAYES_TRIALS
+    if _has_an_order(space):
+        return strategies.GA()
+    suits_bayes = _suits_bayes(space, goals) and budget <= BAYES_TRIALS
     return strategies.Bayes() if suits_bayes else strategies.DE()
 
 
-def _choose(parameters: int, goals: int, budget: int, current: str | None) -> Strategy | None:
-    if current is None:
-        return default(parameters, goals, budget)
-    has_outgrown = budget > HANDOVER_TRIALS or not _suits_bayes(parameters, goals)
+def _choose(space: Space, goals: int, budget: int, current: str | None) -> Strategy | None:
+    if current is None or (current != "ga" and _has_an_order(space)):
+        return default(space, goals, budget)
+    has_outgrown = budget > HANDOVER_TRIALS or not _suits_bayes(space, goals)
     return strategies.DE() if current == "bayes" and has_outgrown else None
 
 
-def _suits_bayes(parameters: int, goals: int) -> bool:
-    return parameters <= BAYES_PARAMETERS and goals <= BAYES_GOALS
+def _has_an_order(space: Space) -> bool:
+    return any(isinstance(p, Permutation) and p.axes for p in space.values())
+
+
+def _suits_bayes(space: Space, goals: int) -> bool:
+    return space.dimensions <= BAYES_PARAMETERS and goals <= BAYES_GOALS
 
 
 REGISTRY = Registry(_find, {"halving": pruners.Halving, "median": pruners.Median}, _choose)

@@ -141,8 +141,20 @@ def pairs(values: Mapping[str, Any]) -> str:
 
 def brief(value: Any) -> str:
     """A value on one short line."""
+    if isinstance(value, tuple):
+        return _listed(value)
     text = f"{value:.6g}" if isinstance(value, float) else printable(str(value))
     return text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 3] + "..."
+
+
+def _listed(elements: tuple[Any, ...]) -> str:
+    """As many of an array's elements as fit, and then how many there are."""
+    texts = [f"{x:.4g}" if isinstance(x, float) else brief(x) for x in elements[:MAX_CHARACTERS]]
+    ending = ""
+    while len(text := f"[{', '.join(texts)}{ending}]") > MAX_CHARACTERS and texts:
+        texts.pop()
+        ending = f"{', ' * bool(texts)}... {len(elements):,} in all"
+    return text
 
 
 def printable(text: str, keep: str = "") -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from evolog.engine.state.snapshot import Snapshot
 from evolog.extras import require
 from evolog.space.choice import read_label
+from evolog.space.parameter import plain
 from evolog.space.space import COLUMN
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def to_dataframe(history: Snapshot) -> "pd.DataFrame":
     """A row for each trial, with a column `params.NAME` or `metrics.NAME` for each of those.
 
     `rank` is 1 for the best, and empty for a trial that can't be it. A choice that is an object
-    appears as its label, so a replay gives the same table. `folder` is there if any trial has one.
+    appears as its label, so a replay gives the same table. An array or a permutation is one
+    cell, which holds a list. `folder` is there if any trial has one.
     """
     require("tables", "pandas")
     import pandas as pd
@@ -53,7 +55,7 @@ def to_dataframe(history: Snapshot) -> "pd.DataFrame":
 
 def as_rows(history: Snapshot) -> tuple[list[str], list[Row]]:
     """The names of the columns, and a row for each trial."""
-    state, plain, rows = history.run_state, cache(read_label), []
+    state, read, rows = history.run_state, cache(read_label), []
     ranks = {trial: rank for rank, trial in enumerate(history.ranked(), 1)}
     for trial in history.trials:
         asked, told = state.asked(trial.id), state.told(trial.id, history.seq)
@@ -72,7 +74,10 @@ def as_rows(history: Snapshot) -> tuple[list[str], list[Row]]:
         logged = state.objective_of(trial.id).space
         for name, x in history.point(trial.id).items():
             is_nan = x in logged.get(name, {}).get("nans", ())
-            row[COLUMN + name] = plain(x, is_nan) if isinstance(x, str) else x
+            if isinstance(x, tuple):
+                row[COLUMN + name] = plain(trial.params[name])
+            else:
+                row[COLUMN + name] = read(x, is_nan) if isinstance(x, str) else x
         rows.append(row | {f"metrics.{name}": x for name, x in trial.metrics.items()})
     names = dict.fromkeys([*COLUMNS, *(COLUMN + name for name in history.space or ())])
     for row in rows:

@@ -18,13 +18,13 @@ from evolog.cli.words import Table, check_kinds, lowered, mismatch, spelled
 from evolog.engine.decide.registry import from_settings
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
-from evolog.space import Choice, Float, Int, Parameter, Space
+from evolog.space import Choice, Float, Int, Parameter, Permutation, Shares, Space
 
 MAX_BYTES = 10_000_000
 EVALUATORS = ("inline", "tasks", "threads", "processes", "dask")
 PRUNERS = ("halving", "median")
 STOP_RULES = ("time", "target", "patience", "spread")
-KINDS = {"float": Float, "int": Int, "choice": Choice}
+KINDS = {"float": Float, "int": Int, "choice": Choice, "permutation": Permutation, "shares": Shares}
 
 
 _Direction = Literal["minimize", "maximize"]
@@ -246,17 +246,17 @@ def _parameter(entry: Any) -> Parameter:
     kinds = [kind for kind in KINDS if kind in given]
     if len(kinds) != 1:
         raise UsageError(
-            f"{entry!r} is not a parameter. Write {{ float = [0, 1] }}, {{ int = [1, 4] }} or "
-            '{ choice = ["a", "b"] }. Quote a name with a dot, and put settings above [space].'
+            f"{entry!r} is not a parameter. Write {{ float = [0, 1] }}, {{ int = [1, 4] }}, "
+            '{ choice = ["a", "b"] }, { permutation = 12 } or { shares = 3 }. Quote a name with a '
+            "dot, and put settings above [space]."
         )
     (kind,) = kinds
-    entry = _only(entry, [kind, "when", "default", *["log", "step"] * (kind != "choice")])
+    is_range = kind in ("float", "int")
+    entry = _only(entry, [kind, "when", "default", *["log", "step", "shape"] * is_range])
     settings = {key: value for key, value in entry.items() if key != kind}
-    if kind == "choice":
-        return Choice(entry[kind], **settings)
-    if not isinstance(entry[kind], list) or len(entry[kind]) != 2:
+    if is_range and (not isinstance(entry[kind], list) or len(entry[kind]) != 2):
         raise mismatch(kind, entry[kind], "[low, high]")
-    parameter: Parameter = KINDS[kind](*entry[kind], **settings)
+    parameter: Parameter = KINDS[kind](*(entry[kind] if is_range else [entry[kind]]), **settings)
     return parameter
 
 

@@ -12,11 +12,14 @@ from evolog.engine.outcome import headline
 from evolog.engine.state.events import ObjectiveSet, Reported, StrategySet
 from evolog.engine.state.run import RunState
 from evolog.plots import document
+from evolog.plots.axes import axis_names
 from evolog.plots.scene import Scene
 
 MAX_PARAMETER_COLUMNS = 30
 MAX_METRIC_COLUMNS = 12
 MAX_DETAILS = 100
+MAX_PICKS = 1000
+MAX_ELEMENTS = 200
 METRICS_FROM = 200
 """The table's metrics are those of this many first and last trials."""
 
@@ -37,7 +40,7 @@ def overview(scene: Scene) -> dict[str, Any]:
         "moment": f"{event.kind}, {datetime.fromtimestamp(event.time):%Y-%m-%d %H:%M:%S}",
         "facts": summary.facts(scene),
         "charts": _charts(scene.run_state),
-        "parameters": list(scene.space or ()),
+        "parameters": list(islice(axis_names(scene.space), MAX_PICKS)),
     }
 
 
@@ -82,10 +85,13 @@ class Table:
     def order(self, column: str, ids: Sequence[int]) -> tuple[list[int], list[int]]:
         """Those of the trials that have a value in this column, ascending, and then the rest."""
         cells = dict(zip(ids, map(self._columns.get(column, int), ids), strict=True))
+        read = cells.__getitem__
         texts = [id for id, cell in cells.items() if isinstance(cell, str)]
         numbers = [id for id, x in cells.items() if isinstance(x, int | float) and x == x]
+        arrays = [id for id, cell in cells.items() if isinstance(cell, tuple)]
+        arrays.sort(key=lambda id: [(isinstance(x, str), x) for x in cells[id]])
         blank = [id for id, cell in cells.items() if cell is None or cell != cell]
-        return sorted(numbers, key=cells.__getitem__) + sorted(texts, key=cells.__getitem__), blank
+        return [*sorted(numbers, key=read), *sorted(texts, key=read), *arrays], blank
 
     def row(self, id: int) -> dict[str, Any]:
         """A trial's cells, and all about it in full, traceback included."""
@@ -96,7 +102,7 @@ class Table:
         cells["seconds"] = trial.duration and float(f"{trial.duration:.3g}")
         point = self._scene.point(id)
         pairs = [*islice(point.items(), MAX_DETAILS), *islice(trial.metrics.items(), MAX_DETAILS)]
-        lines = [f"{name} = {x if isinstance(x, float) else brief(x)}" for name, x in pairs]
+        lines = [f"{name} = {_in_full(x)}" for name, x in pairs]
         lines += ["", f"Folder: {trial.folder}"] if trial.folder else []
         return {
             "id": id,
@@ -106,16 +112,22 @@ class Table:
         }
 
 
+def _in_full(value: Any) -> str:
+    if isinstance(value, tuple) and len(value) <= MAX_ELEMENTS:
+        return f"[{', '.join(map(str, value))}]"
+    return str(value) if isinstance(value, float) else brief(value)
+
+
 def _charts(state: RunState) -> list[str]:
     """Judged by the whole run, so that the page keeps its shape while the slider moves."""
     strategies = {event.name for event in state.every(StrategySet)}
-    several_parameters = any(len(event.space) > 1 for event in state.every(ObjectiveSet))
+    spaces = [*map(state.space, state.every(ObjectiveSet))]
     applies = {
         "posterior": "bayes" in strategies,
         "pareto": any(len(event.goals.directions) > 1 for event in state.every(ObjectiveSet)),
         "curves": bool(state.count(Reported)),
-        "landscape": several_parameters,
-        "importance": several_parameters,
+        "landscape": any(len(x) > 1 or x.dimensions > 1 for x in spaces),
+        "importance": any(len(space) > 1 for space in spaces),
         "schedules": not strategies <= {"random", "grid", "tracker"},
     }
     return [name for name in plots.CHARTS if applies.get(name, True)]

@@ -24,6 +24,7 @@ from evolog.dashboard import content
 from evolog.engine.outcome import Status
 from evolog.engine.strategy import Strategy
 from evolog.errors import EvologError, UsageError
+from evolog.plots.axes import axis_names
 from evolog.plots.scene import Digest, Scene
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
@@ -76,7 +77,7 @@ class Views:
         scene, options = self._at(query.seq), dict[str, Any]()
         if query.name in FRAMES:
             options["frames"] = FRAMES[query.name]
-        if query.name == "landscape" and {query.across, query.up} <= set(scene.space or ()):
+        if query.name == "landscape" and {query.across, query.up} <= axis_names(scene.space).keys():
             options["params"] = [query.across, query.up]
         return plots.named(query.name)(scene, **options).to_dict()
 

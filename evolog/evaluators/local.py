@@ -6,6 +6,7 @@ import inspect
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from copy import deepcopy
 from functools import partial
 from time import perf_counter
 from typing import TypeAlias
@@ -19,6 +20,7 @@ from evolog.engine.outcome import Outcome, Status
 from evolog.errors import ObjectiveError, UsageError
 from evolog.evaluators.cores import slots_for
 from evolog.evaluators.processes import Processes
+from evolog.space.choice import is_own
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0
 
@@ -156,10 +158,11 @@ class _Limited(Workers):
             async with self._gate:
                 await asyncio.sleep(self._next_start - perf_counter())
                 self._next_start = perf_counter() + 1 / rate
+        params = {name: deepcopy(x) if is_own(x) else x for name, x in job.params.items()}
         started = perf_counter()
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout) as deadline:
-                outcome = await self._workers.evaluate(replace(job, params=job.params.copy()))
+                outcome = await self._workers.evaluate(replace(job, params=params))
             if not deadline.expired():  # or else the objective caught its cancellation
                 return outcome
         reason = f"The trial was cancelled at its timeout of {timeout:g} s."

@@ -73,6 +73,7 @@ class Command(Objective):
         self._made = [*self._inputs.templates, *filter(None, [self.result])]
         """The files that each trial gets anew, whatever else has their names."""
         self._own = [*self._made, *self._inputs.files]
+        self._elements: dict[str, tuple[str, int]] = {}
         scripts = (x for x in self.arguments if not command_line.is_among(x, self._own))
         self._inputs.check_scripts(self._home / script for script in scripts)
 
@@ -93,15 +94,18 @@ class Command(Objective):
 
     def check_space(self, space: Mapping[str, Any]) -> None:
         """Refuse placeholders that name no parameter. Later they would pass for inactive ones."""
-        command_line.check_names(self.arguments, list(space))
-        self._inputs.check_names(list(space))
+        self._elements = command_line.elements(space)
+        names = dict.fromkeys([*space, *self._elements])
+        command_line.check_names(self.arguments, names)
+        self._inputs.check_names(names)
         self._inputs.begin()
 
     async def __call__(self, params: dict[str, Any], trial: RunningTrial) -> Outcome:
-        arguments = command_line.fill(self.arguments, params)
+        values = command_line.with_elements(params, self._elements)
+        arguments = command_line.fill(self.arguments, values)
         name = shlex.join(arguments)
         try:
-            program = await on_thread(self._prepare, arguments, params, trial)
+            program = await on_thread(self._prepare, arguments, values, trial)
             finished = await self._run(program, params, trial)
         except Edited as error:
             return replace(Outcome.failure(str(error)), retry=True)

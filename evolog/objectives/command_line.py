@@ -8,13 +8,19 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
+
 from evolog.errors import UsageError
 from evolog.evaluators.pool.system import SYSTEM
 from evolog.fingerprint.files import is_file
+from evolog.space import Parameter, Vector
 
 BRACES = re.compile(r"\{\{(?P<escaped>[^{}\"']+)\}\}|\{(?P<name>[^{}]+)\}")
 NAME = re.compile(r"[^\W\d][\w.\-]*")
 """Braces around anything else, as in JSON or awk, are text unless they hold a parameter's name."""
+
+INACTIVE = object()
+ELEMENT = re.compile(r"(.+?)\[[-\d, \][]+\]")
 
 FLAG = re.compile(r"--?[^\W\d][\w.\-]*")
 OUTPUT_FLAG = re.compile(r"-o|--?(out|output|save)([-_.].*)?")
@@ -46,6 +52,27 @@ def checked(arguments: Any) -> list[str]:
     return texts
 
 
+def elements(space: Mapping[str, Parameter]) -> dict[str, tuple[str, int]]:
+    """The placeholders of single elements, such as "x[0]", each with its parameter and place."""
+    return {
+        name + subscript: (name, place)
+        for name, parameter in space.items()
+        if isinstance(parameter, Vector)
+        for place, subscript in enumerate(parameter.subscripts())
+        if name + subscript not in space
+    }
+
+
+def with_elements(
+    params: Mapping[str, Any], elements: Mapping[str, tuple[str, int]]
+) -> dict[str, Any]:
+    """What each placeholder stands for."""
+    owners = {name for name, _ in elements.values()} & params.keys()
+    flat = {n: params[n] if isinstance(params[n], list) else params[n].ravel() for n in owners}
+    each = {key: flat[n][place] if n in flat else INACTIVE for key, (n, place) in elements.items()}
+    return {**params, **each}
+
+
 def check_names(
     arguments: Sequence[str], names: Collection[str], where: str = "The command's argument"
 ) -> None:
@@ -55,11 +82,18 @@ def check_names(
             text = match["name"]
             if text is None or text in names:
                 continue
+            element = ELEMENT.match(text)
+            if own := element and [name for name in names if name.startswith(f"{element[1]}[")]:
+                raise UsageError(
+                    f"{where} {argument!r} has the placeholder {match[0]}. Use one from "
+                    f"{{{own[0]}}} to {{{own[-1]}}}, or {{{match[0]}}} for the text."
+                )
             formatted = re.fullmatch(r"(.+?)[:!]\S+", text)
             if _is_placeholder(match, ()) or (formatted and formatted[1] in names):
+                whole = [name for name in names if not ELEMENT.fullmatch(name)]
                 raise UsageError(
                     f"{where} {argument!r} has the placeholder {match[0]}, and the "
-                    f"space has {list(names)}. Use one of those, or {{{match[0]}}} for the text."
+                    f"space has {whole}. Use one of those, or {{{match[0]}}} for the text."
                 )
 
 
@@ -83,7 +117,11 @@ def filled(text: str, params: Mapping[str, Any]) -> str | None:
         return _as_text(params[match["name"]]) if _is_placeholder(match, params) else match[0]
 
     names = (m["name"] for m in BRACES.finditer(text) if _is_placeholder(m, params))
-    return BRACES.sub(replace, text) if all(name in params for name in names) else None
+    return (
+        BRACES.sub(replace, text)
+        if all(params.get(n, INACTIVE) is not INACTIVE for n in names)
+        else None
+    )
 
 
 def located(arguments: Sequence[str], home: Path, own: Collection[str]) -> list[str]:
@@ -174,4 +212,5 @@ def _is_placeholder(match: re.Match[str], names: Collection[str]) -> bool:
 
 
 def _as_text(value: object) -> str:
-    return as_json(value) if isinstance(value, bool | list | tuple | dict | None) else str(value)
+    is_data = isinstance(value, bool | list | tuple | dict | np.ndarray | None)
+    return as_json(value) if is_data else str(value)

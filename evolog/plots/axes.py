@@ -8,6 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from evolog.api.summary import brief
 from evolog.errors import UsageError
 from evolog.plots.chart import Spec
 from evolog.plots.scene import GOLDEN, Array
-from evolog.space import Choice, Coordinate, Int, Parameter
+from evolog.space import Choice, Coordinate, Int, Parameter, Point, Space, Vector
 from evolog.space.numeric import Numeric
 
 JITTER = 0.5
@@ -38,10 +39,14 @@ NUMBER_LABEL = (
 
 
 class Axis:
-    """One parameter along one direction. A choice's values stand at 0, 1, 2 and so on."""
+    """One parameter, or one element of it, along one direction.
 
-    def __init__(self, name: str, parameter: Parameter) -> None:
-        self.name, self.parameter = name, parameter
+    A choice's values stand at 0, 1, 2 and so on.
+    """
+
+    def __init__(self, name: str, owner: str, whole: Parameter, index: int = 0) -> None:
+        self.name, self.owner, self._whole, self._index = name, owner, whole, index
+        self.parameter = parameter = whole.elements[index] if isinstance(whole, Vector) else whole
         self.captions = (
             list(map(brief, parameter.captions)) if isinstance(parameter, Choice) else []
         )
@@ -50,6 +55,20 @@ class Axis:
             self.low, self.high = float(parameter.low), float(parameter.high)
         else:
             self.low, self.high = -0.5, len(self.captions) - 0.5
+
+    def of(self, point: Point) -> Coordinate | None:
+        """A point's coordinate along this axis, if it has one."""
+        coordinate = point.get(self.owner)
+        if isinstance(self._whole, Vector) and isinstance(coordinate, tuple):
+            return coordinate[self._index] if self._index < len(coordinate) else None
+        return None if isinstance(self._whole, Vector) else coordinate
+
+    def moved(self, point: Point, coordinate: Coordinate) -> Point:
+        """The point with this coordinate along this axis."""
+        if isinstance(self._whole, Vector):
+            elements: Any = self._whole.nearest(point.get(self.owner))
+            coordinate = self._whole.replaced(elements, self._index, coordinate)
+        return {**point, self.owner: coordinate}
 
     def place(self, coordinate: Coordinate | None, trial: int | None = None) -> float | None:
         """Where a coordinate goes, if anywhere. A choice is nudged aside by its `trial`."""
@@ -67,7 +86,7 @@ class Axis:
     def places(self, history: History, trials: Iterable[int]) -> list[float | None]:
         """Where each of these trials goes."""
         ids = list(map(int, trials))
-        coordinates = (history.point(id).get(self.name) for id in ids)
+        coordinates = (self.of(history.point(id)) for id in ids)
         return list(map(self.place, coordinates, ids))
 
     def share(self, places: Any) -> Array:
@@ -156,16 +175,36 @@ class Scores:
 
 
 def axes(history: History, names: Iterable[str] | str | None, limit: int) -> list[Axis]:
-    """The axes of these parameters, or else of the first `limit` that vary."""
+    """The axes of these parameters and elements, or else of the first `limit` that vary.
+
+    An array's name stands for its first `limit` elements.
+    """
     space = history.space
     if space is None:
         return []
+    known = axis_names(space)
     if names is None:
-        names = ([name for name, p in space.items() if p.size != 1] or list(space))[:limit]
+        each = (Axis(name, owner, space[owner], index) for name, (owner, index) in known.items())
+        varying = (axis for axis in each if 1 not in (space[axis.owner].size, axis.parameter.size))
+        names = [axis.name for axis in islice(varying, limit)] or list(known)[:limit]
     names = [names] if isinstance(names, str) else list(names)
-    if not names or any(name not in space for name in names):
-        raise UsageError(f"Choose parameters from {brief(list(space))}, not {names!r}.")
-    return [Axis(name, space[name]) for name in names]
+    if not names or any(name not in space and name not in known for name in names):
+        raise UsageError(f"Choose parameters from {brief(list(known))}, not {names!r}.")
+    chosen = []
+    for name in names:
+        chosen += [name] if name in known else [x for x in known if known[x][0] == name][:limit]
+    return [Axis(name, known[name][0], space[known[name][0]], known[name][1]) for name in chosen]
+
+
+def axis_names(space: Space | None) -> dict[str, tuple[str, int]]:
+    """All that a chart can have along an axis, each with its parameter and its place in that."""
+    return {
+        name + subscript: (name, index)
+        for name, parameter in (space or {}).items()
+        for index, subscript in enumerate(
+            parameter.subscripts() if isinstance(parameter, Vector) else [""]
+        )
+    }
 
 
 def number(field: str, title: str | None = None, **options: Any) -> Spec:

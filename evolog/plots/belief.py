@@ -10,7 +10,7 @@ from evolog import checks
 from evolog.api.history import History
 from evolog.plots import chart
 from evolog.plots.animation import FRAMES, Function, captions, evaluate, paced
-from evolog.plots.axes import Axis, Scores, axes, legend, number
+from evolog.plots.axes import Axis, Scores, axes, axis_names, legend, number
 from evolog.plots.chart import Chart, Spec, by_frame, layer, note, plot, rows
 from evolog.plots.scene import Scene
 from evolog.space import Point
@@ -53,7 +53,7 @@ def posterior(
     if epoch is None or space is None or not (ids := _inside(scene)):
         return note("Posterior", "No trial of this epoch has a score yet.", frames=1)
     through = scene.point(scene.best.id if scene.best else ids[-1])
-    varying = sorted(through, key=lambda name: -(space[name].size or np.inf))
+    varying = sorted(through, key=lambda name: -(space[name].size or math.inf))
     (axis,) = axes(scene, [param or varying[0]], 1)
     places, points = _line(scene, axis, through, CURVE_POINTS)
     steps = _steps(scene, points, frames)
@@ -62,7 +62,7 @@ def posterior(
     for frame, step in enumerate(steps):
         known = np.array([id for id in ids if scene.run_state.told(id, step.seq)], int)
         texts.append(f"after {len(known)} result{'s' * (len(known) != 1)}")
-        offered = space.point(step.next).get(axis.name) if step.next else None
+        offered = axis.of(space.point(step.next)) if step.next else None
         shares = step.acquisition / (step.acquisition.max() or 1)
         columns: dict[str, Spec] = {
             MEAN: {"x": places, "y": step.mean.tolist()},
@@ -79,7 +79,7 @@ def posterior(
         values = [evaluate(scene, function, params) for params in points]
         series[TRUTH] = rows(x=places, y=[y if math.isfinite(y) else None for y in values])
     scores = _scale(epoch.objective.goals.first, series)
-    cut = " along one parameter, through the best trial" * (len(space) > 1)
+    cut = " along one parameter, through the best trial" * (len(axis_names(space)) > 1)
     body = _layout(axis, scores, series, captions(texts))
     return Chart("Posterior", f"The Gaussian process{cut}.", body, len(steps))
 
@@ -96,7 +96,7 @@ def _line(scene: Scene, axis: Axis, through: Point, n: int) -> tuple[list[Any], 
     """The places and parameters of up to `n` points along an axis."""
     space = scene.run_state.space(scene.epochs[scene.epoch].objective)
     coordinates = dict.fromkeys(map(axis.coordinate, axis.spread(n)))
-    points = [space.params(space.nearest({**through, axis.name: x})) for x in coordinates]
+    points = [space.params(space.nearest(axis.moved(through, x))) for x in coordinates]
     return list(map(axis.place, coordinates)), points
 
 

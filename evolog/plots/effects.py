@@ -27,6 +27,7 @@ def importance(history: History) -> Chart:
 
     A forest is fitted to the results. A parameter's effect is how far the forest's predictions
     move when that parameter alone is drawn again: Sobol's total effect, scaled to sum to 1.
+    An array counts as one parameter.
     """
     scene = Scene.of(history)
     epoch, space = scene.current, scene.space
@@ -37,7 +38,8 @@ def importance(history: History) -> Chart:
     used = used[[space.holds(scene.point(id)) for id in ids[used]]]
     losses = epoch.results.losses[used, 0]
     finite = losses[np.isfinite(losses)]
-    if len(finite) < FEWEST_RESULTS or finite.min() == finite.max():
+    is_fixed = not any(parameter.axes for parameter in space.values())
+    if is_fixed or len(finite) < FEWEST_RESULTS or finite.min() == finite.max():
         return note("Importance", f"It takes {FEWEST_RESULTS} results that are not all alike.")
     ceiling = np.quantile(finite[:EARLY], CEILING, method="higher")
     losses = np.minimum(losses, ceiling if ceiling > finite.min() else finite.max())
@@ -62,24 +64,24 @@ def _effects(space: Space, points: list[Point], losses: Array) -> dict[str, floa
     """The shares of the parameters that matter most, largest first."""
     from sklearn.ensemble import ExtraTreesRegressor
 
-    def encoded(points: list[Point]) -> Array:
-        return np.array([space.encode(point, inactive=-1.0) for point in points])
-
     scaled = losses / np.abs(losses).max()
     forest = ExtraTreesRegressor(
         TREES,
         max_features=min(space.dimensions, FEATURES_PER_SPLIT),
         min_samples_leaf=2,
         random_state=0,
-    ).fit(encoded(points), (scaled - scaled.mean()) / scaled.std())
-    candidates = np.argsort(-forest.feature_importances_, kind="stable")[:MAX_BARS]
-    probes = encoded(space.decode(np.random.default_rng(0).random((PROBES, space.dimensions))))
-    redrawn = np.repeat(probes[None], len(candidates), axis=0)
-    for copy, axis in zip(redrawn, candidates, strict=True):
-        copy[:, axis] = np.roll(probes[:, axis], 1)
+    ).fit(space.units([*map(space.row, points)], -1.0), (scaled - scaled.mean()) / scaled.std())
+    weights = {name: forest.feature_importances_[span].sum() for name, span in space.spans.items()}
+    names = sorted((name for name in space if space[name].axes), key=lambda name: -weights[name])
+    names = names[:MAX_BARS]
+    probes = space.units(
+        space.rows(np.random.default_rng(0).random((PROBES, space.dimensions))), -1.0
+    )
+    redrawn = np.repeat(probes[None], len(names), axis=0)
+    for copy, name in zip(redrawn, names, strict=True):
+        copy[:, space.spans[name]] = np.roll(probes[:, space.spans[name]], 1, axis=0)
     moved = forest.predict(redrawn.reshape(-1, space.dimensions)).reshape(-1, PROBES)
     effects = ((moved - forest.predict(probes)) ** 2).mean(axis=1)
-    covered = forest.feature_importances_[candidates].sum()  # the others keep their share
-    names = [name for name, parameter in space.items() for _ in parameter.axes] or list(space)
+    covered = sum(weights[name] for name in names)  # the others keep their share
     shares = (covered * effects / (effects.sum() or 1)).tolist()
-    return {names[candidates[i]]: shares[i] for i in np.argsort(-effects, kind="stable")}
+    return {names[i]: shares[i] for i in np.argsort(-effects, kind="stable")}

@@ -9,7 +9,7 @@ from evolog.api.history import History
 from evolog.api.summary import brief
 from evolog.errors import UsageError
 from evolog.plots import chart
-from evolog.plots.axes import Axis, Scores, axes, labelled, number
+from evolog.plots.axes import Axis, Scores, axes, axis_names, labelled, number
 from evolog.plots.chart import Chart, Spec, layer, note, panels, plot, rows
 from evolog.plots.scene import Array, Epoch, Scene
 
@@ -149,7 +149,7 @@ def _best(scene: Scene, marks: list[Spec]) -> list[Spec]:
 
 
 def _omitted(scene: Scene, shown: list[Axis]) -> str:
-    total = len(scene.space or ())
+    total = len(axis_names(scene.space))
     return f" Showing {len(shown)} of {total:,} parameters." * (len(shown) < total)
 
 

@@ -15,7 +15,7 @@ from evolog.errors import UsageError
 from evolog.extras import require
 from evolog.plots import chart
 from evolog.plots.animation import FRAMES, Function, captions, evaluate, paced
-from evolog.plots.axes import Axis, Scores, axes, keyed
+from evolog.plots.axes import Axis, Scores, axes, axis_names, keyed
 from evolog.plots.chart import Chart, Spec, by_frame, layer, note, panels, plot, rows
 from evolog.plots.scene import Scene
 
@@ -45,7 +45,7 @@ def population(
     """
     scene = Scene.of(history, strategies)
     each = axes(scene, params, MAX_PARAMETERS)
-    if function and scene.space and (len(each) != 2 or len(scene.space) != 2):
+    if function and scene.space and (len(each) != 2 or len(axis_names(scene.space)) != 2):
         raise UsageError("Contours need a space of two parameters. Leave out `function`.")
     moments, subtitle = _moments(scene, checks.whole("frames", frames, 1))
     if not moments:
@@ -115,7 +115,7 @@ def _contours(scene: Scene, across: Axis, up: Axis, function: Function) -> Spec:
     objective = scene.epochs[scene.epoch].objective
     space = scene.run_state.space(objective)
     xs, ys = ([axis.coordinate(at) for at in axis.spread(CONTOUR_GRID)] for axis in (across, up))
-    points = (space.nearest({across.name: x, up.name: y}) for y in reversed(ys) for x in xs)
+    points = (space.nearest(up.moved(across.moved({}, x), y)) for y in reversed(ys) for x in xs)
     losses = objective.goals.sign * np.array(
         [evaluate(scene, function, space.params(point)) for point in points]
     )

@@ -260,4 +260,4 @@ def _default_strategy(space: Space, trials: int) -> Strategy:
     is_finite = all(parameter.size for parameter in space.values())
     if is_finite and next(islice(space.points(), trials, None), None) is None:
         return strategies.Grid()
-    return defaults.default(space.dimensions, 1, trials)
+    return defaults.default(space, 1, trials)

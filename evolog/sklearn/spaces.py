@@ -133,7 +133,7 @@ def _parameter(name: str, values: Any) -> Parameter | None:
     if not _is_list(values) or len(values) == 0:
         raise UsageError(
             f"The parameter {name!r} is {values!r}. Give a list with one value or more, a scipy "
-            "distribution, or one of Float, Int and Choice."
+            "distribution, or one of evolog's parameters, such as Float."
         )
     if isinstance(values, range) and values.step > 0:
         return Int(values[0], values[-1], step=values.step)

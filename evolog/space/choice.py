@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from evolog.checks import MOST_HELD
 from evolog.errors import UsageError
 from evolog.space.parameter import (
+    MOST_NUMBERS,
     NO_DEFAULT,
     Cells,
     Coordinate,
@@ -175,9 +176,21 @@ def is_missing(value: Any) -> bool:
     return (isinstance(value, float) and math.isnan(value)) or type(value).__name__ == "NAType"
 
 
+def is_plain(value: Any) -> bool:
+    """Whether this is data that its label spells in full."""
+    return _literal(value) is not None
+
+
 def is_copied(value: Any) -> bool:
     """Whether each trial gets its own copy of this choice, in case it changes it."""
-    return type(value) in (list, dict) and _literal(value) is not None
+    return type(value) in (list, dict) and is_plain(value)
+
+
+def is_own(value: Any) -> bool:
+    """Whether this may have been made for one trial: a list, a dict or a small array of numbers."""
+    if type(value) is np.ndarray:
+        return value.size <= MOST_NUMBERS and value.dtype.kind in "if"
+    return is_copied(value)
 
 
 def name_of(value: Any) -> str:

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evolog.space.layout import slices
-from evolog.space.numeric import Float
-from evolog.space.parameter import Cells, Parameter, Scalar, Units
+from evolog.space.parameter import Cells, Parameter, Scalar, Units, slices
 from evolog.space.scale import Scale
 
 
@@ -21,14 +19,13 @@ class _Part(NamedTuple):
 class Cube:
     """Converts between cells and positions, whether or not the parameters are active.
 
-    A parameter with one value has no axis, so it changes no search. If all are so, there is one
-    axis that stands for nothing, since no strategy is written for none.
+    A parameter with one value has no axis, so it changes no search. If all are so, positions have
+    one column that stands for nothing, since no strategy is written for none.
     """
 
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
         self.spans = slices({name: len(p.axes) for name, p in parameters.items()})
-        self._axes = tuple(axis for p in parameters.values() for axis in p.axes)
-        self.axes: Sequence[Scalar] = self._axes or (Float(0, 1),)
+        self.axes: Sequence[Scalar] = tuple(axis for p in parameters.values() for axis in p.axes)
         places = slices({name: p.width for name, p in parameters.items()})
         self._fixed = np.zeros(sum(p.width for p in parameters.values()))
         self._others: list[_Part] = []
@@ -63,7 +60,7 @@ class Cube:
         """NaN gives NaN."""
         if self._is_all_scaled:
             return self._scale.to_units(cells)
-        units = np.full((len(cells), len(self.axes)), np.nan if self._axes else 0.5)
+        units = np.full((len(cells), len(self.axes) or 1), np.nan if self.axes else 0.5)
         if len(self._scaled_axes):
             units[:, self._scaled_axes] = self._scale.to_units(cells[:, self._scaled_cells])
         for part in self._others:

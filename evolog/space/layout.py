@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, repeat
+from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from evolog.space.choice import Choice, read_label
 from evolog.space.numeric import Float
-from evolog.space.parameter import Cells, Coordinate, Parameter, Scalar
+from evolog.space.parameter import Cells, Coordinate, Parameter, Scalar, slices
+from evolog.space.vector import Vector, as_list
 
 Point: TypeAlias = dict[str, Coordinate]
 """The coordinates of the active parameters, by name. Never changed once made."""
@@ -20,6 +21,7 @@ Row: TypeAlias = bytes
 """A point's cells as native float64s, with NaN where inactive. Equal points have equal rows."""
 
 INACTIVE, NEGATIVE_ZERO = struct.pack("d", math.nan), struct.pack("d", -0.0)
+NUMBERS = frozenset({int, float})
 FEW_ROWS = 8
 """Up to this many rows of scalars are read sooner one by one than through numpy."""
 UNFIT = (KeyError, TypeError, ValueError, OverflowError, struct.error)
@@ -86,10 +88,13 @@ class Layout(Mapping[str, Parameter]):
     def params(self, point: Point) -> dict[str, Any]:
         """A new dict of the values that an objective gets. Takes points from other spaces too."""
         params: dict[str, Any] = point.copy()
-        for name, coordinate in point.items() if str in map(type, point.values()) else ():
+        for name, coordinate in () if {*map(type, point.values())} <= NUMBERS else point.items():
             if type(coordinate) is str:
                 choice = self._choices.get(name)
                 params[name] = choice.value(coordinate) if choice else read_label(coordinate)
+            elif isinstance(coordinate, tuple | list):
+                vector = self._parameters.get(name)
+                params[name] = (vector.value if isinstance(vector, Vector) else as_list)(coordinate)
         return params
 
     def params_of(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
@@ -192,12 +197,6 @@ class Layout(Mapping[str, Parameter]):
             for owner, value in zip(owners, read(parameter, part), strict=True):
                 owner[name] = value
         return dicts
-
-
-def slices(lengths: Mapping[str, int]) -> dict[str, slice]:
-    """Where each of these lengths lies, if they are laid end to end."""
-    ends = accumulate(lengths.values())
-    return {name: slice(end - lengths[name], end) for name, end in zip(lengths, ends, strict=True)}
 
 
 def _reader(parameter: Parameter) -> Callable[[Any], Any]:

@@ -6,21 +6,23 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from evolog.checks import is_number
 from evolog.errors import UsageError
+from evolog.space.array import Array
 from evolog.space.parameter import (
     EXACT,
     NO_DEFAULT,
     Cells,
     Coordinate,
+    Range,
     Ruler,
-    Scalar,
     Units,
     objects,
     plain,
 )
+from evolog.space.vector import is_many
 
 ROUNDING = 2e-7
 """Two numbers this close, as a share of their size, may be one that has been through a float32."""
@@ -30,15 +32,22 @@ LIMB = 52
 """How many bits of a large whole number go into each cell."""
 
 
-class Numeric(Scalar):
+class Numeric(Range):
     """A range that includes both ends: a continuum, or the ladder low, low + step, and so on."""
 
     _type: type[int] | type[float]
     _top: int | None = None
     """The index of the step that is `high` but for rounding, as with a step of 1 / 11."""
 
+    def __new__(cls, *bounds: Any, **options: Any) -> Any:
+        """With a shape, or with arrays as bounds, the parameter is an `Array` of this class."""
+        ends = (*bounds, options.get("low"), options.get("high"))
+        if options.get("shape") is None and not any(map(is_many, ends)):
+            return super().__new__(cls)
+        return Array(cls, *bounds, **options)
+
     def __init__(
-        self, low: float, high: float, log: bool, step: float | None, when: Mapping[str, Any] | None
+        self, low: Any, high: Any, log: bool, step: float | None, when: Mapping[str, Any] | None
     ) -> None:
         super().__init__(when)
         self.low, self.high, self.log = self._number("low", low), self._number("high", high), log
@@ -170,22 +179,28 @@ class Float(Numeric):
         Float(0, 0.8, step=0.1)                  # exactly 0.0, 0.1, ... 0.8
         Float(0, 1, when={"solver": "sgd"})      # absent for other solvers
         Float(0, 0.1, default=0.0)               # what trials from before it was added had
+        Float(-5, 5, shape=200)                  # a numpy array
+        Float([0, 10], [1, 20])                  # an array whose elements have their own bounds
 
     `when` names earlier, discrete parameters, each with the value or the list of values that makes
     this one active. `default` is its value in any point that names none.
+
+    An array's `low`, `high` and `default` may each be one number or an array. Its `log` and `step`
+    apply to every element.
     """
 
     _type = float
 
     def __init__(
         self,
-        low: float,
-        high: float,
+        low: ArrayLike,
+        high: ArrayLike,
         *,
+        shape: int | Sequence[int] | None = None,
         log: bool = False,
         step: float | None = None,
         when: Mapping[str, Any] | None = None,
-        default: float = NO_DEFAULT,
+        default: ArrayLike = NO_DEFAULT,
     ) -> None:
         super().__init__(low, high, log, step, when)
         self.set_default(default)
@@ -205,6 +220,7 @@ class Int(Numeric):
 
         Int(1, 10, step=3)                       # 1, 4, 7 or 10
         Int(8, 512, log=True, when={"layers": [3, 4]})
+        Int(0, 1, shape=(8, 8))                  # a numpy array of int64
 
     The keywords are those of `Float`.
     """
@@ -213,13 +229,14 @@ class Int(Numeric):
 
     def __init__(
         self,
-        low: int,
-        high: int,
+        low: ArrayLike,
+        high: ArrayLike,
         *,
+        shape: int | Sequence[int] | None = None,
         log: bool = False,
         step: int = 1,
         when: Mapping[str, Any] | None = None,
-        default: int = NO_DEFAULT,
+        default: ArrayLike = NO_DEFAULT,
     ) -> None:
         super().__init__(low, high, log, 1 if step is None else step, when)
         self.set_default(default)

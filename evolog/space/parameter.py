@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ EXACT = 2**53
 """A float64 holds every whole number up to this."""
 MOST_NUMBERS = 10_000
 """The limit on a space's size, in which each element of an array counts."""
+LONGEST_SHOWN = 300
 
 
 class _Unset(Enum):
@@ -71,6 +73,9 @@ class Parameter(ABC):
     width: int = 1
     """How many cells a value takes."""
 
+    hint: str = ""
+    """What to tell whoever gave a wrong value, where the repr doesn't say enough."""
+
     def __init__(self, when: Mapping[str, Any] | None) -> None:
         if not isinstance(when, Mapping | None):
             raise UsageError(f"when={when!r} must be a dict, such as {{'solver': 'sgd'}}.")
@@ -84,7 +89,9 @@ class Parameter(ABC):
         if value is not NO_DEFAULT:
             self.default = self.coordinate(value)
             if self.default is None:
-                raise UsageError(f"default={value!r} must be one of the values of {self!r}.")
+                raise UsageError(
+                    f"default={shown(value)} must be one of the values of {self!r}.{self.hint}"
+                )
 
     @property
     @abstractmethod
@@ -167,9 +174,36 @@ class Scalar(Parameter):
         return np.array([*map(self.to_unit, self.unpack(cells))])[:, None][:, : len(self.axes)]
 
 
+class Range(Scalar):
+    """A number between two bounds."""
+
+    low: float
+    high: float
+    log: bool
+    step: float | None
+
+    @abstractmethod
+    def at(self, index: int) -> float: ...
+
+    @abstractmethod
+    def nearest(self, coordinate: Coordinate | None) -> float: ...
+
+
+def slices(lengths: Mapping[str, int]) -> dict[str, slice]:
+    """Where each of these lengths lies, if they are laid end to end."""
+    ends = accumulate(lengths.values())
+    return {name: slice(end - lengths[name], end) for name, end in zip(lengths, ends, strict=True)}
+
+
 def objects(values: Sequence[Any]) -> NDArray[Any]:
     """An array with one element for each value, even if those are lists."""
     return np.fromiter(values, object, len(values))
+
+
+def shown(value: Any) -> str:
+    """A repr for a message, cut short if it is of many numbers."""
+    text = repr(value)
+    return text if len(text) <= LONGEST_SHOWN else f"{text[:LONGEST_SHOWN]}..."
 
 
 def plain(value: Any) -> Any:

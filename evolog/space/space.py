@@ -11,7 +11,10 @@ from evolog.space.cube import Cube
 from evolog.space.given import Incomplete, as_params
 from evolog.space.layout import FEW_ROWS, INACTIVE, Layout, Point, Row
 from evolog.space.numeric import Float, Int
-from evolog.space.parameter import MOST_NUMBERS, Coordinate, Parameter, Scalar, Units
+from evolog.space.parameter import MOST_NUMBERS, Coordinate, Parameter, Scalar, Units, shown
+from evolog.space.permutation import Permutation
+from evolog.space.shares import Shares
+from evolog.space.vector import Vector, as_list
 
 COLUMN = "params."
 """What the names of the parameters' columns begin with in evolog's tables."""
@@ -42,7 +45,7 @@ class Space(Layout):
             for parent, wanted in condition.items()
         ]
         self._cube = Cube(parameters)
-        self.axes, self.spans = self._cube.axes, self._cube.spans
+        self.axes, self.spans = self._cube.axes or (Float(0, 1),), self._cube.spans
         self.dimensions = len(self.axes)
 
     def rows(self, units: Units) -> list[Row]:
@@ -145,7 +148,7 @@ class Space(Layout):
             elif fallback:
                 point[name] = fallback[name]
             else:
-                raise Incomplete(f"The point {dict(values)!r} needs a value for {name!r}.")
+                raise Incomplete(f"The point {shown(dict(values))} needs a value for {name!r}.")
         return point
 
     def drawn(self, units: Units) -> Point:
@@ -166,28 +169,17 @@ class Space(Layout):
         for name, condition in self._conditions.items():
             data[name]["when"] = condition
         for name, parameter in self.items():
-            data[name] |= {} if parameter.default is None else {"default": parameter.default}
+            if (default := parameter.default) is not None:
+                data[name]["default"] = list(default) if isinstance(default, tuple) else default
         return data
 
     @classmethod
     def from_data(cls, data: Mapping[str, Mapping[str, Any]]) -> Self:
         """The space that `to_data` described, with each object's label in its place."""
-        parameters: dict[str, Parameter] = {}
+        parameters = {name: _parameter(entry) for name, entry in data.items()}
         for name, entry in data.items():
-            when = {
-                parent: [read_label(c) if isinstance(c, str) else c for c in coordinates]
-                for parent, coordinates in entry.get("when", {}).items()
-            }
-            options = {key: entry[key] for key in ("log", "step") if key in entry}
-            if "choice" in entry:
-                values = [read_label(x, x in entry.get("nans", ())) for x in entry["choice"]]
-                named = "captions" in entry and dict(zip(entry["captions"], values, strict=True))
-                parameters[name] = Choice(named or values, when=when)
-            elif "int" in entry:
-                parameters[name] = Int(*entry["int"], **options, when=when)
-            else:
-                parameters[name] = Float(*entry["float"], **options, when=when)
-            parameters[name].default = entry.get("default")
+            default = entry.get("default")
+            parameters[name].default = tuple(default) if isinstance(default, list) else default
         return cls(parameters)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -202,7 +194,10 @@ class Space(Layout):
     def _coordinate(self, name: str, value: Any) -> Coordinate:
         coordinate = self[name].coordinate(value)
         if coordinate is None:
-            raise UsageError(f"{value!r} is not a value of {name!r}, which is {self[name]!r}.")
+            raise UsageError(
+                f"{shown(value)} is not a value of {name!r}, which is {self[name]!r}."
+                + self[name].hint
+            )
         return coordinate
 
     def _condition(self, name: str) -> dict[str, list[Coordinate]]:
@@ -210,6 +205,11 @@ class Space(Layout):
             if parent not in self._names[: self._names.index(name)]:
                 raise UsageError(
                     f"{name!r} depends on {parent!r}. Put that before it in the space."
+                )
+            if isinstance(self[parent], Vector):
+                raise UsageError(
+                    f"{name!r} depends on {parent!r}, which has several elements. Let it depend on "
+                    "a Choice, or on one Int."
                 )
             if self[parent].size is None or not wanted:
                 raise UsageError(
@@ -237,11 +237,6 @@ def _check(parameters: Mapping[str, Parameter]) -> None:
         raise UsageError(
             f"A space is a dict of parameters, such as {{'x': Float(0, 1)}}, not {parameters!r}."
         )
-    if len(parameters) > MOST_NUMBERS:
-        raise UsageError(
-            f"The space has {len(parameters):,} parameters and the limit is {MOST_NUMBERS:,}. "
-            "Fix some of them, or search groups in turn."
-        )
     for name, parameter in parameters.items():
         if not isinstance(name, str) or not name or not name.isprintable():
             raise UsageError(f"A parameter's name must be printable text, not {name!r}.")
@@ -250,3 +245,27 @@ def _check(parameters: Mapping[str, Parameter]) -> None:
                 f"The parameter {name!r} is {parameter!r}. "
                 "Use Float(low, high), Int(low, high) or Choice([...])."
             )
+    if (
+        numbers := sum(p.width if isinstance(p, Vector) else 1 for p in parameters.values())
+    ) > MOST_NUMBERS:
+        raise UsageError(
+            f"The space has {numbers:,} parameters, counting each element of an array, and the "
+            f"limit is {MOST_NUMBERS:,}. Fix some of them, or search groups in turn."
+        )
+
+
+def _parameter(entry: Mapping[str, Any]) -> Parameter:
+    """The parameter that an entry of `Space.to_data` describes, less its default."""
+    when = {parent: as_list(wanted) for parent, wanted in entry.get("when", {}).items()}
+    if "choice" in entry:
+        values = [read_label(x, x in entry.get("nans", ())) for x in entry["choice"]]
+        named = "captions" in entry and dict(zip(entry["captions"], values, strict=True))
+        return Choice(named or values, when=when)
+    if items := entry.get("permutation"):
+        return Permutation(items if isinstance(items, int) else as_list(items), when=when)
+    if "shares" in entry:
+        return Shares(entry["shares"], when=when)
+    options = {key: entry[key] for key in ("shape", "log", "step") if key in entry}
+    if "int" in entry:
+        return Int(*entry["int"], **options, when=when)
+    return Float(*entry["float"], **options, when=when)

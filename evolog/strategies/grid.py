@@ -3,14 +3,17 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, product
 
 import numpy as np
 from numpy.random import Generator
 
 from evolog import checks
 from evolog.engine.strategy import Dropped, Fact, Moved, Problem, Proposal, Search, Strategy
-from evolog.space import Coordinate, Float, Key, Point
+from evolog.errors import UsageError
+from evolog.space import Coordinate, Float, Key, Parameter, Point
+from evolog.space.array import Array
+from evolog.space.parameter import Range
 from evolog.strategies.settings import check
 
 BLOCK = 16
@@ -24,7 +27,8 @@ class Grid(Strategy, frozen=True, kw_only=True):
         evolog.minimize(loss, space, trials=1000, strategy=Grid(levels=7))
 
     A Choice, an Int and a Float with a step take all their values. Any other Float takes `levels`
-    values from its low to its high, evenly spaced on its scale.
+    values from its low to its high, evenly spaced on its scale. An array's elements count as
+    parameters, and a Permutation takes every order. Shares have no grid.
     """
 
     levels: int = 5
@@ -42,9 +46,9 @@ class _GridSearch(Search):
     def __init__(self, problem: Problem, levels: int) -> None:
         self._problem = problem
         self._levels = {
-            name: _levels(parameter, levels)
+            name: _all_levels(name, parameter, levels)
             for name, parameter in problem.space.items()
-            if isinstance(parameter, Float) and parameter.size is None
+            if parameter.size is None
         }
         self._cursor = 0
         self._dropped: dict[Key, Point] = {}
@@ -82,7 +86,20 @@ class _GridSearch(Search):
         )
 
 
-def _levels(parameter: Float, count: int) -> list[Coordinate]:
+def _all_levels(name: str, parameter: Parameter, count: int) -> list[Coordinate]:
+    if isinstance(parameter, Float):
+        return [*_levels(parameter, count)]
+    if not isinstance(parameter, Array):
+        raise UsageError(f"Grid has no levels for {name!r}, which is {parameter!r}. Use Random.")
+    if count ** len(parameter.axes) > checks.MOST_HELD:
+        raise UsageError(
+            f"Grid would have {count}**{len(parameter.axes)} values for {name!r} alone, and its "
+            f"limit is {checks.MOST_HELD:,}. Take fewer levels, or use Random."
+        )
+    return [*product(*([x.low] if x.size else _levels(x, count) for x in parameter.elements))]
+
+
+def _levels(parameter: Range, count: int) -> list[float]:
     """Evenly spaced values with exact ends, and 0.3 in place of 0.30000000000000004."""
     inner = parameter.from_units(np.linspace(0, 1, count)[1:-1])
     reach = max(abs(parameter.low), abs(parameter.high))

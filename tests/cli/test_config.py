@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -177,3 +178,27 @@ def test_a_program_as_the_objective(run):
     command = f"command = [{sys.executable!r}, '-S', '-c', 'print({{layers}})']"
     assert run(TOML.replace('objective = "train.py:loss"', command).replace("12", "2")).status == 0
     assert all(t.value == t.params["layers"] for t in evolog.replay("search.db").trials)
+
+
+def test_arrays_orders_and_shares_run_and_show(run, tmp_path, evolog_says):
+    (tmp_path / "shape.py").write_text("def loss(p):\n    return p['x'].sum() + p['mix'][0]\n")
+    text = """\
+objective = "shape.py:loss"
+trials = 3
+start_from = { x = [[0, 0], [0, 0]], n = [1, 2], steps = ["b", "a"], mix = [0, 1] }
+
+[space]
+x = { float = [0, 1], shape = [2, 2] }
+n = { int = [0, [3, 9]] }
+route = { permutation = 3, default = [2, 0, 1] }
+steps = { permutation = ["a", "b"] }
+mix = { shares = 2 }
+"""
+    run(text)
+    shown = evolog_says("show", "search.db").out
+    assert "x = [0, 0, 0, 0], n = [1, 2], route = [2, 0, 1], steps = [b, a], mix = [0, 1]" in shown
+    best = json.loads(evolog_says("show", "search.db", "--json").out)["best"]
+    assert best["params"]["x"] == [[0, 0], [0, 0]]
+    (tmp_path / "search.toml").write_text(text.replace("trials = 3", "trials = 4"))
+    asked = json.loads(evolog_says("ask", "search.toml").out)["params"]
+    assert (sorted(asked["steps"]), len(asked["x"][1])) == (["a", "b"], 2)

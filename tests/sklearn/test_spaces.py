@@ -13,7 +13,7 @@ from evolog.sklearn.spaces import Translation
 def draws(space, count=2000):
     translation = Translation(space)
     points = translation.space.decode(
-        np.random.default_rng(0).random((count, len(translation.space)))
+        np.random.default_rng(0).random((count, translation.space.dimensions))
     )
     return [translation(translation.space.params(point))[0] for point in points]
 

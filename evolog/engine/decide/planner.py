@@ -59,8 +59,8 @@ class Planner:
         logged = self._chosen or self._state.latest(StrategySet)
         if logged is None or logged.automatic:
             objective = self._state.objective()
-            size = self._state.space(objective).dimensions, len(objective.goals.directions)
-            if default := self.registry.choose(*size, budget, logged.name if logged else None):
+            problem = self._state.space(objective), len(objective.goals.directions)
+            if default := self.registry.choose(*problem, budget, logged.name if logged else None):
                 name = type(default).__name__
                 logger.info("The strategy is %s, chosen for %d trials.", name, budget)
                 self.use(default, automatic=True)

@@ -9,6 +9,7 @@ from evolog.engine.decide.pruning import Pruner
 from evolog.engine.state.events import StrategySet
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
+from evolog.space import Space
 
 
 class Registry(NamedTuple):
@@ -18,8 +19,8 @@ class Registry(NamedTuple):
     """The built-in strategy of this name."""
     pruners: Mapping[str, type[Pruner]]
     """The built-in pruners, by name."""
-    choose: Callable[[int, int, int, str | None], Strategy | None]
-    """The default for so many parameters, goals and trials, given the name of the last default.
+    choose: Callable[[Space, int, int, str | None], Strategy | None]
+    """The default for a space and so many goals and trials, given the name of the last default.
 
     None keeps that one.
     """

@@ -431,7 +431,7 @@ class RunState:
         self._asks.setdefault(event.epoch, [])
         self._results.setdefault(event.epoch, [])
         self._last_problems[event.epoch], self._tags[event.tag] = event, event.epoch
-        defaults = {n: x["default"] for n, x in event.space.items() if "default" in x}
+        defaults = {n: p.default for n, p in self.space(event).items() if p.default is not None}
         if defaults and (not self._defaults or not last or last.space != event.space):
             self._defaults.append((event.seq, defaults))
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any, overload
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -65,6 +66,12 @@ class Trial(Struct, frozen=True, kw_only=True):
         """The same as plain data that strict JSON can hold. What JSON lacks goes as text."""
         data: dict[str, Any] = strict(asdict(self))
         return data
+
+    def __eq__(self, other: object) -> bool:
+        return _same(asdict(self), asdict(other)) if isinstance(other, Trial) else NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     def __repr__(self) -> str:
         told = {"value": self.value, "error": headline(self.error) or None}
@@ -214,12 +221,23 @@ def strict(value: Any) -> Any:
     """A value with text in place of what JSON lacks, such as infinity or a choice's object."""
     if isinstance(value, dict):
         return {str(name): strict(x) for name, x in value.items()}
+    if isinstance(value, np.ndarray):
+        return strict(value.tolist())
     if isinstance(value, list | tuple):
         return [strict(x) for x in value]
     is_odd_number = isinstance(value, float) and not math.isfinite(value)
     if is_odd_number or isinstance(value, str | PurePath):
         return str(value)
     return value if isinstance(value, int | float | None) else repr(value)
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Equality that takes arrays as wholes."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(x, other[name]) for name, x in one.items())
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return one is other or (type(one) is type(other) and np.array_equal(one, other))
+    return one is other or bool(one == other)
 
 
 class _Trials(Sequence[Trial]):

@@ -20,7 +20,7 @@ from evolog.engine.call import Function
 from evolog.engine.evaluator import Job
 from evolog.errors import ObjectiveError
 from evolog.evaluators.pool.channel import Context, Order, Ref
-from evolog.space.choice import is_copied
+from evolog.space.choice import is_own
 from evolog.threads import on_thread
 
 CHUNK_BYTES = 1 << 20
@@ -73,7 +73,7 @@ class Packer:
         parcels, params = {objective.key: objective}, job.params.copy()
         for name, value in job.params.items():
             # A copy is a new object for each trial, so its parcels would pile up.
-            if type(value) not in SCALARS and not is_copied(value):
+            if type(value) not in SCALARS and not is_own(value):
                 parcel = await self._parcel(value, name)
                 parcels[parcel.key], params[name] = parcel, Ref(parcel.key)
         return Order(Ref(objective.key), params, job.trial, job.seed, job.step, job.folder), parcels

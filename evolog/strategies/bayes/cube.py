@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from evolog.space import Choice, Point, Space, Units
+from evolog.space import Choice, Permutation, Point, Shares, Space, Units
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -31,6 +31,12 @@ class Cube:
         }
         """The middles of the cells of each discrete axis."""
         self._borders = {axis: (cells[1:] + cells[:-1]) / 2 for axis, cells in self.cells.items()}
+        self._redundant = [
+            (space.spans[name], type(p))
+            for name, p in space.items()
+            if isinstance(p, Permutation | Shares) and p.axes
+        ]
+        """Where many positions stand for one value, and the model knows only the usual one."""
         self._conditions = [
             (span, parent, wanted)
             for name, span in space.spans.items()
@@ -56,6 +62,8 @@ class Cube:
         rows = np.clip(rows, 0.0, 1.0)
         for axis, cells in self.cells.items():
             rows[:, axis] = cells[self._borders[axis].searchsorted(rows[:, axis])]
+        for span, kind in self._redundant:
+            rows[:, span] = kind.to_units(kind.to_cells(rows[:, span]))
         for span, parent, wanted in self._conditions:
             rows[~(rows[:, parent, None] == wanted).any(axis=1), span] = np.nan
         return rows

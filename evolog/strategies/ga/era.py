@@ -1,18 +1,22 @@
 """One population's life, from its well-spread start until it has nothing more to give."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from evolog.engine.state.goals import Score
 from evolog.engine.strategy import Dropped, Failed, Problem, Pruned, Scored, Started
 from evolog.space import Units
+from evolog.strategies.ga.orders import differences, spans_of
 from evolog.strategies.population import Member, Population
 
 BREEDING_SHARE = 0.25
 """How full a population must be to breed. With fewer, a few early results would sire them all."""
 PATIENCE = 10
 """How many results with no progress end an era, for each member and each gene."""
+PAIR_PATIENCE = 3
+"""How many more for each pair of items in a permutation, which is one move of each kind."""
 TWIN_SHARE = 0.08
 """Two individuals are twins if they differ in at most this share of the genes."""
 COLLAPSED = 1e-9
@@ -26,13 +30,16 @@ class Era:
         self.number = number
         self.members = Population(size, problem.goals)
         self._problem = problem
+        self._orders = spans_of(problem.space)
+        pairs = sum(math.comb(span.stop - span.start, 2) for span in self._orders)
+        self._patience = PATIENCE * (size + problem.space.dimensions) + PAIR_PATIENCE * pairs
         self._unsown = size + extra_founders
         self._best: Score | None = None
         self._stalled = 0
 
     def observe(self, fact: Started | Scored | Pruned | Failed | Dropped) -> None:
         """Take in a fact, unless it is of an earlier era, whose best would take this one over."""
-        if fact.memo not in (None, self.number):
+        if era_of(fact.memo) not in (None, self.number):
             return
         if isinstance(fact, Started):
             self._unsown -= 1
@@ -54,7 +61,7 @@ class Era:
         size = self.members.size
         if len(self.members) < size:
             return False
-        if self._stalled >= PATIENCE * (size + self._problem.space.dimensions):
+        if self._stalled >= self._patience:
             return True
         return self._stalled >= size and bool(spreads_of(self.rows()).max() < COLLAPSED)
 
@@ -96,8 +103,14 @@ class Era:
         ranked = self.members.ranked()
         if len(ranked) < self.members.size or ranked[-1].score < fact.score:
             return None
-        differences = (np.abs(self.rows() - genes) > 0).sum(axis=1)
-        return ranked[differences.argmin()] if differences.min() <= most else None
+        counts = differences(self._orders, self.rows(), genes)
+        return ranked[counts.argmin()] if counts.min() <= most else None
+
+
+def era_of(memo: Any) -> int | None:
+    """The number of the era that a proposal was made in."""
+    number: int | None = memo[0] if isinstance(memo, list) else memo
+    return number
 
 
 def spreads_of(rows: Units) -> Units:

@@ -14,18 +14,22 @@ from evolog.engine.strategy import (
     Moved,
     Problem,
     Proposal,
+    Scored,
     Search,
     Started,
     Strategy,
 )
 from evolog.space import Key, Point, Units
-from evolog.strategies.ga.era import Era, spreads_of
+from evolog.strategies.ga.era import Era, era_of, spreads_of
 from evolog.strategies.ga.genome import Genome, Mask, Mixing
+from evolog.strategies.ga.orders import Orders
 from evolog.strategies.population import is_slow
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check
 
 USUAL_SIZE = 32
+ORDERS_SIZE = 16
+"""For one goal over nothing but permutations."""
 GROWTH = 1.5
 LARGEST_GROWN = 200
 BLOCKS_A_POPULATION = 3
@@ -41,17 +45,19 @@ SLOW_ABOVE = 200
 
 
 class GA(Strategy, frozen=True, kw_only=True):
-    """A steady-state genetic algorithm: the choice for many on/off genes, choices and integers.
+    """A steady-state genetic algorithm: the choice for orders, on/off genes, choices and integers.
 
         GA(population=20, crossover=Exponential(0.8, 0.6, 0.1), mutation=0.1)
 
     Parents win tournaments. A child takes the place of a member that is almost the same, or else of
     the worst, unless it is worse still. Numbers get simulated binary crossover and polynomial
-    mutation; choices are inherited whole and resampled.
+    mutation; choices are inherited whole and resampled. A permutation gets one of four moves or
+    four crossovers, more often those that have lately worked; `mutation` and `crossover` weigh the
+    two kinds.
     """
 
     population: int | None = None
-    """The number of members. By default 32 at first, and more at each renewal."""
+    """The number of members. By default 32, or 16 for orders alone, and more at each renewal."""
     crossover: Rate = 0.9
     """The probability that a child has two parents."""
     mutation: Rate = 0.5
@@ -79,14 +85,17 @@ class GA(Strategy, frozen=True, kw_only=True):
 class _GeneticSearch(Search):
     """A proposal's memo is the number of its era, and an era begins with its first ask.
 
-    So the log fixes when each renewal came, and a retraction can't move one.
+    So the log fixes when each renewal came, and a retraction can't move one. With permutations
+    a child's memo is a list: the era, its parent's trial, and the operators that made it.
     """
 
     def __init__(self, settings: GA, problem: Problem) -> None:
         self._settings = settings
         self._problem = problem
         self._genome = Genome(problem.space)
-        self._first_size = settings.population or USUAL_SIZE
+        self._orders = Orders(problem.space)
+        only_orders = problem.goals == 1 and not self._orders.genes.any()
+        self._first_size = settings.population or (ORDERS_SIZE if only_orders else USUAL_SIZE)
         self._era = Era(0, self._first_size, problem, extra_founders=len(problem.leads))
         self._results = 0
         self.slow = problem.space.dimensions > SLOW_ABOVE or is_slow(
@@ -99,6 +108,8 @@ class _GeneticSearch(Search):
             era = self._next_era(era.number + 1)
         if wanted := era.founders_wanted():
             points = self._untaken(rng, self._founders(rng, wanted, era.number == 0), 1.0)
+        elif self._orders.spans:
+            return self._reordered(rng)
         else:
             points = self._offspring(rng)
         return [Proposal(point, era.number) for point in points]
@@ -106,8 +117,12 @@ class _GeneticSearch(Search):
     def observe(self, fact: Fact) -> None:
         if isinstance(fact, Moved):
             return
-        if fact.memo is not None and fact.memo > self._era.number:
-            self._era = self._next_era(fact.memo)
+        if (era := era_of(fact.memo)) is not None and era > self._era.number:
+            self._era = self._next_era(era)
+        if isinstance(fact, Scored) and isinstance(fact.memo, list):
+            _, parent, *uses = fact.memo
+            if member := self._era.members.get(parent):
+                self._orders.learn(uses, fact.score.dominates(member.score))
         if fact.trial >= 0:  # A point that was ruled out cost nothing, and counts for nothing.
             self._results += not isinstance(fact, Started | Dropped)
             self._era.observe(fact)
@@ -138,12 +153,34 @@ class _GeneticSearch(Search):
             return spread
         rows = np.array([space.encode(lead, math.nan) for lead in leads])
         rows = rows[np.arange(near) % len(leads)]
-        return np.vstack([self._genome.mutate(rng, rows, LEAD_SPREAD), spread])
+        return np.vstack([self._mutated(rng, rows, LEAD_SPREAD), spread])
 
     def _offspring(self, rng: Generator) -> list[Point]:
-        ranked, rates = self._era.rows(), self.rates()
+        ranked = self._era.rows()
         spreads = spreads_of(ranked)
         first, second = ranked[self._parents(rng, len(ranked))]
+        return self._untaken(rng, self._children(rng, first, second, spreads), spreads)
+
+    def _reordered(self, rng: Generator) -> list[Proposal]:
+        """The offspring in a space with permutations."""
+        ranked, trials, orders = self._era.rows(), self.population(), self._orders
+        spreads, parents = spreads_of(ranked), self._parents(rng, len(ranked))
+        first, second = ranked[parents]
+        others = first
+        if orders.genes.any():
+            others = self._children(rng, orders.hidden(first), orders.hidden(second), spreads)
+        rows, uses = orders.bred(rng, first, second, others, self.rates())
+        proposals = [
+            Proposal(point, [self._era.number, trials[parent], *used])
+            for point, parent, used in zip(self._points(rng, rows), parents[0], uses, strict=True)
+            if not self._problem.taken(point)
+        ]
+        return proposals or [
+            Proposal(x, self._era.number) for x in self._untaken(rng, rows, spreads)
+        ]
+
+    def _children(self, rng: Generator, first: Units, second: Units, spreads: Units) -> Units:
+        rates = self.rates()
         crossed = rng.random((len(first), 1)) < rates["crossover"]
         children = np.where(
             crossed, self._genome.cross(rng, first, second, self._settings.mixing), first
@@ -151,7 +188,18 @@ class _GeneticSearch(Search):
         mutated = rng.random(len(children)) < rates["mutation"]
         mutated |= _alike(children, first) | _alike(children, second)
         children[mutated] = self._genome.mutate(rng, children[mutated], spreads)
-        return self._untaken(rng, children, spreads)
+        return children
+
+    def _mutated(self, rng: Generator, rows: Units, spreads: Units | float) -> Units:
+        orders = self._orders
+        if not orders.spans:
+            return self._genome.mutate(rng, rows, spreads)
+        others = self._genome.mutate(rng, orders.hidden(rows), spreads)
+        return orders.bred(rng, rows, rows, others, {"crossover": 0, "mutation": 1})[0]
+
+    def _points(self, rng: Generator, rows: Units) -> list[Point]:
+        """A gene that has just become active has no value to inherit, and is drawn."""
+        return self._problem.space.decode(np.where(np.isnan(rows), rng.random(rows.shape), rows))
 
     def _parents(self, rng: Generator, members: int) -> NDArray[np.int64]:
         """The ranks of two different parents for each child of a block, the better one first."""
@@ -166,8 +214,7 @@ class _GeneticSearch(Search):
         space = self._problem.space
         free: dict[Key, Point] = {}
         for _ in range(ATTEMPTS):
-            # A gene that has just become active has no value to inherit.
-            points = space.decode(np.where(np.isnan(rows), rng.random(rows.shape), rows))
+            points = self._points(rng, rows)
             repeats = []
             for row, point in enumerate(points):
                 key = space.key(point)
@@ -177,7 +224,7 @@ class _GeneticSearch(Search):
                     free[key] = point
             if not repeats:
                 break
-            rows = self._genome.mutate(rng, rows[repeats], spreads)
+            rows = self._mutated(rng, rows[repeats], spreads)
         # To offer nothing would end the run. Taken points make the engine look for a free one.
         return list(free.values()) or points
 
