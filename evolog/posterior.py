@@ -54,8 +54,8 @@ def posterior(history: History, points: Points) -> Posterior:
     (proposer,) = proposers(history, [history.seq], REGISTRY.rebuild)
     assert proposer is not None
     proposer.hear()
-    offer = proposer.peek()
-    found = _read(proposer, points, offer and proposer.space.params(offer[1].point))
+    offer = proposer.peek(1)[1].rows
+    found = _read(proposer, points, proposer.space.params_of(offer)[0] if offer else None)
     if found is None:
         raise UsageError(f"Bayes has no result by event {history.seq}, and so no posterior.")
     return found

@@ -11,9 +11,10 @@ from evolog.engine.state.snapshot import Snapshot
 def remarks(history: Snapshot, began: int) -> str:
     """Why the search since event `began` evaluated nothing, had failures, or has no best."""
     state = history.run_state
-    ended = [x for x in state.every(Told, history.seq, began) if state.told(x.trial) is x]
-    ended = [told for told in ended if told.status is not Status.abandoned]
-    lines = (_idle(history) if not ended else _failures(ended), _no_best(history))
+    rare = state.rare_ends(history.seq, began)
+    real = [x for x in rare if x.status is not Status.abandoned and not state.is_void(x, state.seq)]
+    ended = len(state.every(Told, history.seq, began)) - len(rare) + len(real)
+    lines = (_failures(real, ended) if ended else _idle(history), _no_best(history))
     return " ".join(filter(None, lines))
 
 
@@ -28,14 +29,14 @@ def _idle(history: Snapshot) -> str:
     return f"No new trial: the stop rule ({history.stop_reason}) holds already."
 
 
-def _failures(ended: list[Told]) -> str:
-    errors = [(headline(told.error), told.trial) for told in ended if told.status in FAILURES]
+def _failures(ends: list[Told], ended: int) -> str:
+    errors = [(headline(told.error), told.trial) for told in ends if told.status in FAILURES]
     if not errors:
         return ""
     ((kind, count),) = Counter(line.partition(": ")[0] for line, _ in errors).most_common(1)
     line, trial = next(pair for pair in errors if pair[0].partition(": ")[0] == kind)
     return (
-        f"{len(errors):,} of {len(ended):,} trials failed. The commonest error, in {count:,} such "
+        f"{len(errors):,} of {ended:,} trials failed. The commonest error, in {count:,} such "
         f"as trial {trial}, is {line[:300].rstrip('.')}."
     )
 

@@ -86,6 +86,8 @@ def optimize(
     - `strategy`: the algorithm, from `evolog.strategies`. By default it follows from the budget.
     - `seed`: by default a random one, which is logged.
     - `concurrency`: how many trials are in flight: 1 by default, or "auto" for one on each core.
+    - `batch`: evaluate up to so many trials in a call. The objective then gets an array for each
+      parameter, with a row for each trial, and returns an array or a dict of arrays.
     - `evaluator`: where the objective runs, from `evolog.evaluators`. By default as tasks if it is
       async, in place at concurrency 1, and else in worker processes.
     - `ordered`: apply results in trial order, so that a seed reproduces a parallel run. A number

@@ -47,6 +47,7 @@ class SearchOptions(AskOptions, total=False):
 
     trials: int | None
     concurrency: Concurrency
+    batch: int | None
     evaluator: Evaluator | None
     ordered: bool | int
     tag: str | None
@@ -82,6 +83,8 @@ def checked(given: Mapping[str, Any], known: type | None = None, /, **more: Any)
             'With concurrency="auto", ordered=True would make the run depend on the machine. Give '
             "the window as a number, as in ordered=16."
         )
+    if "batch" in options and options.get("pruner"):
+        raise UsageError("A batch makes no reports, so it can't be pruned. Leave one of them out.")
     return options
 
 
@@ -108,8 +111,9 @@ def checked_command(command: Command) -> Command:
 def plan(options: Checked, space: Space, seed: int = 0) -> Plan:
     """The plan for asks that these keywords describe."""
     ordered = options.get("ordered")
+    calls = options.get("concurrency", 1) if ordered is True else ordered or 0
     plan = Plan(
-        window=options.get("concurrency", 1) if ordered is True else ordered or None,
+        window=calls * options.get("batch", 1) or None,
         watch=options.get("watch"),
         stop=options.get("stop", ()),
         allow=options.get("allow"),
@@ -199,6 +203,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "watch": lambda name, value: checks.whole(name, value, 2),
     "trials": lambda name, value: checks.whole(name, value, 0),
     "concurrency": _concurrency,
+    "batch": lambda name, value: checks.count(name, value, 1),
     "evaluator": lambda name, x: checks.instance(name, x, Evaluator, "evolog.evaluators.Threads()"),
     "ordered": _ordered,
     "pruner": lambda n, x: (

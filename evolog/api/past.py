@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 
 from evolog import checks
 from evolog.api.defaults import REGISTRY
@@ -58,7 +59,7 @@ def fork(log: str | os.PathLike[str], new: str | os.PathLike[str], upto: int | N
             *(log, history.seq, len(history.trials)),
         )
     mark = Forked(storable(as_path(log).name), seq=history.seq + 1, time=time.time())
-    writer.create(as_path(new), [*history.events, mark])
+    writer.create(as_path(new), chain(history.run_state.records(upto=history.seq), [mark]))
 
 
 class Follower:

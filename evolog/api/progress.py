@@ -12,7 +12,6 @@ from evolog.api import pace
 from evolog.engine.outcome import FAILURES
 from evolog.engine.runtime.commit import Committer
 from evolog.engine.state import steering
-from evolog.engine.state.events import Told
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot
 from evolog.threads import on_thread
@@ -81,7 +80,7 @@ def _standing(history: Snapshot, ended: int, began: int) -> Standing:
     state, best = history.run_state, history.best
     budget, each = steering.budget(state, history.seq), pace.seconds_each(state, history.seq)
     left = pace.seconds_left(state, history.seq, ended, time.time())
-    ends = state.every(Told, history.seq, began)
+    ends = state.rare_ends(history.seq, began)
     failed = sum(x.status in FAILURES and not state.is_void(x, history.seq) for x in ends)
     details = [
         f"best {best.value:.6g}" if best else "no best",

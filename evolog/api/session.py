@@ -39,6 +39,7 @@ from evolog.engine.decide.commands import (
 )
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.evaluator import Workers
+from evolog.engine.objective import hooks
 from evolog.engine.runtime.dispatcher import Dispatcher
 from evolog.engine.runtime.evaluations import Setting
 from evolog.engine.state import steering
@@ -92,6 +93,8 @@ class Session:
     async def search(self, objective: Function, options: Checked) -> None:
         """Search to the end, in a task that closing the run cancels."""
         self.dispatcher.committer.check()
+        if "batch" in options and not hooks(objective).takes_batches:
+            raise UsageError(f"{type(objective).__name__} takes one point a call. Drop `batch`.")
         if self._search and not self._search.done():
             raise UsageError("This run is optimizing already. Await or cancel that call first.")
         self._search = asyncio.create_task(self._run_search(objective, options))
@@ -168,8 +171,8 @@ class Session:
             if progress := options.get("progress"):
                 bar = showing_progress(self._state, committer, progress == "auto")
                 await stack.enter_async_context(bar)
-            hooks = options.get("on_trial")
-            gate = hooks and await stack.enter_async_context(calling(hooks, self._state, committer))
+            calls = options.get("on_trial")
+            gate = calls and await stack.enter_async_context(calling(calls, self._state, committer))
             async with reviewing(self._state, committer, lambda: self._objective):
                 await self.dispatcher.search(start, Setting(workers, str(root), gate or None))
         is_told = options.get("remarks", True)
@@ -184,6 +187,7 @@ class Session:
             objective=objective,
             budget=options.get("trials", sys.maxsize),
             slots=lambda: workers.slots,
+            batch=options.get("batch"),
             plan=self.plan(options),
             pruner=options.get("pruner"),
             tag=tag,

@@ -10,6 +10,7 @@ from time import perf_counter
 from types import CoroutineType
 from typing import Any, NoReturn, TypeAlias
 
+from evolog.engine import batch
 from evolog.engine.outcome import Outcome, Status, as_number
 from evolog.errors import EvologError, UsageError
 
@@ -17,6 +18,8 @@ Function: TypeAlias = Callable[..., Any]
 """An objective: anything that can be called with `params` and perhaps `trial`, plain or async."""
 
 Report: TypeAlias = Callable[[int, int, float], bool]
+
+_DONE = Status.done
 
 
 class TrialPruned(EvologError):
@@ -26,7 +29,9 @@ class TrialPruned(EvologError):
 class RunningTrial:
     """What an objective gets as its second argument, if it names that `trial`."""
 
-    def __init__(self, id: int, seed: int, report: Report, step: int = 0, folder: str = "") -> None:
+    def __init__(
+        self, id: int, seed: int, report: Report, step: int = 0, folder: str = "", rows: int = 0
+    ) -> None:
         self.id = id
         self.seed = seed
         """An int below 2**32, the same on every attempt at this trial."""
@@ -35,7 +40,7 @@ class RunningTrial:
         self.pruned = False
         self.path = folder
         """Where its folder is or would be. Unlike `folder`, this makes nothing."""
-        self._report, self._has_folder = report, False
+        self._report, self._has_folder, self._rows = report, False, rows
 
     @property
     def folder(self) -> Path:
@@ -48,6 +53,8 @@ class RunningTrial:
 
     def report(self, step: int, value: float) -> None:
         """Log the first goal's metric as it stands at `step`. Raises if the trial is pruned."""
+        if self._rows:
+            raise UsageError("A batch can't report. Leave out `batch`, or the call of `report`.")
         number = as_number(value)
         if number is None or not hasattr(step, "__index__"):
             raise UsageError(f"report takes a whole step and a number, not {step!r}, {value!r}.")
@@ -62,6 +69,15 @@ class RunningTrial:
 
     def __repr__(self) -> str:
         return f"<RunningTrial {self.id}>"
+
+
+def returning(returned: object, trial: RunningTrial, duration: float) -> Outcome:
+    """The outcome of an attempt that returned this."""
+    if trial._rows:
+        return batch.outcome_of(returned, trial._rows, duration)
+    if type(returned) is float:
+        return Outcome(_DONE, returned, None, None, duration)
+    return Outcome.of(returned, duration)
 
 
 def concluded(outcome: Outcome, trial: RunningTrial) -> Outcome:
@@ -88,7 +104,7 @@ class Call:
                 import asyncio  # which would slow the start of every worker by a quarter
 
                 returned = asyncio.run(returned)
-            outcome = Outcome.of(returned, perf_counter() - started)
+            outcome = returning(returned, trial, perf_counter() - started)
         except KeyboardInterrupt:
             raise
         except BaseException as error:

@@ -40,6 +40,8 @@ class Job(Struct, frozen=True, gc=False):
     """That folder's path. It may not be there yet."""
     stored: Callable[[], Awaitable[None]] | None = None
     """Waits until the reports so far are on the disk."""
+    rows: int = 0
+    """For a batch, how many trials it has. `trial` is the first, and `params` are arrays."""
 
     async def relay(self, step: int, value: float) -> bool:
         """Report for a trial that runs elsewhere, and answer once a crash can't lose that."""
@@ -60,7 +62,7 @@ class Job(Struct, frozen=True, gc=False):
 
     def running(self, report: Report) -> RunningTrial:
         """What the objective gets as `trial`."""
-        return RunningTrial(self.trial, self.seed, report, self.step, self.folder)
+        return RunningTrial(self.trial, self.seed, report, self.step, self.folder, self.rows)
 
 
 class Workers(ABC):

@@ -34,6 +34,9 @@ class Objective(ABC):
     expects_failures: bool = False
     """Whether the search should go on however many of its trials fail."""
 
+    takes_batches: bool = True
+    """Whether it may be called with `batch`."""
+
     @abstractmethod
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Evaluate `params`, with `trial` if it names that. It may be async."""

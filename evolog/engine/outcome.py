@@ -48,6 +48,8 @@ class Outcome(Struct, frozen=True, gc=False):
     duration: float | None = None
     retry: float | bool = False
     """For a failure that is not the point's fault: the seconds to wait, or True for a while."""
+    each: list[Any] | None = None
+    """For a batch that returned: each row's result or, if any has extras, each row's outcome."""
 
     @classmethod
     def of(cls, returned: object, duration: float | None = None) -> Self:

@@ -13,17 +13,21 @@ A search also needs no code for change. It sees one problem for its whole life:
 - The engine skips proposals that are taken. If a search keeps making those, the engine picks
   a random free point in their place, and ends the run when there is none.
 - In a noisy run the engine evaluates contenders again. See `Scored.replaces`.
+
+A search that must be cheap works on columns: it proposes `Proposals`, and overrides `started` and
+`scored`, which by default hand each fact of a block to `observe`. A point is then a `Row`, and
+`space.rows` and `space.units` convert whole blocks. How facts are cut into blocks must not matter.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from msgspec import Struct
 from numpy.random import Generator
 
 from evolog.engine.state.goals import Score
-from evolog.space import Point, Space
+from evolog.space import Point, Row, Space
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -39,6 +43,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     """Where the best points lay before a change that left no score standing, best first."""
     taken: Callable[[Point], bool]
     """Whether a point is in flight or paid for; never so in a noisy run. For `propose` only."""
+    batch: int = 1
+    """How many trials are evaluated in one call. A smaller population wastes most of them."""
 
 
 class Proposal(Struct, frozen=True, gc=False):
@@ -46,8 +52,15 @@ class Proposal(Struct, frozen=True, gc=False):
 
     point: Point
     memo: Any = None
-    """What `observe` will need to know about it. It is logged, so it must be small and come back
-    from JSON unchanged: lists, dicts, text and finite Python numbers."""
+    """What `observe` will need to know about it. It is logged and comes back as JSON does, so
+    keep it small: lists, dicts, text and finite numbers."""
+
+
+class Proposals(Struct, frozen=True, gc=False):
+    """Points to evaluate, as columns."""
+
+    rows: Sequence[Row]
+    memos: Sequence[Any]
 
 
 class _TrialFact(Struct, frozen=True, gc=False):
@@ -99,6 +112,37 @@ class Moved(Struct, frozen=True):
 Fact: TypeAlias = Started | Scored | Pruned | Failed | Dropped | Moved
 
 
+class Starts(Struct, frozen=True, gc=False):
+    """A block of `Started` facts, as columns."""
+
+    space: Space
+    trials: Sequence[int]
+    rows: Sequence[Row]
+    memos: Sequence[Any]
+
+    def facts(self) -> Iterator[Started]:
+        """The same, one by one."""
+        return map(Started, self.trials, self.space.points_of(self.rows), self.memos)
+
+
+class Results(Struct, frozen=True, gc=False):
+    """A block of `Scored` facts, as columns."""
+
+    space: Space
+    trials: Sequence[int]
+    rows: Sequence[Row]
+    memos: Sequence[Any]
+    scores: Sequence[Score]
+    excesses: Sequence[tuple[float, ...]]
+    samples: Sequence[int]
+    replaces: Sequence[int | None]
+
+    def facts(self) -> Iterator[Scored]:
+        """The same, one by one."""
+        rest = self.memos, self.scores, self.excesses, self.samples, self.replaces
+        return map(Scored, self.trials, self.space.points_of(self.rows), *rest)
+
+
 class Search(ABC):
     """The running state of a strategy on one problem."""
 
@@ -106,16 +150,26 @@ class Search(ABC):
     """Set this if `propose` can take more than a few milliseconds. It then runs on a thread."""
 
     @abstractmethod
-    def propose(self, rng: Generator) -> Sequence[Proposal]:
+    def propose(self, rng: Generator) -> Sequence[Proposal] | Proposals:
         """Offer the next points, drawing only on `rng` and changing nothing.
 
-        The engine issues the whole block, one ask at a time, before it calls again. Offer none to
+        The engine issues the whole block, as slots come free, before it calls again. Offer none to
         wait for results; with nothing in flight, that ends the run as exhausted.
         """
 
     @abstractmethod
     def observe(self, fact: Fact) -> None:
         """Take in a fact. A resume repeats every call, so be quick, and use no randomness."""
+
+    def started(self, block: Starts) -> None:
+        """Take in trials that are now in flight."""
+        for fact in block.facts():
+            self.observe(fact)
+
+    def scored(self, block: Results) -> None:
+        """Take in results."""
+        for fact in block.facts():
+            self.observe(fact)
 
     def population(self) -> Sequence[int]:
         """The ids of the scored trials that the search breeds from, if it is of that kind."""

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from evolog import checks
-from evolog.engine.call import Call, Function, concluded
+from evolog.engine.call import Call, Function, concluded, returning
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import ObjectiveError, UsageError
@@ -103,7 +103,7 @@ class _OnLoop(Workers):
             returned = job.objective(job.params, **call.keywords(trial))
             if type(returned) is not float and inspect.isawaitable(returned):
                 returned = await returned
-            outcome = Outcome.of(returned, perf_counter() - started)
+            outcome = returning(returned, trial, perf_counter() - started)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             is_cancel = isinstance(error, asyncio.CancelledError)
             if is_cancel and task and task.cancelling() > cancellations:

@@ -49,6 +49,8 @@ class Command(Objective):
     end gets SIGTERM, and `grace` seconds to clean up. See docs/programs.md.
     """
 
+    takes_batches = False
+
     evaluator = Tasks()
 
     def __init__(

@@ -22,6 +22,8 @@ class CrossValidation(Objective):
     for `fit`, such as `sample_weight`. A trial has `timeout` seconds for all its folds.
     """
 
+    takes_batches = False
+
     def __init__(
         self,
         estimator: Any,

@@ -51,6 +51,8 @@ class Keras(Objective):
     `gpus`, counted round. See docs/keras.md.
     """
 
+    takes_batches = False
+
     def __init__(
         self,
         build: Callable[[Params], Any],

@@ -195,7 +195,7 @@ def _scored(scene: Scene, scores: Scores, ids: Array) -> list[Spec]:
 def _stretches(scene: Scene) -> list[tuple[int, int, int]]:
     """The epoch, first trial and end of each spell in one epoch. An epoch may have several."""
     objectives = scene.run_state.every(ObjectiveSet, scene.seq)
-    changes = objectives[:1] + [new for old, new in pairwise(objectives) if new.epoch != old.epoch]
+    changes = [*objectives[:1], *(b for a, b in pairwise(objectives) if b.epoch != a.epoch)]
     edges = [*(scene.run_state.trials(change.seq) for change in changes), len(scene.trials)]
     return [(change.epoch, *span) for change, span in zip(changes, pairwise(edges), strict=True)]
 

@@ -1,6 +1,7 @@
 """The GA over masks that have from one feature up to a cap."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
@@ -31,7 +32,8 @@ class _Capped(Search):
         self.slow = search.slow
 
     def propose(self, rng: Generator) -> list[Proposal]:
-        return [Proposal(self._repair(p.point, rng), p.memo) for p in self._search.propose(rng)]
+        block = cast(Sequence[Proposal], self._search.propose(rng))  # as the GA makes them
+        return [Proposal(self._repair(p.point, rng), p.memo) for p in block]
 
     def observe(self, fact: Fact) -> None:
         self._search.observe(fact)

@@ -3,9 +3,11 @@
 import math
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, repeat
+from contextlib import suppress
+from itertools import chain, repeat, starmap
 from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,6 +28,8 @@ FEW_ROWS = 8
 """Up to this many rows of scalars are read sooner one by one than through numpy."""
 UNFIT = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 """What packing raises for something that is no coordinate."""
+
+_read_floats = msgspec.json.Decoder(list[tuple[float, ...]]).decode
 
 
 class Layout(Mapping[str, Parameter]):
@@ -145,6 +149,23 @@ class Layout(Mapping[str, Parameter]):
             if len(entries) != len(self._names) or not _is_plain(entries):
                 raise ValueError(f"{entries!r:.200} is not an entry for each parameter.")
         return [*map(self._packed, table)]
+
+    def from_json(self, text: bytes) -> list[Row]:
+        """The same for the table as JSON."""
+        if self._all_floats:
+            with suppress(msgspec.ValidationError, struct.error):
+                return [*starmap(self._struct.pack, _read_floats(text))]
+        return self.from_table(msgspec.json.decode(text))
+
+    def from_cells(self, cells: Cells) -> list[Row]:
+        """The rows of a matrix that `cells` gave. It raises ValueError if one is no point."""
+        rows = self._rows(cells.astype(float))
+        try:
+            if np.isinf(cells).any() or (self._choices and not self.points_of(rows)):
+                raise ValueError("A point has an infinite number.")
+        except LookupError:
+            raise ValueError("A point has an unknown choice.") from None
+        return rows
 
     def cells(self, rows: Sequence[Row]) -> Cells:
         """The rows as a matrix, which can't be written to."""

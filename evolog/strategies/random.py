@@ -3,7 +3,7 @@
 from numpy.random import Generator
 
 from evolog import checks
-from evolog.engine.strategy import Fact, Problem, Proposal, Search, Strategy
+from evolog.engine.strategy import Fact, Problem, Proposals, Results, Search, Starts, Strategy
 from evolog.space import Space
 from evolog.strategies.sampling import latin_hypercube
 from evolog.strategies.settings import check
@@ -33,10 +33,13 @@ class _RandomSearch(Search):
         self._space = space
         self._spread = spread
 
-    def propose(self, rng: Generator) -> list[Proposal]:
+    def propose(self, rng: Generator) -> Proposals:
         shape = (BLOCK, self._space.dimensions)
         units = latin_hypercube(rng, *shape) if self._spread else rng.random(shape)
-        return [Proposal(point) for point in self._space.decode(units)]
+        return Proposals(self._space.rows(units), [None] * len(units))
 
     def observe(self, fact: Fact) -> None:
         """Results change nothing."""
+
+    def started(self, block: Starts) -> None: ...
+    def scored(self, block: Results) -> None: ...

@@ -65,7 +65,10 @@ def _rough(params: dict[str, Any]) -> float:
 
 
 def _check_resume(strategy: Strategy, trials: int) -> None:
-    whole = simulate(strategy, _rough, MIXED, trials=trials, in_flight=WINDOW, ordered=WINDOW)
+    try:
+        whole = simulate(strategy, _rough, MIXED, trials=trials, in_flight=WINDOW, ordered=WINDOW)
+    except UsageError as error:
+        raise AssertionError(f"Broken contract: {error}") from None
     _check_log(strategy, whole)
     asked = whole.run_state.every(Asked)
     _expect(len({str(event.point) for event in asked}) == len(asked), "no point may come twice")
@@ -133,14 +136,7 @@ def _check_log(strategy: Strategy, history: History) -> None:
             plain and bool(space and space.holds(event.point)),
             f"{event.point} must be in the space",
         )
-    try:
-        decoded = _through_json(history.events)
-    except TypeError as error:
-        raise AssertionError(f"Broken contract: memos must be plain JSON data ({error})") from None
-    _expect(
-        _choices(e for e in decoded if isinstance(e, Proposed)) == _choices(proposed),
-        "memos must come back from JSON unchanged: lists, not tuples, and finite numbers",
-    )
+    decoded = _through_json(history.events)
     report = verify(History(RunState(decoded), history.seq), lambda _: strategy, {})
     _expect(report.ok, f"the same facts must give the same proposals. {report}")
 

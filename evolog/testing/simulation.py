@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -80,7 +80,7 @@ class Simulation:
                 budget=trials,
                 slots=lambda: in_flight,
                 plan=plan,
-                **{name: given[name] for name in ("pruner", "outage") if name in given},
+                **{name: given[name] for name in ("pruner", "outage", "batch") if name in given},
                 fingerprint=fingerprint,
                 planned=Planned("", trials=trials) if self.state.count(Adjusted) else None,
             )
@@ -120,14 +120,15 @@ class Simulation:
 
     monotonic = time
 
-    def commit(self) -> None:
+    def commit(self, record: Event) -> None:
         """There is no log."""
 
-    def evaluate(self, job: Job) -> None:
-        duration = self._durations.lognormvariate(0, 1)
-        outcome = self._call.run(job.params, job.running(job.report))
-        finish = Finish(job, replace(outcome, duration=duration))
-        heapq.heappush(self._in_flight, (self.now + duration, job.trial, next(self._order), finish))
+    def evaluate(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            duration = self._durations.lognormvariate(0, 1)
+            outcome = self._call.run(job.params, job.running(job.report))
+            end, finish = self.now + duration, Finish(job, replace(outcome, duration=duration))
+            heapq.heappush(self._in_flight, (end, job.trial, next(self._order), finish))
 
     def cancel(self, trial: int) -> None:
         self._in_flight = sorted(
@@ -172,8 +173,8 @@ def simulate(
 
     It drives the same core as `optimize`. Trials take log-normal times (median 1, sigma 1) on a
     simulated clock, which the events carry, so results come out of order as they would from
-    `in_flight` real workers. `stop`, `allow`, `start_from`, `watch`, `pruner` and `ordered` work
-    as they do there.
+    `in_flight` real workers. `stop`, `allow`, `start_from`, `watch`, `pruner`, `ordered` and
+    `batch` work as they do there.
     """
     run = Simulation(strategy, space, goal=goal, constraints=constraints, noisy=noisy, seed=seed)
     return run.search(objective, trials, in_flight, **options)

@@ -51,7 +51,7 @@ FIELDS = {
     "extras": st.dictionaries(names, data | st.lists(st.floats(), max_size=2), max_size=3),
     **dict.fromkeys(["allow", "forgives", "chosen", "cancelled"], st.booleans()),
     "settings": st.dictionaries(names, data, max_size=3),
-    **dict.fromkeys(["seed", "epoch", "trial", "step", "heard", "revision"], counts),
+    **dict.fromkeys(["seed", "epoch", "trial", "step", "heard", "revision", "batch"], counts),
     **dict.fromkeys(["block", "repeats", "trials", "concurrency", "enqueued"], st.none() | counts),
     "lost": st.booleans(),
     **dict.fromkeys(["source", "name", "reason"], names),

@@ -169,7 +169,9 @@ class Runs(RuleBasedStateMachine):
         proposer = Proposer.at(state, self.strategy, state.seq)
         proposer.hear()
         if replayed.best:
-            assert proposer.ranking.leader.metrics["loss"] == pytest.approx(replayed.best.value)
+            assert proposer.standings.ranking.leader.metrics["loss"] == pytest.approx(
+                replayed.best.value
+            )
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ MISHAPS = {
         lambda log: sql(log, "DROP TRIGGER no_delete; DELETE FROM events WHERE seq > 9"),
         "run.db",
     ),
-    "its table dropped": (lambda log: sql(log, "DROP TABLE events"), "run-rescued.db"),
+    "its table dropped": (lambda log: sql(log, "DROP TABLE records"), "run-rescued.db"),
     "replaced": (lambda log: other_run(log).replace(log), "run-rescued.db"),
     "overwritten": (lambda log: shutil.copyfile(other_run(log), log), "run-rescued.db"),
     "overwritten with text": (lambda log: log.write_text("my notes"), "run-rescued.db"),
@@ -131,7 +131,7 @@ async def test_every_result_ends_in_a_whole_file_that_is_named(
 async def test_a_client_that_only_adds_an_index_or_checkpoints_is_no_mishap(log, caplog):
     async with evolog.open_run(log, SPACE, strategy=Random(), tag="v1") as run:
         for n, script in enumerate(
-            ["CREATE INDEX k ON events (kind)", "PRAGMA wal_checkpoint(TRUNCATE)", "VACUUM"]
+            ["CREATE INDEX k ON records (kind)", "PRAGMA wal_checkpoint(TRUNCATE)", "VACUUM"]
         ):
             await run.optimize(lambda p: p["x"], trials=400 * (n + 1))
             sql(log, script)

@@ -64,7 +64,7 @@ async def test_a_second_writer_is_refused_at_once(log, tmp_path, start):
         (lambda path: cut(path, 20_000), "cut short"),
         (lambda path: cut(path, 4096 * 5), "cut short"),
         (altered("PRAGMA user_version = 99"), r"newer format \(99"),
-        (altered("INSERT INTO events VALUES (999, 0, 'dreamt', 1, '{}')"), "newer format"),
+        (altered("INSERT INTO records VALUES (999, 0, 'dreamt', 1, '{}', NULL)"), "newer format"),
         (altered("DROP TRIGGER no_delete; DELETE FROM events WHERE seq = 9"), "event 9 is missing"),
         (
             altered("DROP TRIGGER no_update; UPDATE events SET body = '{' WHERE seq = 9"),

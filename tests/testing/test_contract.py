@@ -33,7 +33,7 @@ class Climbing(Search):
         points = self.space.decode(centre + steps)
         if self.flaw == "out of bounds":
             points = [{**point, "x": 99.0 + rng.random()} for point in points]
-        memo = {"a tuple": (1, 2), "no JSON": steps}.get(self.flaw)
+        memo = {"no JSON": object()}.get(self.flaw)
         return [] if self.flaw == "gives up" and self.best else [Proposal(p, memo) for p in points]
 
     def observe(self, fact):
@@ -54,7 +54,6 @@ def test_a_sound_strategy_passes():
         ("proposing changes it", "go on as if never stopped"),
         ("its own randomness", "the same facts must give the same proposals"),
         ("out of bounds", "must be in the space"),
-        ("a tuple", "memos must come back from JSON unchanged"),
         ("no JSON", "memos must be plain JSON"),
         ("gives up", "each point of a space of six"),
         ("keeps the retracted", "retracted trial must leave"),

@@ -77,6 +77,8 @@ class Start(Command, frozen=True, kw_only=True):
     budget: int
     slots: Callable[[], int]
     """How many trials may be in flight just now."""
+    batch: int | None = None
+    """How many trials share a slot and a call, which then gets arrays."""
     plan: Plan = Plan()
     pruner: Pruner | Literal[False] | None = None
     """False for none, and None for the logged one."""

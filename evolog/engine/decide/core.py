@@ -5,8 +5,8 @@
 It is synchronous and does no I/O. A driver submits commands, calls `step` until that returns False,
 and carries out the effects (see `driver`). The order of work is the core's own:
 
-1. A free slot is refilled before the next command is taken. So the points depend on the order of
-   results alone, and not on how commits happen to be batched.
+1. Results that wait together are recorded as one block, and free slots are refilled before the
+   next command is taken.
 2. A slow decision is made on a thread. Results are recorded meanwhile, and commands that would
    undermine the decision are held until it is made.
 """
@@ -47,6 +47,9 @@ from evolog.engine.state.events import Asked, Closed, Forked, Keyed, Opened
 from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
 
+ENDS_AT_ONCE = 64
+"""More in one step could hold up an event loop, if each has many metrics or is a failure."""
+
 
 class Core:
     """A run's writer, as far as that needs no waiting."""
@@ -73,9 +76,11 @@ class Core:
                 pass
             elif not self._queue:
                 return False
+            elif self._scheduler and type(self._queue[0][0]) is Finish:
+                self._scheduler.finish(self._arrived())
+                self._advance()  # in the same step, so that results share the next asks' commit
             elif is_free or not self._queue[0][0].waits:
                 self.carry_out(*self._queue.popleft())
-                self._advance()  # in the same step, so that a result shares the next ask's commit
             else:
                 self._held.append(self._queue.popleft())
         except Exception as error:
@@ -86,9 +91,7 @@ class Core:
         """Act on a command now, as a driver may do with one that can't wait in the queue."""
         scheduler = self._scheduler
         try:
-            if type(command) is Finish and scheduler:
-                scheduler.finish(command.job, command.outcome)
-            elif keyed := self._state.keyed(command.key):
+            if keyed := self._state.keyed(command.key):
                 answer(reply, keyed.trial)
             elif type(command) is Start and reply:
                 self._start(command, reply)
@@ -140,6 +143,14 @@ class Core:
         self._desk.settle()
         return result
 
+    def _arrived(self) -> list[Finish]:
+        """Take the results at the head of the queue."""
+        queue, ends = self._queue, list[Finish]()
+        while queue and len(ends) < ENDS_AT_ONCE and type(command := queue[0][0]) is Finish:
+            ends.append(command)
+            queue.popleft()
+        return ends
+
     def _advance(self) -> bool:
         scheduler = self._scheduler
         if scheduler is None or self._planner.conclude or self._held or not scheduler.advance():
@@ -179,9 +190,8 @@ class Core:
     def _interrupt(self, error: BaseException | None) -> None:
         scheduler, self._scheduler = self._scheduler, None
         if scheduler and not scheduler.is_over:
-            for command, _ in self._queue:  # results that have arrived are not to be lost
-                if isinstance(command, Finish):
-                    scheduler.finish(command.job, command.outcome)
+            # Results that have arrived are not to be lost.
+            scheduler.finish([x for x, _ in self._queue if isinstance(x, Finish)])
             self._queue = deque(item for item in self._queue if not isinstance(item[0], Finish))
             scheduler.end("error" if error else "interrupted", error)
 

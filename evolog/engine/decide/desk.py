@@ -16,8 +16,8 @@ from evolog.engine.decide.proposals import Decision, Plan, Wait
 from evolog.engine.decide.pruning import Judge
 from evolog.engine.outcome import Status
 from evolog.engine.state import steering
+from evolog.engine.state.blocks import Asks
 from evolog.engine.state.events import (
-    Asked,
     Event,
     Keyed,
     Paused,
@@ -205,7 +205,7 @@ class Desk:
             if is_stale:
                 return self._again(command, reply)
             match self._planner.enact(decision):
-                case Asked(trial=trial):
+                case Asks(trial=trial):
                     self._hand_out(trial, command, reply)
                 case Wait():
                     self._reason = "exhausted"

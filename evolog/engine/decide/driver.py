@@ -3,7 +3,7 @@
 The asyncio runtime and the simulator are its two drivers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import replace
@@ -24,11 +24,11 @@ class Driver(Protocol):
     def monotonic(self) -> float:
         """Seconds on a clock that is never set, to measure with."""
 
-    def commit(self) -> None:
-        """Store the events that have been recorded."""
+    def commit(self, record: Event) -> None:
+        """Store an event or a block."""
 
-    def evaluate(self, job: Job) -> None:
-        """Once those are stored, run this job, and submit `Finish`."""
+    def evaluate(self, jobs: Sequence[Job]) -> None:
+        """Once all that is recorded is stored, run these jobs, and submit `Finish` for each."""
 
     def cancel(self, trial: int) -> None:
         """Have a trial's job, if it has one, end soon. `Finish` is still to be submitted."""
@@ -61,8 +61,8 @@ class Recorder:
         self.state, self.driver = state, driver
 
     def record(self, event: E) -> E:
-        """Number an event, fold it in, and have it committed."""
+        """Number an event or a block, fold it in, and have it committed."""
         event = replace(event, seq=self.state.seq + 1, time=self.driver.time())
         self.state.apply(event)
-        self.driver.commit()
+        self.driver.commit(event)
         return event

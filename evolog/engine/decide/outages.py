@@ -246,8 +246,8 @@ class Outages:
         verdicts = (objective, next(stops, None), *state.results(objective.epoch)[-1:])
         return [
             told
-            for told in state.every(Told, after=max(event.seq for event in verdicts if event))
-            if told.status in FAILURES and state.told(told.trial) is told
+            for told in state.rare_ends(after=max(event.seq for event in verdicts if event))
+            if told.status in FAILURES and not state.is_void(told, state.seq)
             if state.phase(told.trial) is Phase.ended and epochs.belongs(state, told.trial)
             if not state.asked(told.trial).outside
         ]

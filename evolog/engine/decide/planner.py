@@ -12,14 +12,15 @@ from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.proposals import Decision, Plan, Wait
 from evolog.engine.decide.proposer import Proposer, problem
 from evolog.engine.decide.registry import Registry, describe
-from evolog.engine.state.events import Asked, ObjectiveSet, RuledOut, Stopped, StrategySet
+from evolog.engine.state.blocks import Asks
+from evolog.engine.state.events import ObjectiveSet, RuledOut, Stopped, StrategySet
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.space import Space
 
 logger = logging.getLogger("evolog")
 
-QUICK_BACKLOG = 200
+QUICK_BACKLOG = 1000
 """Catching up on more events than this takes too long for an event loop."""
 MAX_RULED_OUT = 10_000
 """How many points in a row `allow` may refuse."""
@@ -35,6 +36,7 @@ class Planner:
         self._recorder, self._state, self.registry = recorder, recorder.state, registry
         self._strategy: Strategy | None = None
         self._proposer: Proposer | None = None
+        self._batch: int | None = None
         self._ruled_out = 0
         self._chosen: StrategySet | None = None
         """A new strategy. It is logged at its first decision, so that one that never runs isn't."""
@@ -48,14 +50,17 @@ class Planner:
 
     def use(self, strategy: Strategy, automatic: bool = False) -> None:
         """Go on with this strategy."""
-        event, logged = describe(strategy, automatic), self._state.latest(StrategySet)
+        logged = self._state.latest(StrategySet)
+        batch = self._batch or (logged.batch if logged else 1)
+        event = replace(describe(strategy, automatic), batch=batch)
         if logged is None:
             self._recorder.record(event)
         self._chosen = event if logged and replace(logged, seq=0, time=0.0) != event else None
         self._strategy = strategy
 
-    def prepare(self, budget: int) -> None:
+    def prepare(self, budget: int, batch: int | None = None) -> None:
         """See to it that there is a strategy: the given one, the logged one, or the default."""
+        self._batch = batch or self._batch
         logged = self._chosen or self._state.latest(StrategySet)
         if logged is None or logged.automatic:
             objective = self._state.objective()
@@ -66,14 +71,17 @@ class Planner:
                 self.use(default, automatic=True)
         if self._strategy is None and logged:
             self.use(self.registry.rebuild(logged), logged.automatic)
+        current = self._chosen or self._state.latest(StrategySet)
+        if batch and self._strategy and current and current.batch != batch:
+            self.use(self._strategy, current.automatic)
 
-    def request(self, plan: Plan, seconds: float, conclude: Conclude) -> None:
+    def request(self, plan: Plan, seconds: float, conclude: Conclude, most: int = 1) -> None:
         """Have the next decision made and concluded: at once if that is quick, else on a thread."""
         if self._chosen:
             self._recorder.record(self._chosen)
             self._chosen = None
         proposer, upto = self._proposer, self._state.seq
-        decide = partial(self._decide, plan, seconds, upto)
+        decide = partial(self._decide, plan, seconds, upto, most)
         if (
             proposer is not None
             and not proposer.search.slow
@@ -98,7 +106,7 @@ class Planner:
 
     def enact(self, decision: Decision) -> Decision:
         """Record a decision, unless it is to wait, or to stop once the trials in flight end."""
-        if type(decision) is Asked:
+        if type(decision) is Asks:
             self._ruled_out = 0
             return self._recorder.record(decision)
         if isinstance(decision, (Wait, Stopped)):
@@ -116,12 +124,12 @@ class Planner:
         epochs.move_on(self._recorder, decision)
         return decision
 
-    def _decide(self, plan: Plan, seconds: float, upto: int) -> Decision:
+    def _decide(self, plan: Plan, seconds: float, upto: int, most: int) -> Decision:
         """What should follow event `upto`. It records nothing, and so may run on a thread."""
         assert self._strategy is not None
         # Held by this call alone, so that an error in the strategy leaves no half-told search.
         proposer, self._proposer = self._proposer, None
         proposer = Proposer.at(self._state, self._strategy, upto, proposer)
-        decision = proposals.decide(proposer, plan, seconds)
+        decision = proposals.decide(proposer, plan, seconds, most)
         self._proposer = proposer
         return decision

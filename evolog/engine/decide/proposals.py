@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
+from functools import lru_cache
+from itertools import takewhile
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evolog.engine.decide.proposer import Proposer
+from evolog.engine.state.blocks import Asks, Manner, packed
 from evolog.engine.state.events import Asked, Event, Origin, RuledOut, Stopped
 from evolog.errors import UsageError
 from evolog.space import Point, Space
@@ -20,14 +23,20 @@ class Progress:
         self._proposer = proposer
         self.seconds = seconds
         """Since this call of `optimize` began."""
-        self.trials = proposer.next_trial
-        self.stale = proposer.stale
+        self.stale = proposer.standings.stale
         """How many results have come since the best last changed."""
+        self.has_counted = False
+
+    @property
+    def trials(self) -> int:
+        """How many have been asked."""
+        self.has_counted = True  # so the rule may hold after any ask, not only after a result
+        return self._proposer.next_trial
 
     @property
     def best(self) -> float | None:
         """The best feasible value."""
-        best = self._proposer.ranking.leader
+        best = self._proposer.standings.ranking.leader
         if best is None or best.score.violation or not best.confirmed:
             return None
         return self._proposer.objective.goals.sign * best.score.losses[0]
@@ -63,7 +72,11 @@ class Wait(Enum):
 
 
 Decision: TypeAlias = Event | Wait
-"""An event to record, which may be a stop, or a reason to wait."""
+"""Asks or an event to record, which may be a stop, or a reason to wait."""
+
+
+Choice: TypeAlias = dict[str, Any]
+"""The fields of `Proposed` for a point that is not the strategy's."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -88,84 +101,109 @@ class Plan(Struct, frozen=True, kw_only=True):
             raise UsageError(f"allow raised {error!r} for {params}. Fix it and resume.") from error
 
 
-def decide(proposer: Proposer, plan: Plan, seconds: float) -> Decision:
-    """The event that should come next. It reads the state only as far as the proposer has."""
+def decide(proposer: Proposer, plan: Plan, seconds: float, most: int = 1) -> Decision:
+    """What should come next: at most so many asks. It reads no further than the proposer has."""
     inbox = proposer.inbox
     if plan.only_stops:
-        return _stop(proposer, plan, seconds) or Wait.not_stopped
+        return _stop(Progress(proposer, seconds), plan) or Wait.not_stopped
     if plan.window is None:
         proposer.hear()
     else:
-        edge = proposer.next_trial - plan.window
-        while inbox.line and (
-            inbox.line[0].trial <= edge or not proposer.state.asked(inbox.line[0].trial).ordered
-        ):
+        edge, manner = proposer.next_trial - plan.window, proposer.state.manner
+        while inbox.line and (inbox.first() <= edge or not manner(inbox.first()).ordered):
             proposer.hear(inbox.heard + 1)
         if inbox.awaits(edge):
             return Wait.for_results
+    if plan.window or plan.watch or proposer.objective.noisy:
+        most = 1  # each ask may change what the next should be
     while True:
-        stop = _stop(proposer, plan, seconds) if plan.stop else None
-        decision = stop or _next(proposer, plan)
+        if plan.stop:
+            if stop := _stop(progress := Progress(proposer, seconds), plan):
+                return stop
+            most = 1 if progress.has_counted else most
+        decision = _next(proposer, plan, most)
         if not inbox.line or decision is not Wait.idle:
             return decision
         proposer.hear(inbox.heard + 1)  # the strategy can't go on without more than its window
 
 
-def derive(proposer: Proposer, origin: Origin) -> dict[str, Any] | None:
-    """The fields of the point that this origin would choose now. `watch` counts as due."""
-    if origin is Origin.strategy:
-        offer = proposer.peek()
-        return offer and {"point": offer[1].point, "memo": offer[1].memo, "block": offer[0]}
+def derive(proposer: Proposer, origin: Origin) -> Choice | None:
+    """The point that the engine would now evaluate again for this reason. `watch` counts as due."""
+    standings = proposer.standings
     if origin is Origin.lead:
         point = proposer.free_lead()
         return None if point is None else {"point": point, "origin": origin}
     trial = (
-        proposer.contenders.due()
+        standings.contenders.due()
         if origin is Origin.repeat
-        else proposer.watch.due(proposer.next_trial, every=0)
+        else standings.watch.due(proposer.next_trial, every=0)
     )
     if trial is None:
         return None
-    return {"point": proposer.ranking.asked(trial).point, "origin": origin, "repeats": trial}
+    return {"point": standings.ranking.asked(trial).point, "origin": origin, "repeats": trial}
 
 
-def _stop(proposer: Proposer, plan: Plan, seconds: float) -> Stopped | None:
+def _stop(progress: Progress, plan: Plan) -> Stopped | None:
     for rule in plan.stop:
-        if rule(Progress(proposer, seconds)):
+        if rule(progress):
             return Stopped(getattr(rule, "reason", "stop rule"))
     return None
 
 
-def _next(proposer: Proposer, plan: Plan) -> Decision:
-    if plan.watch and proposer.watch.moved:
+def _next(proposer: Proposer, plan: Plan, most: int) -> Decision:
+    if plan.watch and proposer.standings.watch.moved:
         if plan.window and proposer.inbox.awaits(proposer.next_trial):
             return Wait.for_results  # or the leads would depend on which results came in time
         epoch = proposer.state.next_epoch()
         return replace(proposer.objective, epoch=epoch, noticed=True, excluded=[], outdated={})
-    fields = _choose(proposer, plan)
-    if fields is None:
-        return Wait.idle
-    if plan.allow and "repeats" not in fields and not plan.allows(proposer.space, fields["point"]):
-        return RuledOut(**fields, heard=proposer.inbox.heard)
-    return Asked(
-        **fields,
-        heard=proposer.inbox.heard,
-        trial=proposer.next_trial,
-        epoch=proposer.objective.epoch,
-        ordered=plan.window is not None,
-        outside=plan.outside,
-    )
+    choice = _choose(proposer, plan)
+    return _proposed(proposer, plan, most) if choice is None else _chosen(proposer, plan, choice)
 
 
-def _choose(proposer: Proposer, plan: Plan) -> dict[str, Any] | None:
+def _choose(proposer: Proposer, plan: Plan) -> Choice | None:
+    """A point that goes ahead of the strategy's, if there is one."""
     if proposer.state.last_steered and (wish := proposer.enqueued()):
         return {"point": wish.point, "origin": Origin.enqueued, "enqueued": wish.seq}
     if plan.start_from and (point := proposer.free_start(plan.start_from)):
         return {"point": point, "origin": Origin.start}
-    if plan.watch and proposer.watch.due(proposer.next_trial, plan.watch) is not None:
+    if plan.watch and proposer.standings.watch.due(proposer.next_trial, plan.watch) is not None:
         return derive(proposer, Origin.watch)
     if proposer.leads and (lead := derive(proposer, Origin.lead)):
         return lead
-    if proposer.objective.noisy and (repeat := derive(proposer, Origin.repeat)):
-        return repeat
-    return derive(proposer, Origin.strategy)
+    return derive(proposer, Origin.repeat) if proposer.objective.noisy else None
+
+
+def _chosen(proposer: Proposer, plan: Plan, choice: Choice) -> Decision:
+    space, heard = proposer.space, proposer.inbox.heard
+    if plan.allow and "repeats" not in choice and not plan.allows(space, choice["point"]):
+        return RuledOut(**choice, heard=heard)
+    asked = Asked(**choice, heard=heard, trial=proposer.next_trial, epoch=proposer.objective.epoch)
+    return Asks.of(replace(asked, ordered=plan.window is not None, outside=plan.outside), space)
+
+
+def _proposed(proposer: Proposer, plan: Plan, most: int) -> Decision:
+    """The strategy's next points, as far as `allow` lets them pass."""
+    space, heard = proposer.space, proposer.inbox.heard
+    block, offer = proposer.peek(most)
+    rows, memos = offer.rows, offer.memos
+    if not rows:
+        return Wait.idle
+    if plan.allow:
+        rows = [*takewhile(lambda row: plan.allows(space, space.point_of(row)), rows)]
+        if not rows:
+            point = space.point_of(offer.rows[0])
+            return RuledOut(point=point, memo=memos[0], heard=heard, block=block)
+    return Asks(
+        trial=proposer.next_trial,
+        space=space,
+        rows=rows,
+        memos=packed(memos[: len(rows)]),
+        manner=_manner(proposer.objective.epoch, plan.window is not None, plan.outside),
+        heard=heard,
+        block=block,
+    )
+
+
+@lru_cache(maxsize=16)
+def _manner(epoch: int, ordered: bool, outside: bool) -> Manner:
+    return Manner(epoch, Origin.strategy, ordered, outside)

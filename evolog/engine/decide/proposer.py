@@ -1,23 +1,23 @@
 """A strategy's search, and all else that decides the next point, derived from the log.
 
-A Proposer reads events from the state and turns them into facts. A live run, a resume and `verify`
-all go through that one path, which is why they agree. After a new problem, a new strategy or a
-retraction it is outdated, and is built anew.
+A Proposer reads blocks and events from the state, and turns them into facts. A live run, a resume
+and `verify` all go through that one path, which is why they agree. After a new problem, a new
+strategy or a retraction it is outdated, and is built anew.
 """
 
-import heapq
 import math
-from collections.abc import Sequence
-from itertools import islice
-from typing import Self
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
+from typing import Any, Self, cast
 
-from evolog.engine.decide.blocks import Blocks
+from evolog.engine.decide import grounds
 from evolog.engine.decide.inbox import Inbox
 from evolog.engine.decide.randomness import Randomness
-from evolog.engine.decide.resampling import Contenders
-from evolog.engine.decide.watch import ExactWatch, NoisyWatch, Watch
+from evolog.engine.decide.standings import Standings
+from evolog.engine.decide.supply import Supply
 from evolog.engine.outcome import FAILURES, Status
-from evolog.engine.state import ranking
+from evolog.engine.state.blocks import Asks, Tells
 from evolog.engine.state.events import (
     Asked,
     Enqueued,
@@ -25,14 +25,13 @@ from evolog.engine.state.events import (
     ObjectiveSet,
     Opened,
     Origin,
-    Proposed,
     Requeued,
     Retracted,
     RuledOut,
     StrategySet,
     Told,
 )
-from evolog.engine.state.ranking import Entry, Ranking
+from evolog.engine.state.goals import Result, Score, metrics_of
 from evolog.engine.state.run import RunState
 from evolog.engine.strategy import (
     Dropped,
@@ -40,18 +39,16 @@ from evolog.engine.strategy import (
     Failed,
     Moved,
     Problem,
-    Proposal,
+    Proposals,
     Pruned,
-    Scored,
-    Started,
+    Results,
+    Starts,
     Strategy,
 )
-from evolog.space import Key, Point, Space
+from evolog.space import Point, Row, Space
 
-LEADS = 3
-"""How many of the best points are evaluated again after a change."""
-LEAD_HISTORY = 4
-"""How many changes back to look for them, since changes can come in quick succession."""
+KNOWN_AT_ONCE = 256
+"""A new search is told of earlier results in blocks of this many."""
 
 _UNPROPOSED = (Origin.added, Origin.check)
 
@@ -59,22 +56,20 @@ _UNPROPOSED = (Origin.added, Origin.check)
 class Proposer:
     """A search that has followed the log up to `position`."""
 
-    _latest: Entry | None
     _passed: tuple[Sequence[Point], int]
     """The user's start points, and how many of those are known to be taken."""
-    stale: int
-    """How many results have been heard since the best last changed."""
 
     def __init__(self, state: RunState, strategy: Strategy, upto: int) -> None:
         """Start where the search in force at event `upto` began. `advance` goes on from there."""
         self.state, self._strategy = state, strategy
-        self._basis = _basis(state, strategy, upto)
+        self._basis = grounds.basis(state, strategy, upto)
         self.position, _ = self._basis
         self._horizon = upto
         """Retractions up to here count from the start: the search never hears those results."""
+        self._withdrawn = {event.trial for event in state.every(Retracted, upto)}
         self._last_block = state.last_block(upto)
-        self.chosen = state.trials(self.position) + state.count(RuledOut, self.position)
         self.next_trial = state.trials(self.position)
+        self.chosen = self.next_trial + state.count(RuledOut, self.position)
         self._seed = next(state.backward(Opened, self.position)).seed
         self._randomness = Randomness(self._seed)
         logged = state.latest(StrategySet, upto)
@@ -82,13 +77,16 @@ class Proposer:
 
         objective = state.objective(self.position)
         self.space = state.space(objective)
-        self.taken: set[Key] = set()
-        known = self._known(objective)
-        has_scores = any(told and told.status is Status.done for _, told in known)
-        self.leads = () if has_scores else self._leads()
-        self.search = strategy.start(problem(objective, self.space, self.leads, self.taken))
-        self.blocks = Blocks(self.search, self.space, objective.noisy, self.taken)
-        self._enter(objective, known)
+        self.taken: set[Row] = set()
+        earlier = grounds.known(state, objective, self.position, upto)
+        has_scores = any(told and told.status is Status.done for _, told in earlier)
+        self.leads = () if has_scores else grounds.leads(state, self.position)
+        # In a noisy run a strategy may propose a point as often as it likes.
+        barred = set() if objective.noisy else self.taken
+        batch = logged.batch if logged else 1
+        self.search = strategy.start(problem(objective, self.space, self.leads, barred, batch))
+        self._supply = Supply(self.search, self.space, barred)
+        self._enter(objective)
 
     @classmethod
     def at(cls, state: RunState, strategy: Strategy, upto: int, old: Self | None = None) -> Self:
@@ -102,32 +100,42 @@ class Proposer:
         """Whether something had happened by event `upto` that this proposer can't follow."""
         if self.state.last_upheaval <= self.position:
             return False
-        return _basis(self.state, self._strategy, upto) != self._basis
+        return grounds.basis(self.state, self._strategy, upto) != self._basis
 
     def advance(self, upto: int) -> None:
         """Follow the log to event `upto`. Results after the last ask are left in the inbox."""
-        for event in self.state.events(self.position, upto):
-            self.position = event.seq
-            self._apply(event)
+        for record in self.state.records(self.position, upto):
+            if type(record) is Asks:
+                self._asked(record)
+            elif type(record) is Tells:
+                self._told(record)
+            else:
+                self.position = record.seq
+                self._apply(record)
+        self.position = upto
 
-    def hear(self, heard: int | None = None) -> None:
+    def hear(self, heard: int = sys.maxsize) -> None:
         """Tell the search results until it has heard this many, or all that are in line."""
         inbox = self.inbox
-        while inbox.line and (heard is None or inbox.heard < heard):
-            told = inbox.take()
-            self._end(self.state.asked(told.trial, self.objective), told)
+        while inbox.line and inbox.heard < heard:
+            ends = inbox.take(heard - inbox.heard)
+            if isinstance(ends, Tells):
+                self._done(ends.trials, ends.results)
+            else:
+                self._unscored(ends)
 
-    def peek(self) -> tuple[int, Proposal] | None:
-        """The strategy's next proposal and its block's number, if it has one."""
-        return self.blocks.peek(self.chosen, self._randomness)
+    def peek(self, most: int) -> tuple[int, Proposals]:
+        """The number of a block of the strategy's, and its next proposals, if there are any."""
+        return self._supply.peek(most, self.chosen, self._randomness)
 
     def free_start(self, points: Sequence[Point]) -> Point | None:
         """The first of the user's points in the space that has had neither a result nor a turn."""
         first = self._passed[1] if self._passed[0] is points else 0
         for index in range(first, len(points)):
-            key = self.space.key(points[index])
-            if (key not in self.taken or key in self._failed) and self.space.holds(points[index]):
-                return points[index]
+            if self.space.holds(point := points[index]):
+                row = self.space.row(point)
+                if row not in self.taken or row in self._failed:
+                    return point
             self._passed = points, index + 1
         return None
 
@@ -137,188 +145,180 @@ class Proposer:
 
     def free_lead(self) -> Point | None:
         """The next lead that has not been asked."""
-        return next((p for p in self.leads if self.space.key(p) not in self.taken), None)
+        return next((p for p in self.leads if self.space.row(p) not in self.taken), None)
+
+    # Following the log
+
+    def _asked(self, asks: Asks) -> None:
+        manner = asks.manner
+        # No search took part in some, so the log can't say how much one had heard.
+        self.hear(sys.maxsize if manner.origin in _UNPROPOSED else asks.heard)
+        self._count(asks.rows, asks.block)
+        trials, self.next_trial = asks.trials, self.next_trial + len(asks.rows)
+        for trial in trials if manner.ordered else ():
+            self.inbox.expect(trial)
+        if manner.origin is Origin.watch:
+            self._in_flight[asks.trial] = asks.rows[0], None
+            self.standings.watch.started(next(asks.events()), self.standings.checkable())
+        else:
+            memos = asks.unpacked() if self._keeps_memos else [None] * len(trials)
+            self._start(trials, asks.rows, memos)
+
+    def _told(self, tells: Tells) -> None:
+        if self._in_flight.keys() >= {*tells.trials}:
+            self.inbox.put(tells)
+            return
+        for place, trial in enumerate(tells.trials):
+            if trial in self._in_flight:
+                self.inbox.put(tells.part(place, place + 1))
 
     def _apply(self, event: Event) -> None:
-        if type(event) is Told:
+        match event:
+            case Told(status=Status.done):
+                self._told(Tells.of(event))
             # A failure that was taken back never happened: its trial stays in flight.
-            is_void = self._basis[1] and self.state.is_void(event, self._horizon)
-            if event.trial in self._in_flight and not is_void:
-                self.inbox.put(self.state.asked(event.trial), event)
-        elif type(event) is Asked or type(event) is RuledOut:
-            self._proposed(event)
-        elif type(event) is Retracted:
-            self.blocks.drop()
-            self._release(self.ranking.asked(event.trial))
-        elif type(event) is Requeued and event.error is None:  # one that takes a failure back
-            if not self.state.asked(event.trial).ordered:  # an ordered search never heard it
-                self.blocks.drop()
-        elif type(event) is ObjectiveSet:
-            self._move(event)
-        elif type(event) is Opened and event.seed != self._seed:
-            self._seed, self._randomness = event.seed, Randomness(event.seed)
-            self.blocks.drop()
+            case Told(trial) if trial in self._in_flight:
+                if not self.state.is_void(event, self._horizon):
+                    self.inbox.put(event)
+            case RuledOut(point=point):
+                self.hear(event.heard)
+                self._count([row := self.space.row(point)], event.block)
+                self.taken.add(row)
+                memo = event.memo if self._keeps_memos else None
+                self.search.started(Starts(self.space, [-self.chosen], [row], [memo]))
+                self.search.observe(Failed(-self.chosen, point, memo))
+            case Retracted(trial):
+                self._supply.drop()
+                self._release(trial)
+            # It takes a failure back, which an ordered search never heard.
+            case Requeued(trial, None) if not self.state.manner(trial).ordered:
+                self._supply.drop()
+            case ObjectiveSet():
+                self._move(event)
+            case Opened(seed) if seed != self._seed:
+                self._seed, self._randomness = seed, Randomness(seed)
+                self._supply.drop()
 
-    def _proposed(self, event: Proposed) -> None:
-        if event.origin in _UNPROPOSED:
-            self.hear()  # no search took part, so the log can't say how much one had heard
-        elif self.inbox.heard < event.heard:
-            self.hear(event.heard)
-        if event.block is not None:
-            is_last = event.block == self._last_block
-            self.blocks.issued(event, self.chosen, self._randomness if is_last else None)
-        self.chosen += 1
-        memo = event.memo if self._keeps_memos else None
-        if type(event) is Asked:
-            self.next_trial += 1
-            self.inbox.expect(event)
-            self._start(event, memo)
-        else:
-            self.taken.add(self.space.key(event.point))
-            self.search.observe(Started(-self.chosen, event.point, memo))
-            self.search.observe(Failed(-self.chosen, event.point, memo))
+    def _count(self, rows: Sequence[Row], block: int | None) -> None:
+        if block is not None:
+            recover = self._randomness if block == self._last_block else None
+            self._supply.issued(rows, block, self.chosen, recover)
+        self.chosen += len(rows)
 
-    def _start(self, asked: Asked, memo: object) -> None:
-        self._in_flight[asked.trial] = memo
-        if asked.repeats is not None and asked.origin is Origin.watch:
-            self.watch.started(asked, self._checkable())
-            return
-        self.taken.add(key := self.space.key(asked.point))
+    # Facts
+
+    def _start(self, trials: Sequence[int], rows: Sequence[Row], memos: Sequence[Any]) -> None:
+        self._in_flight.update(zip(trials, zip(rows, memos)))  # noqa: B905
+        self.taken.update(rows)
         if self._failed:
-            self._failed.discard(key)
+            self._failed.difference_update(rows)
         if self.objective.noisy:
-            self.contenders.started(asked.point, asked.origin is Origin.repeat)
-        self.search.observe(Started(asked.trial, asked.point, memo))
+            for trial, row in zip(trials, rows, strict=True):
+                is_repeat = self.state.manner(trial).origin is Origin.repeat
+                self.standings.contenders.started(row, is_repeat)
+        self.search.started(Starts(self.space, trials, rows, memos))
 
-    def _end(self, asked: Asked, told: Told) -> None:
-        memo = self._in_flight.pop(asked.trial)
-        stands = not self._basis[1] or not self.state.retraction(asked.trial, self._horizon)
-        if asked.repeats is not None and asked.origin is Origin.watch:
-            done = stands and told.status is Status.done
-            self.watch.ended(asked, self.objective.goals.score(told.metrics) if done else None)
+    def _done(self, trials: Sequence[int], results: Sequence[Result]) -> None:
+        scores, watches = self.objective.goals.scores(results), self.state.watches
+        if all(scores) and self._withdrawn.isdisjoint(trials) and watches.isdisjoint(trials):
+            self._scored(trials, results, cast(list[Score], scores))
+        elif len(trials) == 1:
+            self._unscored(Told(trials[0], Status.done, results[0]))
+        else:
+            for trial, result in zip(trials, results, strict=True):
+                self._done([trial], [result])
+
+    def _scored(
+        self, trials: Sequence[int], results: Sequence[Result], scores: Sequence[Score]
+    ) -> None:
+        rows, memos = zip(*map(self._in_flight.pop, trials))  # noqa: B905
+        entries, count = self.standings.add(trials, rows, results, scores), len(trials)
+        samples: Sequence[int] = (1,) * count
+        replaces: Sequence[int | None] = (None,) * count
+        if self.objective.noisy:
+            means = ((x.score, x.metrics, x.samples, x.replaces) for x in entries)
+            scores, results, samples, replaces = zip(*means, strict=True)
+        goals = self.objective.goals
+        each = map(goals.excesses, map(metrics_of, results)) if goals.constraints else ((),) * count
+        block = Results(self.space, trials, rows, memos, scores, [*each], samples, replaces)
+        self.search.scored(block)
+
+    def _unscored(self, told: Told) -> None:
+        """Take in an end that gives the search no score."""
+        trial, stands = told.trial, told.trial not in self._withdrawn
+        row, memo = self._in_flight.pop(trial)
+        if trial in self.state.watches:
+            is_done = stands and told.status is Status.done
+            score = self.objective.goals.score(told.metrics) if is_done else None
+            self.standings.watch.ended(self.state.asked(trial), score)
             return
-        before = self.ranking.leader
-        entry = self.ranking.add(asked, told) if stands else None
-        self._note(asked, entry, before)
-        if entry is None and told.status is Status.abandoned and not (told.cancelled and stands):
-            self._release(asked)
-        elif entry is None and told.status in FAILURES and asked.origin is not Origin.start:
-            self._failed.add(self.space.key(asked.point))
-        self.search.observe(self._fact(asked, told, memo, entry, stands))
+        self.standings.stale += 1
+        if told.status is Status.abandoned and not (told.cancelled and stands):
+            self._release(trial)
+        elif told.status in FAILURES and self.state.manner(trial).origin is not Origin.start:
+            self._failed.add(row)
+        about = trial, self.space.point_of(row), memo
+        self.search.observe(self._fact(about, told) if stands else Dropped(*about))
 
-    def _fact(
-        self, asked: Asked, told: Told, memo: object, entry: Entry | None, stands: bool
-    ) -> Fact:
-        trial, goals = (asked.trial, asked.point, memo), self.objective.goals
-        if entry:
-            excesses = goals.excesses(entry.metrics) if goals.constraints else ()
-            return Scored(*trial, entry.score, excesses, entry.samples, entry.replaces)
-        if stands and told.status is Status.pruned:
-            if not (curve := self.state.curve(asked.trial)):
-                return Failed(*trial)  # it pruned itself before any report
-            if goals.has_first_of(self.state.objective_of(asked.trial).goals):
+    def _fact(self, about: tuple[int, Point, Any], told: Told) -> Fact:
+        goals = self.objective.goals
+        if told.status is Status.pruned:
+            if not (curve := self.state.curve(told.trial)):
+                return Failed(*about)  # it pruned itself before any report
+            if goals.has_first_of(self.state.objective_of(told.trial).goals):
                 loss = goals.sign * curve[-1].value
-                return Pruned(*trial, curve[-1].step, loss) if loss > -math.inf else Failed(*trial)
-        return Failed(*trial) if stands and told.status in FAILURES else Dropped(*trial)
+                return Pruned(*about, curve[-1].step, loss) if loss > -math.inf else Failed(*about)
+        return Failed(*about) if told.status in FAILURES else Dropped(*about)
 
-    def _note(self, asked: Asked, entry: Entry | None, before: Entry | None) -> None:
-        """Keep up with a result, which came when `before` was the leader."""
-        leader = self.ranking.leader
-        if self.objective.noisy:
-            self.contenders.ended(asked.point, entry)
-        improved = leader is not before and not (
-            before and leader and (leader.replaces == before.trial or leader.score == before.score)
-        )
-        self.stale = 0 if improved else self.stale + 1
-        if entry and asked.origin is not Origin.added:
-            self._latest = entry
-            if self.watch.needs_points:
-                self.watch.offer(entry, self._checkable())
-
-    def _checkable(self) -> Entry | None:
-        """The best result, unless it was added: one from elsewhere may be rounded."""
-        leader = self.ranking.leader
-        is_added = leader and self.state.asked(leader.trial).origin is Origin.added
-        return self._latest if is_added else leader
-
-    def _release(self, asked: Asked) -> None:
+    def _release(self, trial: int) -> None:
         """Free the point of a trial that said nothing about it, unless a check or repeat."""
-        if asked.repeats is None and self.ranking.covers(asked):
-            self.taken.discard(self.space.key(asked.point))
+        asked = self.state.asked(trial)
+        if asked.repeats is None and self.standings.ranking.covers(asked):
+            self.taken.discard(self.state.row(trial, self.objective))
             self._passed = (), 0
+
+    # A new problem
 
     def _move(self, objective: ObjectiveSet) -> None:
         self.hear()
-        for trial, memo in self._in_flight.items():
-            asked = self.ranking.asked(trial)
-            if asked.origin is not Origin.watch:
-                self.search.observe(Dropped(trial, asked.point, memo))
+        for trial, (row, memo) in self._in_flight.items():
+            if trial not in self.state.watches:
+                self.search.observe(Dropped(trial, self.space.point_of(row), memo))
         self.search.observe(Moved())
         self.leads = ()
         self.taken.clear()
-        self.blocks.drop()
-        self._enter(objective, self._known(objective))
+        self._supply.drop()
+        self._enter(objective)
 
-    def _enter(self, objective: ObjectiveSet, known: list[tuple[Asked, Told | None]]) -> None:
+    def _enter(self, objective: ObjectiveSet) -> None:
         """Begin on an objective, and tell the search what is known about it already."""
-        self.objective = objective
-        self.inbox = Inbox()
-
-        self._latest, self.stale = None, 0
-        self.ranking = Ranking(self.state, objective)
-        self.contenders = Contenders(self.ranking)
-        self.watch: Watch = (NoisyWatch if objective.noisy else ExactWatch)(self.next_trial)
-        self._failed: set[Key] = set()
+        self.objective, self.inbox = objective, Inbox()
+        self.standings = Standings(self.state, objective, self.next_trial)
+        self._failed: set[Row] = set()
         """The points that failed, and that the user has not had tried as a start point."""
-        self._in_flight: dict[int, object] = {}
+        self._in_flight: dict[int, tuple[Row, Any]] = {}
         self._passed = (), 0
-        for asked, told in known:
-            self._start(asked, None)
-            if told:
-                self._end(asked, told)
-            else:
-                self.inbox.expect(asked)
-        self.stale = 0  # patience is with one problem and one strategy
+        known = grounds.known(self.state, objective, self.position, self._horizon)
+        for is_done, run in groupby(known, lambda x: x[1] and x[1].status is Status.done):
+            while block := [*islice(run, KNOWN_AT_ONCE if is_done else 1)]:
+                self._recall(block)
+        self.standings.stale = 0  # patience is with one problem and one strategy
 
-    def _known(self, objective: ObjectiveSet) -> list[tuple[Asked, Told | None]]:
-        """The trials up to here that are in flight or whose result still says something."""
-        state, scope = self.state, Ranking(self.state, objective)
-        forgiven = state.forgiven(self.position)
-
-        def tells(told: Told) -> bool:
-            if state.retraction(told.trial, self.position):
-                return False
-            if told.status is Status.done:
-                return objective.goals.score(told.metrics) is not None
-            is_failure = told.status in FAILURES and told.seq > forgiven
-            return is_failure or told.cancelled or told.status is Status.pruned
-
-        trials = filter(scope.covers, state.asks(objective.epoch, self.position))
-        ends = ((scope.asked(x.trial), state.told(x.trial, self.position)) for x in trials)
-        results = (
-            (x, None if end and state.is_void(end, self._horizon) else end) for x, end in ends
-        )
-        return [(asked, told) for asked, told in results if told is None or tells(told)]
-
-    def _leads(self) -> tuple[Point, ...]:
-        state, leads = self.state, {}
-        current, *earlier = islice(state.backward(ObjectiveSet, self.position), LEAD_HISTORY + 1)
-        for objective in earlier:
-            # Under a drift, the points that led early in the epoch are the furthest behind.
-            is_drift = current.noticed and current.noisy
-            after = self.position - (self.position - objective.seq) // 2 if is_drift else 0
-            for entry in heapq.nsmallest(
-                LEADS, ranking.entries(state, objective, self.position, after)
-            ):
-                point = self.space.nearest(state.asked(entry.trial, current).point)
-                leads[self.space.key(point)] = point
-            if len(leads) >= LEADS:
-                break
-        return tuple(leads.values())[:LEADS]
+    def _recall(self, known: Iterable[tuple[Asked, Told | None]]) -> None:
+        """Tell of some done trials, or of one other."""
+        asks, ends = zip(*known, strict=True)
+        trials = [asked.trial for asked in asks]
+        self._start(trials, [self.space.row(x.point) for x in asks], [None] * len(trials))
+        if ends[0] and ends[0].status is Status.done:
+            self._done(trials, [told.result for told in ends])
+        elif ends[0]:
+            self._unscored(ends[0])
+        elif asks[0].ordered:
+            self.inbox.expect(trials[0])
 
 
 def problem(
-    objective: ObjectiveSet, space: Space, leads: tuple[Point, ...], taken: set[Key]
+    objective: ObjectiveSet, space: Space, leads: tuple[Point, ...], taken: set[Row], batch: int = 1
 ) -> Problem:
     """The problem that an objective poses to a strategy."""
     return Problem(
@@ -327,29 +327,6 @@ def problem(
         constraints=len(objective.goals.constraints),
         noisy=objective.noisy,
         leads=leads,
-        taken=lambda point: not objective.noisy and space.key(point) in taken,
+        taken=lambda point: space.row(point) in taken,
+        batch=batch,
     )
-
-
-def _basis(state: RunState, strategy: Strategy, upto: int) -> tuple[int, int]:
-    """The event at which the current search started, and how many results were taken back."""
-    chosen = state.latest(StrategySet, upto)
-    posed = _first_of_moves(state, upto) if strategy.follows_moves else state.objective(upto).seq
-    start = max(posed, chosen.seq if chosen else 0, state.forgiven(upto))
-    return start, state.count(Retracted, upto) + state.voidings(upto)
-
-
-def _first_of_moves(state: RunState, upto: int) -> int:
-    """The seq of the problem that the current one differs from in nothing but its epoch."""
-    firsts: dict[int, int] = state.cache.setdefault(_first_of_moves, {})
-    problems = state.backward(ObjectiveSet, upto)
-    later = last = next(problems)
-    for earlier in problems:
-        if (
-            later.seq in firsts
-            or earlier.epoch == later.epoch
-            or not later.poses_same_problem(earlier)
-        ):
-            break
-        later = earlier
-    return firsts.setdefault(last.seq, firsts.get(later.seq, later.seq))

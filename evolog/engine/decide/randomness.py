@@ -1,7 +1,11 @@
 """All of a run's randomness, as a function of its seed and of counts in its log."""
 
+from collections.abc import Iterator
+from itertools import repeat
+
 import numpy as np
 
+from evolog.engine.state.blocks import Asks
 from evolog.engine.state.events import Asked, Opened, Origin
 from evolog.engine.state.run import RunState
 
@@ -32,6 +36,14 @@ def seed_of(state: RunState, asked: Asked) -> int:
     opened = state.latest(Opened, asked.seq)
     assert opened is not None
     return _mixed(opened.seed, asked.trial)
+
+
+def seeds_of(state: RunState, asks: Asks) -> Iterator[int]:
+    """The seed of each trial of the latest block."""
+    opened = state.latest(Opened)
+    if opened is None or asks.manner.repeats is not None:
+        return (seed_of(state, asked) for asked in asks.events())
+    return map(_mixed, repeat(opened.seed), asks.trials)
 
 
 def _mixed(seed: int, trial: int) -> int:

@@ -4,8 +4,8 @@ import math
 from bisect import bisect_left, insort
 from collections import Counter
 
-from evolog.engine.state.ranking import Entry, Ranking
-from evolog.space import Key, Point
+from evolog.engine.state.ranking import Entry
+from evolog.space import Row
 
 CONTENDERS = 3
 MAX_SHARE = 1 / 3
@@ -15,28 +15,25 @@ MAX_SHARE = 1 / 3
 class Contenders:
     """The points by their mean so far."""
 
-    def __init__(self, ranking: Ranking) -> None:
-        self._asked, self._space = ranking.asked, ranking.space
+    def __init__(self) -> None:
         self._ranked: list[Entry] = []
-        self._by_trial: dict[int, Entry] = {}
-        self._in_flight: Counter[Key] = Counter()
+        self._by_trial: dict[int, tuple[Entry, Row]] = {}
+        self._in_flight: Counter[Row] = Counter()
         self._trials = self._repeats = 0
 
-    def started(self, point: Point, repeat: bool) -> None:
+    def started(self, row: Row, repeat: bool) -> None:
         """Count a trial that is now in flight."""
-        self._in_flight[self._space.key(point)] += 1
+        self._in_flight[row] += 1
         self._trials += 1
         self._repeats += repeat
 
-    def ended(self, point: Point, entry: Entry | None) -> None:
-        """Take in how a trial ended. One with no score still counts as a try at its point."""
-        if entry is None:
-            return
-        self._in_flight[self._space.key(point)] -= 1
+    def scored(self, row: Row, entry: Entry) -> None:
+        """Take in a result. A trial that ends with none goes on counting as a try at its point."""
+        self._in_flight[row] -= 1
         if entry.replaces is not None:
-            old = self._by_trial.pop(entry.replaces)
+            old, _ = self._by_trial.pop(entry.replaces)
             del self._ranked[bisect_left(self._ranked, old)]
-        self._by_trial[entry.trial] = entry
+        self._by_trial[entry.trial] = entry, row
         insort(self._ranked, entry)
 
     def due(self) -> int | None:
@@ -50,4 +47,4 @@ class Contenders:
         return next((trial for n, trial in tries if n < enough), None)
 
     def _tries(self, entry: Entry) -> int:
-        return entry.samples + self._in_flight[self._space.key(self._asked(entry.trial).point)]
+        return entry.samples + self._in_flight[self._by_trial[entry.trial][1]]

@@ -11,6 +11,7 @@ from evolog.engine.decide.checking import Check
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.randomness import seed_of
 from evolog.engine.outcome import Outcome, Status, storable
+from evolog.engine.state.blocks import Asks
 from evolog.engine.state.events import Asked, Checked, Origin, Retracted, Told
 from evolog.engine.state.goals import VALUE, Goals
 from evolog.engine.state.lifecycle import Phase
@@ -41,7 +42,8 @@ def adopt_checks(recorder: Recorder, budget: int) -> None:
         old = state.asked(checked.trial, objective)
         asked = Asked(trial=trial, epoch=objective.epoch, point=old.point, origin=Origin.check)
         seed = seed_of(state, old)
-        recorder.record(replace(asked, repeats=old.trial, seed=seed, folder=checked.folder))
+        asked = replace(asked, repeats=old.trial, seed=seed, folder=checked.folder)
+        recorder.record(Asks.of(asked, state.current_space()))
         result = checked.result, checked.extras, checked.error, checked.duration
         recorder.record(Told(trial, checked.status, *result))
 
@@ -68,9 +70,8 @@ def add(recorder: Recorder, params: Mapping[str, Any], outcome: Outcome) -> int:
     trial, objective = state.trials(), state.objective()
     point = state.space(objective).point(params)
     told = judge(trial, outcome, objective.goals, refuses=True)
-    recorder.record(
-        Asked(trial=trial, epoch=objective.epoch, point=point, origin=Origin.added, outside=True)
-    )
+    asked = Asked(trial=trial, epoch=objective.epoch, point=point, origin=Origin.added)
+    recorder.record(Asks.of(replace(asked, outside=True), state.current_space()))
     recorder.record(told)
     return trial
 

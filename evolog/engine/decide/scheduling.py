@@ -3,37 +3,33 @@
 import logging
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from evolog.engine.decide import epochs, results, rules
+from evolog.engine.decide import results, rules
 from evolog.engine.decide.checking import Check
-from evolog.engine.decide.commands import Change, Start
+from evolog.engine.decide.commands import Change, Finish, Start
 from evolog.engine.decide.driver import Recorder, Reply, answer
-from evolog.engine.decide.failures import Failures
+from evolog.engine.decide.endings import Endings
 from evolog.engine.decide.jobs import Jobs
-from evolog.engine.decide.outages import Outages
 from evolog.engine.decide.planner import Planner
 from evolog.engine.decide.preparation import Preparation
 from evolog.engine.decide.proposals import Decision, Wait
 from evolog.engine.decide.pruning import Judge
-from evolog.engine.evaluator import Job
-from evolog.engine.objective import hooks
-from evolog.engine.outcome import FAILURES, Outcome, Status
+from evolog.engine.outcome import Outcome, Status
 from evolog.engine.state import steering
+from evolog.engine.state.blocks import Asks
 from evolog.engine.state.events import (
-    Asked,
     ObjectiveSet,
     Reported,
-    Requeued,
     Retried,
     Stopped,
     Stopping,
 )
 from evolog.engine.state.lifecycle import Phase
-from evolog.errors import ObjectiveError, UsageError
+from evolog.errors import UsageError
 
 logger = logging.getLogger("evolog")
 
@@ -53,25 +49,22 @@ class Scheduler:
         pruner = rules.use_pruner(recorder, planner.registry, start.pruner)
         self._judge = pruner and Judge(pruner, self._state, start.plan.window)
         self.budget, self.is_over = start.budget, False
-        self.jobs = Jobs(recorder, start.objective, start.slots, self._report)
+        self.jobs = Jobs(recorder, start, self._report)
+        self._endings = Endings(recorder, self.jobs, start.outage, self.budget)
         self._fingerprint = start.fingerprint
         self._steered, self._hold = -1, steering.hold(self._state)
-        self._interrupted: deque[int] = deque()
         self._stop: Stopped | None = None
         """What a stop rule said. It holds until the problem changes."""
         self._wait: tuple[Wait | None, int] = None, 0
         """Why there was last no point to ask. It holds until there is an event beyond that one."""
-        self._outage: ObjectiveError | None = None
         self._began = self._looked = self._driver.monotonic()
         self._first_trial = self._state.trials()
         self._preparation: Preparation | None = None
-        self._passing: set[str] = set()
-        """The kinds of error that outages have had. An outage can outlast a problem."""
-        self._failures, self._outages = self._watchers()
         self.reconsider()
 
     def reconsider(self, change: Change | None = None) -> None:
         """Go through the preparation again, as the problem or its results have changed."""
+        self.jobs.flush()
         if change:
             self._stop = None
             self.jobs.objective = (
@@ -85,59 +78,19 @@ class Scheduler:
         )
 
     def advance(self) -> bool:
-        """Use one free slot, or end the search. False means that it must wait to go on."""
-        if self._state.last_steered != self._steered:
-            self._follow_steering()
-        jobs, outages = self.jobs, self._outages
-        if outages.unjust:
-            self._interrupted += outages.take_back()
-            self._failures = Failures(self._state, self.budget)
-            return True
-        if jobs.waiting or outages.is_waiting or self._outage or self._hold:
-            if self._outage or self._stop or type(self._hold) is Stopping:
-                return self._leave_off()
-            if self._look_in():
-                return True
-            if self._hold:
-                return False
-        if (jobs.in_flight or jobs.waiting) and not jobs.has_room():
-            return False
-        if self._preparation:
-            return self._prepare(self._preparation)
-        wait = self._wait[0] if self._wait[1] == self._state.seq else None
-        reason = self._reason_to_stop(wait)
-        if outages.is_alert:
-            if self._interrupted and outages.wants_scout:
-                return self._retry()
-            if self._probe(is_ending=bool(reason) and not (jobs.in_flight or self._interrupted)):
-                return True
-            if outages.holds_up:
-                return False
-        if self._interrupted:
-            return jobs.has_room() and self._retry()
-        if reason:
-            return not (jobs.in_flight or jobs.waiting) and self.end(reason)
-        if wait or not (jobs.in_flight or jobs.has_room()):
-            return False
-        self._planner.request(self.plan, self._driver.monotonic() - self._began, self._conclude)
-        return True
+        """Use free slots, or end the search. False means that it must wait to go on."""
+        return self._advance() or self.jobs.flush()
 
-    def finish(self, job: Job, outcome: Outcome) -> None:
-        """Record a job's outcome, and free its slot."""
-        self.jobs.in_flight -= 1
-        try:
-            if job.is_check:
-                self._finish_check(self.jobs.checks.pop(id(job)), outcome, job.name)
-            elif self._state.phase(job.trial) is Phase.running:  # unless it was cancelled
-                self._finish_trial(job.trial, outcome)
-        except ObjectiveError as error:  # raised once the trials in flight have ended
-            self._outage = error
+    def finish(self, ends: Sequence[Finish]) -> None:
+        """Record how some jobs ended, and free their slots."""
+        self.jobs.in_flight -= len(ends)
+        self._endings.finish(ends)
 
     def end(self, reason: str, error: BaseException | None = None) -> bool:
         """Record why the search ended, and tell its caller. Trials in flight are interrupted."""
         self.is_over, state = True, self._state
-        self._outages.take_back()
-        failing = reason in ("failing", "exhausted") and self._failures.count > 0
+        self._endings.outages.take_back()
+        failing = reason in ("failing", "exhausted") and self._endings.failures.count > 0
         self._recorder.record(Stopped(reason, failing))
         is_unsearched = state.trials() == self._first_trial and not state.asks(
             state.objective().epoch
@@ -148,7 +101,48 @@ class Scheduler:
                 f"the budget, were of an earlier one. To give this one {self.budget}, pass "
                 f"trials={state.trials() + self.budget}."
             )
-        answer(self._reply, reason, self._failures.error if reason == "failing" else error)
+        answer(self._reply, reason, self._endings.failures.error if reason == "failing" else error)
+        return True
+
+    def _advance(self) -> bool:
+        if self._state.last_steered != self._steered:
+            self._follow_steering()
+        jobs, endings, outages = self.jobs, self._endings, self._endings.outages
+        if outages.unjust:
+            endings.take_back(self.budget)
+            return True
+        if jobs.waiting or outages.is_waiting or endings.error or self._hold:
+            if endings.error or self._stop or type(self._hold) is Stopping:
+                return self._leave_off()
+            if self._look_in():
+                return True
+            if self._hold and not jobs.splits:
+                return False
+        is_busy = bool(jobs.in_flight or jobs.waiting)
+        if is_busy and not (jobs.forming or jobs.free()):
+            return False
+        if self._preparation:
+            return self._prepare(self._preparation)
+        wait = self._wait[0] if self._wait[1] == self._state.seq else None
+        reason, again = self._reason_to_stop(wait), endings.again
+        if outages.is_alert and not jobs.forming:
+            if again and outages.wants_scout:
+                return self._retry()
+            if self._probe(is_ending=bool(reason) and not (jobs.in_flight or again or jobs.splits)):
+                return True
+            if outages.holds_up:
+                return False
+        if jobs.splits and not (jobs.forming or endings.failures.error):
+            return jobs.launch_split()
+        if again:
+            return bool(jobs.room(again[0])) and self._retry()
+        if reason:
+            return not is_busy and self.end(reason)
+        trials = self._state.trials()
+        if wait or not (most := min(jobs.room(trials), self.budget - trials)) > 0:
+            return False
+        seconds = self._driver.monotonic() - self._began
+        self._planner.request(self.plan, seconds, self._conclude, most)
         return True
 
     def _follow_steering(self) -> None:
@@ -160,19 +154,16 @@ class Scheduler:
         if self.budget > was and not self._preparation:
             self._planner.prepare(self.budget)
 
-    def _watchers(self) -> tuple[Failures, Outages]:
-        is_watched = not hooks(self.jobs.objective).expects_failures
-        outages = Outages(self._recorder, self._start.outage, self._passing, is_watched)
-        return Failures(self._state, self.budget), outages
-
     def _probe(self, is_ending: bool) -> bool:
-        trial = self._outages.due(is_ending and not (self._stop or self._failures.is_misuse))
+        trial = self._endings.outages.due(
+            is_ending and not (self._stop or self._endings.failures.is_misuse)
+        )
         if trial is not None:
             self.jobs.check(Check(trial, None))
         return trial is not None
 
     def _prepare(self, preparation: Preparation) -> bool:
-        if preparation.checks and self.jobs.has_room():
+        if preparation.checks and self.jobs.free():
             self.jobs.check(preparation.checks.popleft())
         elif (
             preparation.checks
@@ -185,12 +176,12 @@ class Scheduler:
             self._planner.think(preparation.think, self._prepared)
         else:
             self._preparation = None
-            self._planner.prepare(self.budget)
+            self._planner.prepare(self.budget, self._start.batch or 1)
             results.adopt_checks(self._recorder, self.budget)
             waiting = {which for _, _, which in self.jobs.waiting}
             unfinished = self._state.unfinished(Phase.interrupted)
-            self._interrupted = deque(trial for trial in unfinished if trial not in waiting)
-            self._failures, self._outages = self._watchers()
+            self._endings.again = deque(trial for trial in unfinished if trial not in waiting)
+            self._endings.watch(self.budget)
         return True
 
     def _prepared(self, step: Callable[[], Any], upto: int) -> None:
@@ -200,15 +191,15 @@ class Scheduler:
     def _leave_off(self) -> bool:
         """Start nothing more, and end once the trials in flight have."""
         self.jobs.waiting.clear()
-        self._interrupted.clear()
-        reason = "outage" if self._outage else self._stop.reason if self._stop else "asked"
-        return not self.jobs.in_flight and self.end(reason, self._outage)
+        self._endings.again.clear()
+        reason = "outage" if self._endings.error else self._stop.reason if self._stop else "asked"
+        return not self.jobs.in_flight and self.end(reason, self._endings.error)
 
     def _look_in(self) -> bool:
         """While waiting for the objective, or in a pause, do what is due. Says if anything was."""
         jobs, now = self.jobs, self._driver.monotonic()
         if jobs.waiting and not self._hold and (which := jobs.next_due()) is not None:
-            jobs.check(which) if isinstance(which, Check) else self._interrupted.appendleft(which)
+            jobs.check(which) if isinstance(which, Check) else self._endings.again.appendleft(which)
             return True
         if self.plan.stop and not self._preparation and now >= self._looked + LOOK_SECONDS:
             self._looked, plan = now, replace(self.plan, only_stops=True)
@@ -220,31 +211,31 @@ class Scheduler:
     def _conclude(self, decide: Callable[[], Decision], upto: int) -> None:
         is_stale = self.is_over or self._state.last_steered > upto
         decision = None if is_stale else self._planner.enact(decide())
-        if type(decision) is Asked:
+        if type(decision) is Asks:
             self.jobs.launch(decision)
         elif isinstance(decision, Wait) and decision is not Wait.not_stopped:
             self._wait = decision, upto
         elif isinstance(decision, Stopped):
             self._stop = decision
         elif isinstance(decision, ObjectiveSet):
-            self._failures, self._outages = self._watchers()
+            self._endings.watch(self.budget)
 
     def _reason_to_stop(self, wait: Wait | None) -> str | None:
         if self._stop:
             return self._stop.reason
-        if self._state.trials() >= self.budget and not self._failures.is_misuse:
+        if self._state.trials() >= self.budget and not self._endings.failures.is_misuse:
             return "budget"
-        if self._failures.error:
+        if self._endings.failures.error:
             return "failing"
         return "exhausted" if wait and wait is Wait.idle else None
 
     def _retry(self) -> bool:
         """Deal with the first interrupted trial. Returns False if it has to wait."""
-        state, trial = self._state, self._interrupted[0]
+        state, trial = self._state, self._endings.again[0]
         alone = state.crashes(trial) >= CRASHES_BEFORE_ALONE
         if alone and self.jobs.in_flight:
             return False
-        self._interrupted.popleft()
+        self._endings.again.popleft()
         if state.phase(trial) is Phase.interrupted:  # unless it was told or given up meanwhile
             if is_suspect := state.died_alone(trial):
                 logger.warning(
@@ -253,11 +244,11 @@ class Scheduler:
                     *(state.crashes(trial), trial),
                 )
             self._recorder.record(Retried(trial, alone))
-            self._outages.retried(trial)
+            self._endings.outages.retried(trial)
             if self._judge and state.step(trial) and self._judge.prunes(trial):
-                self._finish_trial(trial, Outcome(Status.pruned))  # the answer that it missed
+                self._endings.end(trial, Outcome(Status.pruned))  # the answer that it missed
             else:
-                self.jobs.launch(state.asked(trial, state.objective()), alone, is_suspect)
+                self.jobs.relaunch(trial, alone, is_suspect)
         return True
 
     def _report(self, trial: int, step: int, value: float) -> bool:
@@ -266,39 +257,3 @@ class Scheduler:
             return True
         self._recorder.record(Reported(trial, step, value))
         return bool(self._judge and self._judge.prunes(trial))
-
-    def _finish_trial(self, trial: int, outcome: Outcome) -> None:
-        state, failures, outages = self._state, self._failures, self._outages
-        told = results.judge(trial, outcome, state.objective_of(trial).goals)
-        has_failed = told.status in FAILURES
-        is_watched = (has_failed or not failures.has_worked) and self._is_watched(trial)
-        if outcome.retry is not False and epochs.belongs(state, trial):
-            self._recorder.record(Requeued(trial, outcome.error or ""))
-            outages.requeued(told, is_asked_for=True)
-            self.jobs.postpone(trial, outcome, self._start.outage)
-        elif has_failed and is_watched and outages.explains(told):
-            self._recorder.record(Requeued(trial, told.error or ""))
-            self._interrupted.append(trial)
-            outages.requeued(told, is_asked_for=False)
-        else:
-            if has_failed and is_watched and failures.is_misread(outcome):
-                told = replace(told, status=outcome.status, error=None)
-            told = self._recorder.record(told)
-            if is_watched and not failures.has_worked:
-                failures.note(told)
-            if is_watched and told.status in FAILURES:
-                outages.failed(told)
-            if not has_failed and outages.is_alert and epochs.belongs(state, trial):
-                outages.worked(trial)
-
-    def _finish_check(self, check: Check, outcome: Outcome, folder: str) -> None:
-        is_probe = check.fingerprint is None
-        checked = results.settle_check(self._recorder, check, outcome, folder)
-        if is_probe:
-            self._outages.probed(checked)
-        elif outcome.retry is not False:
-            self.jobs.postpone(check, outcome, self._start.outage)
-
-    def _is_watched(self, trial: int) -> bool:
-        expects_failures = hooks(self.jobs.objective).expects_failures
-        return not expects_failures and epochs.belongs(self._state, trial)

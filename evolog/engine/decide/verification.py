@@ -1,11 +1,13 @@
 """Deriving a run's choices again from its own log."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from itertools import tee
+from typing import NamedTuple, cast
 
-from evolog.engine.decide.proposals import derive
+from evolog.engine.decide.proposals import Choice, derive
 from evolog.engine.decide.proposer import Proposer
-from evolog.engine.state.events import Asked, Opened, Origin, Proposed, StrategySet
+from evolog.engine.state.blocks import Asks, packed
+from evolog.engine.state.events import Asked, Event, Opened, Origin, Proposed, StrategySet
 from evolog.engine.state.snapshot import Snapshot
 from evolog.engine.strategy import Strategy
 
@@ -65,28 +67,58 @@ def verify(
     history: Snapshot, rebuild: Callable[[StrategySet], Strategy], environment: dict[str, str]
 ) -> Report:
     """Compare every choice that the user didn't make with what the logged facts lead to."""
-    events = [
-        event
-        for event in history.events
-        if isinstance(event, Proposed) and event.origin not in _GIVEN
-    ]
-    changes = _changes(history, environment)
-    before = proposers(history, (event.seq - 1 for event in events), rebuild)
-    for checked, (event, proposer) in enumerate(zip(events, before, strict=True)):
-        derived = None
-        if proposer and event.repeats is not None and event.origin is Origin.watch:
-            derived = {
-                "point": proposer.ranking.asked(event.repeats).point
-            }  # any known one will do
-        elif proposer:
-            proposer.hear(event.heard)
-            derived = derive(proposer, event.origin)
-        for field in derived or ["point"]:
-            logged, now = getattr(event, field), derived and derived[field]
-            if logged != now:
-                trial = event.trial if isinstance(event, Asked) else None
-                return Report(checked, Difference(event.seq, trial, logged, now), changes)
-    return Report(len(events), None, changes)
+    state, changes, checked = history.run_state, _changes(history, environment), 0
+    ours, theirs = tee(filter(_is_derived, state.records(0, history.seq)))
+    before = proposers(history, (record.seq - 1 for record in theirs), rebuild)
+    for record, proposer in zip(ours, before, strict=True):
+        if proposer and isinstance(record, Asks) and _agrees(proposer, record):
+            checked += len(record.rows)
+            continue
+        for event in cast(Iterator[Proposed], record.events()):
+            if proposer:
+                proposer.advance(event.seq - 1)
+            if difference := _difference(proposer, event):
+                return Report(checked, difference, changes)
+            checked += 1
+    return Report(checked, None, changes)
+
+
+def _is_derived(record: Event) -> bool:
+    if isinstance(record, Asks):
+        return record.manner.origin not in _GIVEN
+    return isinstance(record, Proposed) and record.origin not in _GIVEN
+
+
+def _agrees(proposer: Proposer, asks: Asks) -> bool:
+    """Whether a whole block is what the strategy proposes."""
+    if asks.manner.origin is not Origin.strategy:
+        return False
+    proposer.hear(asks.heard)
+    block, offer = proposer.peek(len(asks.rows))
+    is_same = (block, [*offer.rows]) == (asks.block, [*asks.rows])
+    return is_same and packed(offer.memos) == asks.memos
+
+
+def _difference(proposer: Proposer | None, event: Proposed) -> Difference | None:
+    derived = _derived(proposer, event) if proposer else None
+    for field in derived or ["point"]:
+        logged, now = getattr(event, field), derived[field] if derived else None
+        if logged != now:
+            trial = event.trial if isinstance(event, Asked) else None
+            return Difference(event.seq, trial, logged, now)
+    return None
+
+
+def _derived(proposer: Proposer, event: Proposed) -> Choice | None:
+    if event.repeats is not None and event.origin is Origin.watch:  # any known point will do
+        return {"point": proposer.standings.ranking.asked(event.repeats).point}
+    proposer.hear(event.heard)
+    if event.origin is not Origin.strategy:
+        return derive(proposer, event.origin)
+    block, offer = proposer.peek(1)
+    if not offer.rows:
+        return None
+    return {"point": proposer.space.point_of(offer.rows[0]), "memo": offer.memos[0], "block": block}
 
 
 def _changes(history: Snapshot, here: dict[str, str]) -> list[str]:

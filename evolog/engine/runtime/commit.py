@@ -39,6 +39,7 @@ class Committer:
         """The last event on the disk. Nothing beyond it may be shown or acted on."""
         self._state, self._log, self._is_alone, self._on_end = state, log, is_alone, on_end
         self._wake, self._news = asyncio.Event(), asyncio.Event()
+        self._records: list[Event] = []
         self._callbacks: list[Callable[[], None]] = []
         self._ended: EvologError | None = None
         self._closing = self._is_upkeep_due = self._was_busy = False
@@ -62,8 +63,9 @@ class Committer:
         if not self.is_open:
             raise self._ended or closed()
 
-    def expect(self) -> None:
-        """Note that an event has been recorded."""
+    def expect(self, record: Event) -> None:
+        """Take an event or a block that has just been recorded."""
+        self._records.append(record)
         self._wake.set()
 
     def then(self, callback: Callable[[], None]) -> None:
@@ -128,10 +130,11 @@ class Committer:
 
     async def _commit(self) -> None:
         self._wake.clear()
-        log, batch, ready = self._log, self._state.events(self.committed), len(self._callbacks)
+        log, batch, ready = self._log, self._records, len(self._callbacks)
+        self._records = []
         while log and batch and not await self._append(log, batch, self._is_alone and ready > 0):
             pass
-        self.committed += len(batch)
+        self.committed = batch[-1].last if batch else self.committed
         callbacks, self._callbacks = self._callbacks[:ready], self._callbacks[ready:]
         self._announce(callbacks)
         if log and (self._is_upkeep_due or log.wants_upkeep):
@@ -144,13 +147,13 @@ class Committer:
             if may_block and len(batch) <= CROWDED_ROWS and not self._was_busy:
                 log.append(batch)
                 return True
-            if len(batch) > CROWDED_ROWS:
+            if batch[-1].last - batch[0].seq >= CROWDED_ROWS:
                 asyncio.get_running_loop().call_soon(time.sleep, HEAD_START_SECONDS)
             await on_thread(log.append, batch)
         except Busy:
             if self.is_leaving:  # its caller is not to hang on another program's lock
                 await on_thread(
-                    log.rescue, "was kept locked by another program", batch[-1].seq, True
+                    log.rescue, "was kept locked by another program", batch[-1].last, True
                 )
                 return True
             if not self._was_busy:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from evolog.engine.outcome import Outcome
 from evolog.engine.runtime.commit import Committer, closed
 from evolog.engine.runtime.evaluations import Evaluations, Setting
 from evolog.engine.runtime.timeslice import TimeSlice
+from evolog.engine.state.events import Event
 from evolog.engine.state.run import RunState
 from evolog.engine.storage.log import Log
 from evolog.threads import on_thread
@@ -80,12 +81,12 @@ class Dispatcher:
 
     # The core's effects
 
-    def commit(self) -> None:
-        self.committer.expect()
+    def commit(self, record: Event) -> None:
+        self.committer.expect(record)
 
-    def evaluate(self, job: Job) -> None:
+    def evaluate(self, jobs: Sequence[Job]) -> None:
         assert self._evaluations is not None
-        self.committer.then(partial(self._evaluations.start, job))
+        self.committer.then(partial(self._evaluations.start, jobs))
 
     def cancel(self, trial: int) -> None:
         assert self._evaluations is not None

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -15,6 +15,9 @@ from evolog.errors import EvaluatorError
 from evolog.threads import on_thread
 
 logger = logging.getLogger("evolog")
+
+HIRES = 256
+"""The most tasks to create in one turn of the loop."""
 
 _CANCELLED = Outcome(Status.abandoned)
 
@@ -38,7 +41,7 @@ class Setting(Struct, frozen=True):
 
 
 class Evaluations:
-    """Runs one search's jobs, with as many tasks as have ever been in flight."""
+    """Runs one search's jobs, with as many tasks as have ever been at work at once."""
 
     def __init__(
         self,
@@ -53,16 +56,19 @@ class Evaluations:
         self._in_flight = self._at_gate = 0
         self._working: dict[int, asyncio.Task[None] | None] = {}
         """The trials in flight that are not cancelled, each with its task once it has one."""
-        self._is_closed = False
+        self._root = setting.folders + os.sep
+        self._is_closed = self._is_staffing = False
 
-    def start(self, job: Job) -> None:
-        """Have a job evaluated."""
-        self._asks.put_nowait(job)
-        if not job.is_check:
-            self._working[job.trial] = None
-        self._in_flight += 1
-        if len(self._tasks) < self._in_flight and not self._is_closed:
-            self._tasks.append(asyncio.create_task(self._serve()))
+    def start(self, jobs: Sequence[Job]) -> None:
+        """Have jobs evaluated."""
+        for job in jobs:
+            self._asks.put_nowait(job)
+            if not (job.is_check or job.rows):
+                self._working[job.trial] = None
+        self._in_flight += len(jobs)
+        if len(self._tasks) < self._in_flight and not self._is_staffing:
+            self._is_staffing = True
+            asyncio.get_running_loop().call_soon(self._staff)
 
     def cancel(self, trial: int) -> None:
         """End a trial's job, if it has one."""
@@ -83,23 +89,33 @@ class Evaluations:
         if self._tasks:
             await asyncio.wait(self._tasks)
 
+    def _staff(self) -> None:
+        """Add tasks for the jobs that those awake have left. Jobs that never wait need just one."""
+        wanted = min(self._asks.qsize(), self._in_flight - len(self._tasks), len(self._tasks) + 1)
+        self._is_staffing = wanted > 0 and not self._is_closed
+        if self._is_staffing:
+            self._tasks += (asyncio.create_task(self._serve()) for _ in range(min(wanted, HIRES)))
+            asyncio.get_running_loop().call_soon(self._staff)
+
     async def _serve(self) -> None:
         error: Exception = EvaluatorError("A trial's task was cancelled. Run it again.")
-        task = asyncio.current_task()
+        task, working = asyncio.current_task(), self._working
         assert task is not None
         try:
             while True:
                 job = await self._asks.get()
-                outcome = _CANCELLED
+                outcome, is_cancellable = _CANCELLED, not (job.is_check or job.rows)
                 try:
-                    if job.is_check or self._claim(job.trial, task):
+                    if is_cancellable and job.trial in working:
+                        working[job.trial] = task
+                    if not is_cancellable or job.trial in working:
                         outcome = await self._evaluate(job)
                 except asyncio.CancelledError:
-                    if self._is_closed or job.is_check or job.trial in self._working:
+                    if self._is_closed or not is_cancellable or job.trial in working:
                         raise
                 if self._is_closed:
                     return  # the objective caught its cancellation, so this is no true result
-                if not job.is_check and not self._working.pop(job.trial, None):
+                if is_cancellable and not working.pop(job.trial, None):
                     task.uncancel()
                 self._in_flight -= 1
                 self._finish(job, outcome)
@@ -109,11 +125,6 @@ class Evaluations:
             if not self._is_closed:
                 self._fail(error)
 
-    def _claim(self, trial: int, task: asyncio.Task[None]) -> bool:
-        if is_wanted := trial in self._working:
-            self._working[trial] = task
-        return is_wanted
-
     async def _evaluate(self, job: Job) -> Outcome:
         workers, gate = self._setting.workers, self._setting.gate
         if gate:
@@ -122,8 +133,7 @@ class Evaluations:
                 await gate.wait()
             finally:
                 self._at_gate -= 1
-        folder = f"{self._setting.folders}{os.sep}{job.name or job.trial}"
-        placed = replace(job, folder=folder, stored=self._stored)
+        placed = replace(job, folder=f"{self._root}{job.name or job.trial}", stored=self._stored)
         return await (_go_on(workers, placed) if job.step else workers.evaluate(placed))
 
 

@@ -1,5 +1,6 @@
 """Everything that can happen in a run. docs/log-format.md describes how these are stored."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import Any, ClassVar, Literal
 
@@ -7,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evolog.engine.outcome import Status
-from evolog.engine.state.goals import VALUE, Goals
+from evolog.engine.state.goals import Goals, metrics_of
+from evolog.engine.state.goals import Result as Result
 from evolog.space import Point
 
 
@@ -32,13 +34,22 @@ class Origin(StrEnum):
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """One row of the log."""
+    """One entry of the log."""
 
     kind: ClassVar[str]
     seq: int = 0
     """The position in the log, from 1, with no gaps."""
     time: float = 0.0
     """Seconds since 1970."""
+
+    @property
+    def last(self) -> int:
+        """The seq of the last event that it stands for. Only a block stands for several."""
+        return self.seq
+
+    def events(self) -> Iterator["Event"]:
+        """The events that it stands for."""
+        yield self
 
 
 class Opened(Event, frozen=True):
@@ -120,6 +131,8 @@ class StrategySet(Event, frozen=True):
     revision: int
     automatic: bool = False
     """Whether evolog chose it, and so may choose again."""
+    batch: int = 1
+    """How many trials are evaluated in one call."""
 
 
 class Planned(Event, frozen=True):
@@ -269,7 +282,7 @@ class Evaluated(Event, frozen=True):
 
     trial: int
     status: Status
-    result: float | dict[str, int | float | bool] | None = None
+    result: Result = None
     extras: dict[str, Any] | None = None
     error: str | None = None
     duration: float | None = None
@@ -277,7 +290,7 @@ class Evaluated(Event, frozen=True):
     @property
     def metrics(self) -> dict[str, float]:
         """The result's numbers, by name."""
-        return {VALUE: self.result} if isinstance(self.result, float) else self.result or {}
+        return metrics_of(self.result)
 
 
 class Told(Evaluated, frozen=True):

@@ -1,9 +1,12 @@
 """What makes one result better than another."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import repeat
 from numbers import Real
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from operator import neg
+from typing import Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 from msgspec import Struct
 
@@ -16,6 +19,8 @@ Constraints: TypeAlias = Mapping[str, tuple[float | None, float | None]]
 
 Directions: TypeAlias = dict[str, Direction]
 Bounds: TypeAlias = dict[str, tuple[float | None, float | None]]
+
+Result: TypeAlias = float | dict[str, int | float | bool] | None
 
 T = TypeVar("T")
 
@@ -38,6 +43,15 @@ class Score(NamedTuple):
         """Whether this is nearer to feasible, or better in one goal and worse in none."""
         ours, theirs = (self.violation, *self.losses), (other.violation, *other.losses)
         return bool(dominance.compare(ours, theirs)[0])
+
+
+_SCORE: Callable[[tuple[float, tuple[float, ...]]], Score] = partial(tuple.__new__, Score)
+"""It makes one at a third of the cost of `Score(...)`."""
+
+
+def metrics_of(result: Result) -> dict[str, float]:
+    """A result's numbers, by name."""
+    return {VALUE: result} if isinstance(result, float) else result or {}
 
 
 class Goals(Struct, frozen=True, omit_defaults=True):
@@ -85,11 +99,23 @@ class Goals(Struct, frozen=True, omit_defaults=True):
                 return None
             losses.append(loss)
         if not self.constraints:
-            return tuple.__new__(Score, (0.0, tuple(losses)))  # at half the cost of Score()
+            return _SCORE((0.0, tuple(losses)))
         excesses = self.excesses(metrics)
         if any(map(math.isnan, excesses)):
             return None
         return Score(sum((e for e in excesses if e > 0), 0.0), tuple(losses))
+
+    def scores(self, results: Sequence[Result]) -> list[Score | None]:
+        """The score of each of these results."""
+        direction, numbers = self.directions.get(VALUE), cast(Sequence[float], results)
+        if direction and len(self.directions) == 1 and not self.constraints:
+            try:  # bare numbers, as is usual, need no look at each
+                losses = numbers if direction == "minimize" else [*map(neg, numbers)]
+                if sum(losses) > -math.inf:
+                    return [*map(_SCORE, zip(repeat(0.0), zip(losses)))]
+            except TypeError:
+                pass
+        return [*map(self.score, map(metrics_of, results))]
 
     def excesses(self, metrics: Mapping[str, float]) -> tuple[float, ...]:
         """How far each constrained metric lies beyond its nearer bound; 0 or less is within."""

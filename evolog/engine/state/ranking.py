@@ -9,12 +9,11 @@ from operator import itemgetter
 import numpy as np
 from msgspec import Struct
 
-from evolog.engine.outcome import Status
 from evolog.engine.state import dominance
-from evolog.engine.state.events import Asked, ObjectiveSet, Origin, Retracted, Told
-from evolog.engine.state.goals import Score
+from evolog.engine.state.events import Asked, ObjectiveSet, Origin, Retracted
+from evolog.engine.state.goals import Result, Score, metrics_of
 from evolog.engine.state.run import RunState
-from evolog.space import Key
+from evolog.space import Row
 
 
 class Entry(Struct, frozen=True, order=True, gc=False):
@@ -41,63 +40,65 @@ class Ranking:
         self.objective, self.space = objective, state.space(objective)
         self.leader: Entry | None = None
         """The first by `standing`. It is the best, unless it is infeasible."""
-        self.means: dict[Key, Entry] = {}
+        self.means: dict[Row, Entry] = {}
         """In a noisy run, each point's entry."""
-        self._state = state
+        self._state, self._first_trial = state, state.trials(objective.seq)
         self._left_out = set(objective.excluded).union(*objective.outdated.values())
-        self._heap: list[tuple[object, Key, Entry]] = []
+        self._heap: list[tuple[object, Row, Entry]] = []
 
     def covers(self, asked: Asked) -> bool:
         """Whether a trial is of this epoch, inside this space, and still holds."""
-        return (
-            asked.epoch == self.objective.epoch
-            # A check may have met the next objective, so its result ranks nowhere.
-            and (asked.repeats is None or asked.origin is not Origin.watch)
-            and (asked.seq > self.objective.seq or self._still_holds(asked.trial))
-        )
+        return asked.epoch == self.objective.epoch and self._holds(asked.trial)
 
     def asked(self, trial: int) -> Asked:
         """How a trial began, with its point in the terms of this space."""
         return self._state.asked(trial, self.objective)
 
-    def add(self, asked: Asked, told: Told) -> Entry | None:
-        """Rank a covered trial's result, if it has a score."""
-        goals = self.objective.goals
-        metrics = goals.named(told.metrics) if goals.bare else told.metrics
-        score = goals.score(metrics) if told.status is Status.done else None
-        if score is None:
-            return None
+    def add(self, trial: int, result: Result, score: Score) -> Entry:
+        """Rank a covered trial's result."""
+        goals, metrics = self.objective.goals, metrics_of(result)
+        metrics = goals.named(metrics) if goals.bare else metrics
         if self.objective.noisy:
-            return self._average(asked, score, metrics)
-        entry, leader = Entry(score, asked.trial, metrics), self.leader
+            return self._average(trial, score, metrics)
+        entry, leader = Entry(score, trial, metrics), self.leader
         if leader is None or (score <= leader.score and standing(entry) < standing(leader)):
             self.leader = entry
         return entry
 
-    def follow(self, after: int, upto: int) -> Iterator[tuple[int, Entry]]:
-        """Add the results between two moments that stand at the later. Yields each with its seq."""
-        state, has_retractions = self._state, self._state.count(Retracted, upto)
-        for told in state.results(self.objective.epoch, upto, after):
-            asked = state.asked(told.trial, self.objective)
-            stands = self.covers(asked) and not (
-                has_retractions and state.retraction(told.trial, upto)
-            )
-            if stands and (entry := self.add(asked, told)):
-                yield told.seq, entry
+    def follow(self, after: int, upto: int, leaders: bool = False) -> Iterator[tuple[int, Entry]]:
+        """Add the results between two moments that stand at the later. Yields each with its seq.
 
-    def _still_holds(self, trial: int) -> bool:
+        With `leaders`, it may pass over those that can't take the lead.
+        """
+        state, objective = self._state, self.objective
+        retracted = {event.trial for event in state.every(Retracted, upto)}
+        skips = leaders and not objective.noisy
+        for seqs, trials, results in state.result_columns(objective.epoch, upto, after):
+            scores = objective.goals.scores(results)
+            for seq, trial, result, score in zip(seqs, trials, results, scores, strict=True):
+                if score is None or (skips and self.leader and score > self.leader.score):
+                    continue
+                if trial not in retracted and self._holds(trial):
+                    yield seq, self.add(trial, result, score)
+
+    def _holds(self, trial: int) -> bool:
+        if trial in self._state.watches:  # it may have met the next objective, so it ranks nowhere
+            return False
+        if trial >= self._first_trial:
+            return True
         return trial not in self._left_out and self.space.holds(self.asked(trial).point)
 
-    def _average(self, asked: Asked, score: Score, metrics: dict[str, float]) -> Entry:
-        key = self.space.key(asked.point)
-        entry = Entry(score, asked.trial, metrics, confirmed=asked.origin is Origin.added)
+    def _average(self, trial: int, score: Score, metrics: dict[str, float]) -> Entry:
+        key = self._state.row(trial, self.objective)
+        is_added = self._state.manner(trial).origin is Origin.added
+        entry = Entry(score, trial, metrics, confirmed=is_added)
         if old := self.means.get(key):
             n = old.samples
             mean = {
                 name: (old.metrics.get(name, x) * n + x) / (n + 1) for name, x in metrics.items()
             }
             score = self.objective.goals.score(mean) or score
-            entry = Entry(score, asked.trial, mean, n + 1, old.trial)
+            entry = Entry(score, trial, mean, n + 1, old.trial)
         self.means[key] = entry
         heapq.heappush(self._heap, (standing(entry), key, entry))
         while self.means[self._heap[0][1]] is not self._heap[0][2]:  # a mean that has been replaced
@@ -135,7 +136,7 @@ class _Leaders:
 
     def at(self, upto: int) -> Entry | None:
         with self._lock:
-            for seq, _ in self._ranking.follow(self._read, upto):
+            for seq, _ in self._ranking.follow(self._read, upto, leaders=True):
                 if self._ranking.leader is not self._changes[-1][1]:
                     self._changes.append((seq, self._ranking.leader))
             self._read = max(self._read, upto)

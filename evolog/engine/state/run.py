@@ -8,21 +8,22 @@ entries are only ever added, each with its seq. So a snapshot costs nothing to m
 may read up to some event while more are applied. The few without `upto` describe the present.
 """
 
-import sys
-from bisect import bisect_right
+from array import array
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import lifecycle
+from evolog.engine.state.blocks import Asks, Manner, Tells, is_plain
+from evolog.engine.state.columns import Made
 from evolog.engine.state.events import (
-    KINDS,
     Asked,
     Checked,
     Closed,
@@ -34,9 +35,11 @@ from evolog.engine.state.events import (
     Leased,
     ObjectiveSet,
     Opened,
+    Origin,
     Proposed,
     Reported,
     Requeued,
+    Result,
     Retracted,
     Retried,
     RuledOut,
@@ -45,37 +48,36 @@ from evolog.engine.state.events import (
     Told,
 )
 from evolog.engine.state.lifecycle import IllegalEvent, Move, Phase
-from evolog.space import Point, Space
+from evolog.engine.state.timeline import NOW as NOW
+from evolog.engine.state.timeline import SEQ, Timeline, between, count, latest
+from evolog.space import Point, Row, Space
 
 E = TypeVar("E", bound=Event)
 
-NOW = sys.maxsize
-"""The `upto` that takes in every event."""
+CHUNK = 4096
 
-_SEQ = attrgetter("seq")
 # Looking a member up in its enum costs more than the rest of a move.
 _ASK, _TELL, _UNASKED, _DONE = Move.ask, Move.tell, Phase.unasked, Status.done
+_AFTER_TELL = {x: moves[_TELL] for x, moves in lifecycle.MOVES.items() if _TELL in moves}
+_RUNNING = {Phase.running}
 _ROUTINE = (Reported, RuledOut, Retried, Requeued, Checked, Leased, Keyed)
 
 
-class RunState:
+class RunState(Timeline):
     """A run's events so far. It needs no strategy and no user code."""
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
-        self.seq = 0
-        """The last event."""
+        super().__init__()
         self.file: PurePath | None = None
         """The log that these events are in, if any."""
         self.cache: dict[Any, Any] = {}
         """For readers to keep what they have derived. Any entry may be dropped."""
-        self._events: list[Event] = []
-        self._by_kind: dict[type[Event], list[Any]] = {kind: [] for kind in KINDS.values()}
         self._objectives: list[ObjectiveSet] = self._by_kind[ObjectiveSet]
         self._spaces: dict[int, Space] = {}
 
         # Columns, by trial id.
-        self._asked: list[Asked] = self._by_kind[Asked]
-        self._told: list[Told | None] = []
+        self._places = array("q")
+        """Where its end is among all the ends, or -1."""
         self._phases: list[Phase] = []
 
         # What only some trials have.
@@ -92,10 +94,15 @@ class RunState:
         self._leases: dict[int, Leased] = {}
         self._keys: dict[str, Keyed] = {}
         self._dequeued: list[Proposed] = []
+        self.watches: set[int] = set()
+        """The trials that `watch` made."""
 
         # By epoch.
-        self._asks: dict[int, list[Asked]] = {}
-        self._results: dict[int, list[Told]] = {}
+        self._asks: dict[int, array[int]] = {}
+        self._results: dict[int, array[int]] = {}
+        """The places of the done trials' ends."""
+        self._epoch = self._epoch_from = 0
+        """The epoch of the latest trial, and the first of its unbroken run of trials."""
         self._last_problems: dict[int, ObjectiveSet] = {}
         self._identities: dict[int, list[Identified]] = {}
         self._tags: dict[str | None, int] = {}
@@ -110,43 +117,22 @@ class RunState:
         for event in events:
             self.apply(event)
 
-    # Events
-
-    def events(self, after: int = 0, upto: int = NOW) -> list[Event]:
-        """The events between two moments."""
-        return self._events[after:upto]
-
-    def event(self, seq: int) -> Event:
-        """The event with this seq."""
-        return self._events[seq - 1]
-
-    def every(self, kind: type[E], upto: int = NOW, after: int = 0) -> list[E]:
-        """The events of one kind between two moments."""
-        return _between(self._by_kind[kind], after, upto)
-
-    def backward(self, kind: type[E], upto: int = NOW) -> Iterator[E]:
-        """The events of one kind, the last first. Stop early, and the rest cost nothing."""
-        events = self._by_kind[kind]
-        return map(events.__getitem__, reversed(range(_count(events, upto))))
-
-    def count(self, kind: type[Event], upto: int = NOW) -> int:
-        """How many events of one kind there were."""
-        return _count(self._by_kind[kind], upto)
-
-    def latest(self, kind: type[E], upto: int = NOW) -> E | None:
-        """The last event of one kind."""
-        return _latest(self._by_kind[kind], upto)
-
     # The problem
 
     def objective(self, upto: int = NOW) -> ObjectiveSet:
         """The problem in force, at a moment when there was one."""
         last = self._objectives[-1]
-        return last if last.seq <= upto else self._objectives[_count(self._objectives, upto) - 1]
+        return last if last.seq <= upto else self._objectives[count(self._objectives, upto) - 1]
 
     def space(self, objective: ObjectiveSet) -> Space:
         """The space that this event set: the user's own if it was bound, or else the logged one."""
         return self._spaces[objective.seq]
+
+    def current_space(self) -> Space:
+        """The space of the problem in force."""
+        if not self._objectives:
+            raise IllegalEvent("trial 0 is asked before any problem is set")
+        return self._spaces[self._objectives[-1].seq]
 
     def bind(self, objective: ObjectiveSet, space: Space) -> None:
         """Use this space, which has the user's objects, where the log has only their labels."""
@@ -170,7 +156,7 @@ class RunState:
 
     def identity(self, epoch: int) -> Identified | None:
         """The latest fingerprint of an epoch's objective."""
-        return _latest(self._identities.get(epoch, ()), NOW)
+        return latest(self._identities.get(epoch, ()), NOW)
 
     def identities(self, epoch: int) -> Sequence[Identified]:
         """All the fingerprints that it has had."""
@@ -186,22 +172,39 @@ class RunState:
 
     def forgiven(self, upto: int) -> int:
         """The last event after which the points that had failed deserved another try, or 0."""
-        event = _latest(self._forgivings, upto)
+        event = latest(self._forgivings, upto)
         return event.seq if event else 0
 
-    def asks(self, epoch: int, upto: int = NOW) -> list[Asked]:
+    def asks(self, epoch: int, upto: int = NOW) -> Sequence[Asked]:
         """An epoch's trials, in order of id."""
-        return _between(self._asks[epoch], 0, upto)
+        ids = self._asks[epoch]
+        return Made(lambda n: self._asked.event(ids[n]), range(bisect_left(ids, self.trials(upto))))
 
-    def results(self, epoch: int, upto: int = NOW, after: int = 0) -> list[Told]:
+    def results(self, epoch: int, upto: int = NOW, after: int = 0) -> Sequence[Told]:
         """The results of an epoch's done trials as they came, whether or not retracted since."""
-        return _between(self._results[epoch], after, upto)
+        places = self._results[epoch]
+        return Made(lambda n: self._told.event(places[n]), self._span(epoch, upto, after))
+
+    def result_columns(
+        self, epoch: int, upto: int = NOW, after: int = 0
+    ) -> Iterator[tuple[list[int], list[int], list[Result]]]:
+        """The same as seqs, trials and results, a few thousand at a time."""
+        span, told = self._span(epoch, upto, after), self._told
+        for start in span[::CHUNK]:
+            places = self._results[epoch][start : min(start + CHUNK, span.stop)]
+            seqs, trials = ([*map(x.__getitem__, places)] for x in (told.seqs, told.trials))
+            yield seqs, trials, [*map(told.results.__getitem__, places)]
+
+    def _span(self, epoch: int, upto: int, after: int) -> range:
+        return range(
+            *(bisect_left(self._results[epoch], self._told.count(x)) for x in (after, upto))
+        )
 
     # Steering
 
-    def queue(self, upto: int = NOW) -> list[Enqueued]:
+    def queue(self, upto: int = NOW) -> Sequence[Enqueued]:
         """The enqueued points that have yet to have their turn."""
-        last = _latest(self._dequeued, upto)
+        last = latest(self._dequeued, upto)
         return self.every(Enqueued, upto, after=(last and last.enqueued) or 0)
 
     def keyed(self, key: str | None) -> Keyed | None:
@@ -215,12 +218,16 @@ class RunState:
         return self._leases.get(trial)
 
     def asked(self, trial: int, under: ObjectiveSet | None = None) -> Asked:
-        """How it began. `under` a later problem, its point has that one's added parameters.
+        """How it began, perhaps with its point `completed` for a later problem."""
+        asked = self._asked.event(trial)
+        return asked if under is None else self.completed(asked, under)
+
+    def completed(self, asked: Asked, under: ObjectiveSet) -> Asked:
+        """An ask whose point has the parameters that a later problem has added.
 
         Each has the first default that it was given, unless checks have refuted that one.
         """
-        asked = self._asked[trial]
-        if under is None or not self._defaults or asked.seq > under.seq:
+        if not self._defaults or asked.seq > under.seq:
             return asked
         defaults: Point = {}
         for seq, each in self._defaults:
@@ -229,16 +236,26 @@ class RunState:
                 defaults = more
         return replace(asked, point=self.space(under).completed(asked.point, defaults))
 
+    def manner(self, trial: int) -> Manner:
+        """Its epoch, its origin and the like, at less cost than `asked`."""
+        return self._asked.manner(trial)
+
+    def row(self, trial: int, under: ObjectiveSet) -> Row:
+        """Its point in the terms of a problem whose space holds it."""
+        if self._asked.seq(trial) > under.seq:
+            return self._asked.rows[trial]
+        return self.space(under).row(self.asked(trial, under).point)
+
     def told(self, trial: int, upto: int = NOW) -> Told | None:
         """How it ended, if it had."""
-        told = self._told[trial]
-        if told and told.seq <= upto:
-            return told
+        place = self._places[trial]
+        if place >= 0 and self._told.seqs[place] <= upto:
+            return self._told.event(place)
         return next((t for t, end in self._voided.get(trial, ()) if t.seq <= upto < end), None)
 
     def is_void(self, told: Told, upto: int) -> bool:
         """Whether this failure had been taken back."""
-        return any(t is told and end <= upto for t, end in self._voided.get(told.trial, ()))
+        return any(t.seq == told.seq and end <= upto for t, end in self._voided.get(told.trial, ()))
 
     def retraction(self, trial: int, upto: int = NOW) -> Retracted | None:
         """Its retraction, if there was one."""
@@ -247,15 +264,15 @@ class RunState:
 
     def objective_of(self, trial: int) -> ObjectiveSet:
         """The problem as it stood when the trial was asked."""
-        return self.objective(self._asked[trial].seq)
+        return self.objective(self._asked.seq(trial))
 
     def retries(self, trial: int, upto: int = NOW) -> list[Retried]:
         """The beginnings of its attempts after the first."""
-        return _between(self._retries.get(trial, []), 0, upto)
+        return between(self._retries.get(trial, []), 0, upto)
 
     def began(self, trial: int, upto: int = NOW) -> Asked | Retried:
         """The beginning of its latest attempt."""
-        return _latest(self._retries.get(trial, ()), upto) or self._asked[trial]
+        return latest(self._retries.get(trial, ()), upto) or self._asked.event(trial)
 
     def curve(self, trial: int, upto: int = NOW) -> Sequence[Reported]:
         """What it had reported. Each attempt replaces the reports from its own first step on."""
@@ -265,8 +282,8 @@ class RunState:
         if upto == NOW and trial not in self._retries:
             return reports
         curve: list[Reported] = []
-        for after, end in pairwise([0, *map(_SEQ, self.retries(trial, upto)), upto]):
-            if own := _between(reports, after, end):
+        for after, end in pairwise([0, *map(SEQ, self.retries(trial, upto)), upto]):
+            if own := between(reports, after, end):
                 curve = [x for x in curve if x.step < own[0].step] + own
         return curve
 
@@ -295,11 +312,11 @@ class RunState:
 
     def trials(self, upto: int = NOW) -> int:
         """How many had been asked."""
-        return len(self._asked) if upto == NOW else _count(self._asked, upto)
+        return len(self._phases) if upto == NOW else self._asked.count(upto)
 
     def finished(self) -> int:
         """How many have ended."""
-        return len(self._asked) - len(self._unfinished)
+        return len(self._phases) - len(self._unfinished)
 
     def unfinished(self, phase: Phase) -> list[int]:
         """The ids of those that are running, interrupted or outside."""
@@ -311,14 +328,27 @@ class RunState:
         lasts = (next((x.block for x in each if x.block is not None), None) for each in kinds)
         return max((block for block in lasts if block is not None), default=None)
 
+    def are_running(self, trials: Sequence[int], under: ObjectiveSet) -> bool:
+        """Whether evaluators have all of these, and they were asked since a problem was set."""
+        are_recent = self._asked.seq(min(trials)) > under.seq
+        return are_recent and {*map(self._phases.__getitem__, trials)} == _RUNNING
+
+    def rare_ends(self, upto: int = NOW, after: int = 0) -> list[Told]:
+        """The ends between two moments that are more than a done trial's numbers."""
+        return between([*self._told.whole.values()], after, upto)
+
     def voidings(self, upto: int) -> int:
         """How many failures had been taken back."""
-        return _count(self._voidings, upto)
+        return count(self._voidings, upto)
 
     def statuses(self, upto: int = NOW) -> list[Status]:
         """The status of every trial, by id."""
-        running, ends = Status.running, self._told[: self.trials(upto)]
-        statuses = [told.status if told and told.seq <= upto else running for told in ends]
+        places = np.array(self._places[: self.trials(upto)])
+        is_ended = (places >= 0) & (places < (ends := self._told.count(upto)))
+        statuses = [*map((Status.running, Status.done).__getitem__, is_ended.tolist())]
+        for place, whole in self._told.whole.copy().items():
+            if place < ends and self._places[whole.trial] == place:
+                statuses[whole.trial] = whole.status
         for trial in self._voided:
             if told := self.told(trial, upto):
                 statuses[trial] = told.status
@@ -333,42 +363,64 @@ class RunState:
     # Folding
 
     def apply(self, event: Event) -> None:
-        """Take in the next event, or raise an IllegalEvent and change nothing."""
+        """Take in the next event or block, or raise an IllegalEvent and change nothing."""
         if event.seq != self.seq + 1:
             raise IllegalEvent(f"event {self.seq + 1} is missing")
-        if type(event) is Told:
-            self._end(event)
-        elif type(event) is Asked:
+        if type(event) is Tells:
+            self._end(event, None)
+        elif type(event) is Asks:
             self._begin(event)
+        elif type(event) is Told:
+            self._end(Tells.of(event), None if is_plain(event) else event)
+        elif type(event) is Asked:
+            self._begin(Asks.of(event, self.current_space()))
         else:
             self._apply_rare(event)
-        if isinstance(event, Proposed) and event.enqueued:
-            self._dequeued.append(event)
-        self._by_kind[type(event)].append(event)
-        self._events.append(event)
-        self.seq = event.seq
+            self._add(event)
 
     def _move(self, trial: int, move: Move) -> None:
         self._phases[trial] = lifecycle.after(trial, self.phase(trial), move)
 
-    def _begin(self, asked: Asked) -> None:
-        move = Move.hand_out if asked.outside else _ASK
-        is_known = asked.repeats is None or 0 <= asked.repeats < asked.trial
-        if asked.trial != len(self._phases) or asked.epoch not in self._asks or not is_known:
-            raise IllegalEvent(f"trial {asked.trial} of epoch {asked.epoch} is out of order")
-        self._phases.append(lifecycle.after(asked.trial, _UNASKED, move))
-        self._told.append(None)
-        self._unfinished.add(asked.trial)
-        self._asks[asked.epoch].append(asked)
+    def _begin(self, asks: Asks) -> None:
+        first, manner, trials = asks.trial, asks.manner, asks.trials
+        is_known = manner.repeats is None or 0 <= manner.repeats < first
+        if first != len(self._phases) or manner.epoch not in self._asks or not is_known:
+            raise IllegalEvent(f"trial {first} of epoch {manner.epoch} is out of order")
+        if not (0 <= asks.heard <= first and 0 <= (asks.block or 0) < asks.seq):
+            raise IllegalEvent(f"trial {first} counts more results or points than there were")
+        phase = lifecycle.after(first, _UNASKED, Move.hand_out if manner.outside else _ASK)
+        if manner.epoch != self._epoch:
+            self._epoch, self._epoch_from = manner.epoch, first
+        if manner.origin is Origin.watch:
+            self.watches.update(trials)
+        if manner.enqueued:
+            self._dequeued += asks.events()
+        self._unfinished.update(trials)
+        self._places.fromlist([-1] * len(trials))
+        self._asks[manner.epoch].extend(trials)
+        self._add_asks(asks)
+        self._phases += [phase] * len(trials)
 
-    def _end(self, told: Told) -> None:
-        trial = told.trial
-        self._phases[trial] = lifecycle.after(trial, self.phase(trial), _TELL)
-        self._unfinished.remove(trial)
-        self._told[trial] = told
-        self._leases.pop(trial, None)
-        if told.status is _DONE:
-            self._results[self._asked[trial].epoch].append(told)
+    def _end(self, tells: Tells, whole: Told | None) -> None:
+        trials, phases, first = tells.trials, self._phases, len(self._told.seqs)
+        if len(self._unfinished.intersection(trials)) < len(trials):
+            for trial in trials:
+                lifecycle.after(trial, self.phase(trial), _TELL)
+            raise IllegalEvent("it ends a trial twice")
+        self._add_tells(tells, whole)
+        self._unfinished.difference_update(trials)
+        for place, trial in enumerate(trials, first):
+            phases[trial], self._places[trial] = _AFTER_TELL[phases[trial]], place
+        if self._leases:
+            for trial in trials:
+                self._leases.pop(trial, None)
+        if whole and whole.status is not _DONE:
+            return
+        if min(trials) >= self._epoch_from:
+            self._results[self._epoch].extend(range(first, first + len(trials)))
+        else:
+            for place, trial in enumerate(trials, first):
+                self._results[self.manner(trial).epoch].append(place)
 
     def _apply_rare(self, event: Event) -> None:
         match event:
@@ -379,6 +431,8 @@ class RunState:
                 self._restarted.discard(trial)
                 self._leases.pop(trial, None)
                 self._retries.setdefault(trial, []).append(event)
+            case RuledOut() if event.enqueued:
+                self._dequeued.append(event)
             case Leased(trial=trial):
                 self._move(trial, Move.lease)
                 self._leases[trial] = event
@@ -406,7 +460,7 @@ class RunState:
 
     def _report(self, event: Reported) -> None:
         self._move(trial := event.trial, Move.report)
-        epoch, reports = self._asked[trial].epoch, self._reports.setdefault(trial, [])
+        epoch, reports = self.manner(trial).epoch, self._reports.setdefault(trial, [])
         if reports and reports[-1].seq < self.began(trial).seq:
             for replaced in (x for x in self.curve(trial) if x.step >= event.step):
                 self._values[epoch, replaced.step].pop(trial, None)
@@ -428,21 +482,21 @@ class RunState:
             )
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             raise IllegalEvent(f"its space is not valid ({error!r})") from None
-        self._asks.setdefault(event.epoch, [])
-        self._results.setdefault(event.epoch, [])
+        self._asks.setdefault(event.epoch, array("q"))
+        self._results.setdefault(event.epoch, array("q"))
         self._last_problems[event.epoch], self._tags[event.tag] = event, event.epoch
         defaults = {n: p.default for n, p in self.space(event).items() if p.default is not None}
         if defaults and (not self._defaults or not last or last.space != event.space):
             self._defaults.append((event.seq, defaults))
 
     def _requeue(self, event: Requeued) -> None:
-        told = self._told[event.trial] if self.phase(event.trial) is Phase.ended else None
-        if told and (told.status not in FAILURES or self._asked[event.trial].outside):
+        told = self.told(event.trial) if self.phase(event.trial) is Phase.ended else None
+        if told and (told.status not in FAILURES or self.manner(event.trial).outside):
             raise IllegalEvent(f"trial {event.trial} didn't fail here, so it can't be requeued")
         self._move(event.trial, Move.requeue)
         if told:
             self._voided.setdefault(event.trial, []).append((told, event.seq))
-            self._told[event.trial] = None
+            self._places[event.trial] = -1
             self._unfinished.add(event.trial)
             self._voidings.append(event)
             self.last_upheaval = event.seq
@@ -454,18 +508,3 @@ class RunState:
                 self._crashes[trial] += 1
                 if trial in self._retries and self._retries[trial][-1].alone:
                     self._died_alone.add(trial)
-
-
-def _count(events: Sequence[Event], upto: int) -> int:
-    return bisect_right(events, upto, key=_SEQ)
-
-
-def _latest(events: Sequence[E], upto: int) -> E | None:
-    if events and (last := events[-1]).seq <= upto:
-        return last
-    index = _count(events, upto)
-    return events[index - 1] if index else None
-
-
-def _between(events: list[E], after: int, upto: int) -> list[E]:
-    return events[_count(events, after) : _count(events, upto)]

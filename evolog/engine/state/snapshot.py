@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 
 from evolog.engine.outcome import Status, headline
 from evolog.engine.state import ranking
+from evolog.engine.state.columns import Made
 from evolog.engine.state.events import (
     Asked,
     Event,
@@ -96,7 +97,7 @@ class Snapshot:
     @cached_property
     def trials(self) -> Sequence[Trial]:
         """Every trial of every epoch, in order of id."""
-        return _Trials(self)
+        return _Trials(self._trial, range(self.run_state.trials(self.seq)))
 
     @cached_property
     def objective(self) -> ObjectiveSet | None:
@@ -160,7 +161,8 @@ class Snapshot:
 
     def point(self, trial: int) -> Point:
         """A trial's parameters as the log spells them, with a label for each choice."""
-        return self.run_state.asked(trial, self._objective_for(self.run_state.asked(trial))).point
+        asked = self.run_state.asked(trial)
+        return self.run_state.completed(asked, self._objective_for(asked)).point
 
     def top(self, n: int) -> list[Trial]:
         """Up to `n` trials that could be `best`, in order."""
@@ -199,7 +201,7 @@ class Snapshot:
         score = goals.score(metrics) if done else None
         return Trial(
             id=id,
-            params=state.space(objective).params(state.asked(id, objective).point),
+            params=state.space(objective).params(state.completed(asked, objective).point),
             status=Status.retracted if retracted else told.status if told else Status.running,
             value=None if value is None else float(value),
             metrics={**metrics, **((told and told.extras) or {})},
@@ -240,27 +242,6 @@ def _same(one: Any, other: Any) -> bool:
     return one is other or bool(one == other)
 
 
-class _Trials(Sequence[Trial]):
-    """Trials made on demand, so that a long run's History takes no room of its own."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._make = snapshot._trial
-        self._ids = range(snapshot.run_state.trials(snapshot.seq))
-
-    def __len__(self) -> int:
-        return len(self._ids)
-
-    @overload
-    def __getitem__(self, index: int) -> Trial: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Trial]: ...
-    def __getitem__(self, index: int | slice) -> Trial | list[Trial]:
-        if isinstance(index, slice):
-            return [self._make(id) for id in self._ids[index]]
-        return self._make(self._ids[index])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
+class _Trials(Made[Trial]):
     def __repr__(self) -> str:
         return repr(list(self)) if len(self) <= 20 else f"<{len(self)} trials>"

@@ -1,4 +1,4 @@
-"""Events to rows and back."""
+"""Single events to rows and back."""
 
 import math
 from typing import Any, TypeAlias
@@ -35,9 +35,9 @@ def encode(event: Event) -> Row:
     if isinstance(bare, Evaluated):
         if type(bare.result) is not float or not math.isfinite(bare.result) or bare.extras:
             extras = bare.extras and _marked(bare.extras)
-            bare = replace(bare, result=_spelled(bare.result), extras=extras)
+            bare = replace(bare, result=spelled(bare.result), extras=extras)
     elif type(bare) is Reported:
-        bare = replace(bare, value=_spelled(bare.value))
+        bare = replace(bare, value=spelled(bare.value))
     return event.seq, event.time, event.kind, VERSION, _encode(bare).decode()
 
 
@@ -60,12 +60,12 @@ def decode(row: tuple[Any, ...]) -> Event:
     return event
 
 
-def _spelled(result: float | dict[str, float] | None) -> Any:
+def spelled(result: float | dict[str, float] | None) -> Any:
     """JSON has no infinities and no NaN, so those go as text."""
     if isinstance(result, dict) and all(map(math.isfinite, result.values())):
         return result
     if isinstance(result, dict):
-        return {name: _spelled(value) for name, value in result.items()}
+        return {name: spelled(value) for name, value in result.items()}
     return result if result is None or math.isfinite(result) else str(result)
 
 

@@ -26,7 +26,7 @@ from evolog.errors import LogError
 logger = logging.getLogger("evolog")
 
 CHECKPOINT_PAGES = 1000
-ROWS_PER_PAGE, PAGES_PER_COMMIT = 8, 2
+PAGE_BYTES, PAGES_PER_COMMIT = 4096, 2
 """A rough count of the -wal's pages is good enough to time checkpoints by."""
 _LASTING = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_NOMEM)
 """Errors that another file would meet too."""
@@ -69,9 +69,8 @@ class Log:
         try:
             is_first = self._appender is None
             self._appender = self._appender or self._open()
-            self._appender.append(events)
-            self._stored += len(events)
-            self._pages += PAGES_PER_COMMIT + len(events) // ROWS_PER_PAGE
+            self._pages += PAGES_PER_COMMIT + self._appender.append(events) // PAGE_BYTES
+            self._stored = events[-1].last
             if is_first:  # put the opening into the main file, or a copy of that alone looks closed
                 self._checkpoint()
         except sqlite3.Error as error:
@@ -80,7 +79,7 @@ class Log:
                 raise Busy from error
             if code in _LASTING or self._appender is None:
                 raise self._failure(error) from error
-            self.rescue(self._trouble() or f"can't take more events ({error})", events[-1].seq)
+            self.rescue(self._trouble() or f"can't take more events ({error})", events[-1].last)
 
     @property
     def wants_upkeep(self) -> bool:
@@ -124,7 +123,7 @@ class Log:
             has_moved = not self._is_ours("")
             is_ours = not has_moved and self._has_our_opening()
             self.path = old if not is_taken and (is_ours or not old.exists()) else _free_name(old)
-            with writer.drafted(self.path, self.state.events(upto=upto)) as draft:
+            with writer.drafted(self.path, self.state.records(upto=upto)) as draft:
                 if is_ours or has_moved:  # wherever our file is now, let it be whole
                     with suppress(sqlite3.Error):
                         appender.checkpoint()
@@ -197,16 +196,15 @@ class Log:
         """Whether the main file, taken alone, holds this writer's opening."""
         with suppress(sqlite3.Error), closing(connect(self.path, "immutable=1", 0)) as db:
             opening = self.state.latest(Opened, self._stored)
-            query = "SELECT time FROM events WHERE seq = ?"
-            return bool(opening and db.execute(query, [opening.seq]).fetchone() == (opening.time,))
+            return bool(opening and reader.time_at(db, opening.seq) == opening.time)
         return False
 
     def _reads_whole(self) -> bool:
         if not self._has_our_opening():
             return False
         with closing(connect(self.path, "mode=ro", reader.BUSY_SECONDS)) as db:
-            found = db.execute("SELECT count(*), max(seq) FROM events").fetchone()
-        return bool(found == (self._stored, self._stored))
+            found = db.execute("SELECT count(*), max(seq) FROM records").fetchone()
+        return bool(found == self.state.extent(self._stored))
 
     def _failure(self, error: Exception) -> LogError:
         is_io = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_IOERR

@@ -11,14 +11,14 @@ from pathlib import Path
 from evolog.engine.state.events import Closed, Forked
 from evolog.engine.state.lifecycle import IllegalEvent
 from evolog.engine.state.run import NOW, RunState
-from evolog.engine.storage import codec, hosts
-from evolog.engine.storage.schema import APPLICATION_ID, FORMAT, beside, connect, size
+from evolog.engine.storage import hosts, packing
+from evolog.engine.storage.schema import APPLICATION_ID, FORMAT, beside, connect, records, size
 from evolog.errors import LogError
 
 logger = logging.getLogger("evolog")
 
 BUSY_SECONDS = 30.0
-ROWS_PER_READ = 20_000
+ROWS_PER_READ = 5000
 """Reads are kept short, since a writer that opens the run has to wait for them."""
 COPY_ATTEMPTS = 20
 WAL_HEADER_BYTES = 32
@@ -34,7 +34,8 @@ class Damaged(LogError):
 def load(path: Path, state: RunState | None = None, upto: int = NOW) -> RunState:
     """Fold a file's committed events into a state, beyond those that it has.
 
-    An empty file has none. If it raises Damaged, the state holds the sound beginning.
+    It may read beyond `upto`, to the end of a block. An empty file has none. If it raises Damaged,
+    the state holds the sound beginning.
     """
     state = RunState() if state is None else state
     if not path.is_file():
@@ -74,20 +75,26 @@ def _fold(db: sqlite3.Connection, path: Path, state: RunState, upto: int) -> boo
     if version > FORMAT:
         raise LogError(f"it is of a newer format ({version}; this reads {FORMAT}). Upgrade evolog.")
     db.text_factory = bytes  # text that damage has made invalid must not hide which event it is in
-    if state.seq:
-        last = db.execute("SELECT time FROM events WHERE seq = ?", [state.seq]).fetchone()
-        if last != (state.event(state.seq).time,):
-            raise LogError("it now holds another run. Open it again.")
-    query = "SELECT seq, time, kind, version, body FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
+    query = f"SELECT * FROM {records(db)} WHERE seq > ? ORDER BY seq LIMIT ?"
+    if state.seq and time_at(db, state.seq) != state.event(state.seq).time:
+        raise LogError("it now holds another run. Open it again.")
     before = -1
     with suppress(IllegalEvent) if is_cut else nullcontext():
-        while before < state.seq:
+        while before < state.seq < upto:
             before = state.seq
-            for row in db.execute(query, (before, min(ROWS_PER_READ, max(upto - before, 0)))):
-                state.apply(codec.decode(row))
+            for row in db.execute(query, (before, min(ROWS_PER_READ, upto - before))):
+                if state.seq >= upto:
+                    break
+                state.apply(packing.decode(row, state))
     if is_cut and state.seq < upto:
         raise IllegalEvent("the file is cut short")
     return bool(journal == "wal")
+
+
+def time_at(db: sqlite3.Connection, seq: int) -> float | None:
+    """When the record that an event would be in was stored."""
+    query = f"SELECT time FROM {records(db)} WHERE seq <= ? ORDER BY seq DESC LIMIT 1"
+    return next((time for (time,) in db.execute(query, [seq]).fetchall()), None)
 
 
 @contextmanager

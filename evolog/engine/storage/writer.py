@@ -9,12 +9,12 @@ from itertools import chain
 from pathlib import Path
 
 from evolog.engine.state.events import Event
-from evolog.engine.storage import codec, locks, reader
-from evolog.engine.storage.schema import FORMAT, SCHEMA, beside, connect
+from evolog.engine.storage import locks, packing, reader
+from evolog.engine.storage.schema import MIGRATION, SCHEMA, beside, connect, records
 from evolog.errors import LogError, UsageError
 
 ROWS_PER_INSERT = 1000
-COLUMNS = 5
+COLUMNS = 6
 BUSY_SECONDS = 1.0
 """How long one attempt waits for another client, and how long the end waits for readers."""
 
@@ -23,7 +23,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
 PRAGMA wal_autocheckpoint = 0;
-SELECT seq FROM events LIMIT 1;
+SELECT seq FROM records LIMIT 1;
 """
 
 
@@ -34,7 +34,7 @@ class Appender:
         self._path, self._pins = path, ExitStack()
         self._db = connect(path, "mode=rwc", reader.BUSY_SECONDS)
         try:
-            setup = SCHEMA if is_new else f"PRAGMA user_version = {FORMAT};"
+            setup = SCHEMA if is_new else "" if records(self._db) == "records" else MIGRATION
             self._db.executescript(
                 f"{setup} {_SYNCED} PRAGMA busy_timeout = {BUSY_SECONDS * 1000};"
             )
@@ -47,16 +47,17 @@ class Appender:
         variables = self._db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         self._rows_per_insert = min(ROWS_PER_INSERT, variables // COLUMNS)
 
-    def append(self, events: Sequence[Event]) -> None:
-        """Commit these events, all or none."""
-        step = self._rows_per_insert
-        if len(events) <= step:
-            self._insert(events)  # one statement is one transaction
-            return
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
-            for start in range(0, len(events), step):
-                self._insert(events[start : start + step])
+    def append(self, events: Sequence[Event]) -> int:
+        """Commit these events and blocks, all or none. Returns about how many bytes they take."""
+        step, rows = self._rows_per_insert, [*map(packing.encode, events)]
+        if len(rows) <= step:
+            self._insert(rows)  # one statement is one transaction
+        else:
+            self._db.execute("BEGIN IMMEDIATE")
+            with self._db:
+                for start in range(0, len(rows), step):
+                    self._insert(rows[start : start + step])
+        return sum(len(body) + len(items or "") for *_, body, items in rows)
 
     def checkpoint(self) -> None:
         """Move what the -wal holds into the main file, as far as readers let it."""
@@ -88,10 +89,9 @@ class Appender:
             )
         return False
 
-    def _insert(self, events: Sequence[Event]) -> None:
-        rows = ",".join(["(?,?,?,?,?)"] * len(events))
-        values = [*chain.from_iterable(map(codec.encode, events))]
-        self._db.execute(f"INSERT INTO events VALUES {rows}", values)
+    def _insert(self, rows: Sequence[packing.Row]) -> None:
+        marks = ",".join(["(?,?,?,?,?,?)"] * len(rows))
+        self._db.execute(f"INSERT INTO records VALUES {marks}", [*chain.from_iterable(rows)])
 
 
 def create(path: Path, events: Iterable[Event]) -> None:
@@ -113,6 +113,6 @@ def drafted(path: Path, events: Iterable[Event]) -> Iterator[Path]:
         draft = Path(folder, path.name)
         with closing(connect(draft, "mode=rwc", BUSY_SECONDS)) as db:
             db.executescript(f"{SCHEMA} BEGIN;")
-            db.executemany("INSERT INTO events VALUES (?,?,?,?,?)", map(codec.encode, events))
+            db.executemany("INSERT INTO records VALUES (?,?,?,?,?,?)", map(packing.encode, events))
             db.execute("COMMIT")
         yield draft

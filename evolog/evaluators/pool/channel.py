@@ -50,6 +50,7 @@ class Order(Struct, frozen=True):
     seed: int
     step: int
     folder: str
+    rows: int = 0
 
     @property
     def keys(self) -> list[str]:

@@ -76,7 +76,8 @@ class Packer:
             if type(value) not in SCALARS and not is_own(value):
                 parcel = await self._parcel(value, name)
                 parcels[parcel.key], params[name] = parcel, Ref(parcel.key)
-        return Order(Ref(objective.key), params, job.trial, job.seed, job.step, job.folder), parcels
+        about = job.trial, job.seed, job.step, job.folder, job.rows
+        return Order(Ref(objective.key), params, *about), parcels
 
     async def _parcel(self, value: object, parameter: str | None) -> Parcel:
         if id(value) not in self._packed:

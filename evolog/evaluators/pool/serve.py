@@ -71,7 +71,9 @@ class _Server:
             for name, value in order.params.items()
         }
         self._trial = order.trial
-        trial = RunningTrial(order.trial, order.seed, self._report, order.step, order.folder)
+        trial = RunningTrial(
+            order.trial, order.seed, self._report, order.step, order.folder, order.rows
+        )
         try:
             return self._call.run(params, trial)
         except KeyboardInterrupt as error:  # the objective's own, since Ctrl-C doesn't get here

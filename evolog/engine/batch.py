@@ -1,0 +1,53 @@
+"""What an objective returns for a batch, taken apart into a result for each row."""
+
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+from evolog.engine.outcome import Outcome, Status, storable
+from evolog.errors import UsageError
+
+
+def outcome_of(returned: Any, rows: int, duration: float) -> Outcome:
+    """The outcome of a batch. One of the wrong shape has an error, and none in `each`."""
+    try:
+        return Outcome(Status.done, duration=duration, each=_each(returned, rows))
+    except UsageError as error:
+        return Outcome(Status.failed, error=storable(str(error)), duration=duration, each=[])
+
+
+def _each(returned: Any, rows: int) -> list[Any]:
+    if isinstance(returned, list) and len(returned) == rows and isinstance(returned[0], Mapping):
+        return [*map(Outcome.of, returned)]
+    if not (isinstance(returned, Mapping) or hasattr(returned, "columns")):
+        numbers = _column("The result", returned, rows, float)
+        if numbers.ndim > 1:
+            raise _misshapen("The result", f"has the shape {numbers.shape}", rows)
+        return list(numbers.tolist())
+    columns = {storable(str(n)): _column(repr(n), x, rows, None) for n, x in returned.items()}
+    if not columns:
+        raise _misshapen("The result", "is empty", rows)
+    each = [dict(zip(columns, row)) for row in zip(*(x.tolist() for x in columns.values()))]  # noqa: B905
+    are_numbers = all(x.ndim == 1 and x.dtype.kind in "fiub" for x in columns.values())
+    return each if are_numbers else [*map(Outcome.of, each)]
+
+
+def _column(name: str, values: Any, rows: int, dtype: type | None) -> Any:
+    import numpy as np  # which would slow the start of every worker
+
+    try:
+        is_masked = hasattr(values, "filled")
+        column = np.asarray(values.astype(float).filled(np.nan) if is_masked else values, dtype)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        raise _misshapen(name, f"is {reprlib.repr(values)}", rows) from None
+    if values is None or (len(column) if column.ndim else 1) != rows:
+        shape = f"has the shape {column.shape}" if column.ndim else f"is {reprlib.repr(values)}"
+        raise _misshapen(name, shape, rows)
+    return column.reshape(rows) if column.size == rows else column
+
+
+def _misshapen(name: str, what: str, rows: int) -> UsageError:
+    return UsageError(
+        f"{name} {what}, for a batch of {rows:,}. Return an array with a number for each row, or "
+        "a dict of such arrays. The rows are along the first axis, so sum with axis=1."
+    )

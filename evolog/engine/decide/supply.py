@@ -1,0 +1,106 @@
+"""Getting proposals from a search in blocks, never the same point twice."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from evolog.engine.decide.randomness import Randomness
+from evolog.engine.strategy import Proposals, Search
+from evolog.errors import UsageError
+from evolog.space import Point, Row, Space
+
+ATTEMPTS = 4
+"""How many blocks of taken points a search may offer in a row before the engine steps in."""
+RANDOM_DRAWS = (8, 256)
+"""How many random points the engine then tries, before it goes through the space in order."""
+
+_NONE = Proposals((), ())
+
+
+class Supply:
+    """What is left of the last block that a search proposed."""
+
+    def __init__(self, search: Search, space: Space, taken: set[Row]) -> None:
+        self._search, self._space, self._taken = search, space, taken
+        self._block, self._number, self._next = _NONE, 0, 0
+        self._offered: tuple[int, Proposals] | None = None
+
+    def peek(self, most: int, chosen: int, randomness: Randomness) -> tuple[int, Proposals]:
+        """A block's number and its next proposals, if there are any, after `chosen` points.
+
+        Nothing is used up until `issued` is told so.
+        """
+        self._next = self._first_free(self._block.rows, self._next)
+        if self._next < len(self._block.rows):
+            return self._number, self._free_run(self._block, self._next, most)
+        block = self._propose(chosen, randomness)
+        self._offered = chosen, block
+        return chosen, self._free_run(block, 0, most)
+
+    def issued(
+        self, rows: Sequence[Row], number: int, chosen: int, recover: Randomness | None
+    ) -> None:
+        """Follow the log past some proposals of the block with this number.
+
+        If they open a block that was proposed before a restart, `recover` proposes that again.
+        Should that come out otherwise, as it may under another numpy, the block is dropped.
+        """
+        offered, self._offered = self._offered, None
+        if number == chosen:
+            self._number, self._next = chosen, 0
+            if offered and offered[0] == chosen:
+                self._block = offered[1]
+            else:
+                self._block = self._propose(chosen, recover) if recover else _NONE
+        if self._block.rows:
+            try:
+                self._next = self._block.rows.index(rows[0], self._next) + len(rows)
+            except ValueError:
+                self._block = _NONE
+
+    def drop(self) -> None:
+        """Forget the rest of the block, as it was proposed on grounds that no longer hold."""
+        self._block, self._offered = _NONE, None
+
+    def _propose(self, chosen: int, randomness: Randomness) -> Proposals:
+        for attempt in range(ATTEMPTS):
+            block = self._search.propose(randomness.at(chosen, attempt))
+            if not isinstance(block, Proposals):
+                block = list(block)
+                block = Proposals(self._rows(x.point for x in block), [x.memo for x in block])
+            # Later ones may turn out to be taken too; `peek` passes over those.
+            first = self._first_free(block.rows, 0)
+            if first < len(block.rows) or not block.rows:
+                return Proposals(block.rows[first:], block.memos[first:]) if first else block
+        rng, space = randomness.at(chosen, ATTEMPTS), self._space
+        for draws in RANDOM_DRAWS:
+            if (free := self._free(space.rows(rng.random((draws, space.dimensions))), 1)).rows:
+                return free
+        is_discrete = all(parameter.size for parameter in space.values())
+        return (
+            self._free(map(space.row, space.points()), RANDOM_DRAWS[-1]) if is_discrete else _NONE
+        )
+
+    def _rows(self, points: Iterable[Point]) -> list[Row]:
+        try:
+            return [*map(self._space.row, points)]
+        except ValueError as error:
+            raise UsageError(f"The strategy proposed a point outside the space: {error}") from None
+
+    def _first_free(self, rows: Sequence[Row], start: int) -> int:
+        while start < len(rows) and rows[start] in self._taken:
+            start += 1
+        return start
+
+    def _free_run(self, block: Proposals, start: int, most: int) -> Proposals:
+        """The proposals from a free one on, as far as they are free and all differ."""
+        rows = block.rows[start : start + most]
+        if len(rows) > 1 and len({*rows} - self._taken) < len(rows):
+            seen: set[Row] = set()
+            while (row := rows[len(seen)]) not in seen and row not in self._taken:
+                seen.add(row)
+            rows = rows[: len(seen)]
+        return Proposals(rows, block.memos[start : start + len(rows)])
+
+    def _free(self, rows: Iterable[Row], most: int) -> Proposals:
+        free = list(islice((row for row in rows if row not in self._taken), most))
+        return Proposals(free, [None] * len(free))
