@@ -44,9 +44,10 @@ class Command(Objective):
 
     It runs in the trial's folder, or in `cwd`. That folder gets a copy of each of `files`, each of
     `templates` with its `{name}` placeholders filled, and both streams of output. Parameters also
-    fill the arguments, and arrive as a JSON object on standard input. The result is the last line
-    of output, or the file `result`: a number, or a JSON object of metrics. A program that has to
-    end gets SIGTERM, and `grace` seconds to clean up. See docs/programs.md.
+    fill the arguments, and arrive as a JSON object on standard input. `{name[0]}` is an array's
+    element. The result is the last line of output, or the file `result`: a number, or a JSON object
+    of metrics. A program that has to end gets SIGTERM, and `grace` seconds to clean up.
+    See docs/programs.md.
     """
 
     takes_batches = False

@@ -41,10 +41,10 @@ class Numeric(Range):
 
     def __new__(cls, *bounds: Any, **options: Any) -> Any:
         """With a shape, or with arrays as bounds, the parameter is an `Array` of this class."""
-        ends = (*bounds, options.get("low"), options.get("high"))
-        if options.get("shape") is None and not any(map(is_many, ends)):
-            return super().__new__(cls)
-        return Array(cls, *bounds, **options)
+        ends = [*bounds, *(options[end] for end in ("low", "high") if end in options)]
+        if len(ends) == 2 and (options.get("shape") is not None or any(map(is_many, ends))):
+            return Array(cls, *bounds, **options)
+        return super().__new__(cls)
 
     def __init__(
         self, low: Any, high: Any, log: bool, step: float | None, when: Mapping[str, Any] | None

@@ -79,7 +79,10 @@ def nested(value: Any) -> NDArray[Any]:
     """Numbers in any nesting of lists and arrays, as an array of the objects that they are."""
 
     def lists(part: Any) -> Any:
-        return [*map(lists, part)] if is_many(part) else part
+        if not is_many(part):
+            return part
+        # A data frame would list its columns' names.
+        return [*map(lists, np.asarray(part) if hasattr(part, "ndim") else part)]
 
     return np.array(lists(value), object)
 

@@ -226,3 +226,8 @@ def test_a_wrong_definition_is_refused(make, words):
 def test_a_table_with_no_order_in_it_is_refused(entry):
     with pytest.raises(ValueError, match="can't be a value"):
         SPACES["route"].from_table([[entry]])
+
+
+def test_a_data_frame_gives_its_cells_and_not_its_columns_names():
+    pd = pytest.importorskip("pandas")
+    assert Float(pd.DataFrame([[2, 3]]), 5).to_data() == {"float": [[[2, 3]], 5], "shape": [1, 2]}
