@@ -165,6 +165,15 @@ def test_a_resume_with_other_items_keeps_what_still_holds(tmp_path):
         assert len(table.order("params.steps", range(trials))[0]) == trials
 
 
+def test_a_batch_has_a_row_of_each_for_each_point():
+    def losses(batch):
+        each = ({name: column[n] for name, column in batch.items()} for n in range(len(batch["x"])))
+        return np.array([loss(params | {"steps": list(params["steps"])}) for params in each])
+
+    run = evolog.minimize(losses, SPACE, trials=50, batch=20)
+    assert [trial.value for trial in run.trials] == [loss(trial.params) for trial in run.trials]
+
+
 def test_workers_and_retries_get_arrays_of_their_own():
     seen = []
 

@@ -66,7 +66,7 @@ class Array(Vector):
         return self._cube.to_units(cells)
 
     def pack(self, coordinate: Sequence[Any]) -> Sequence[float]:
-        if self._is_whole or not self._fits(coordinate):
+        if not self._fits(coordinate) or (self._is_whole and not self.holds(coordinate)):
             return super().pack(coordinate)
         return [x + 0.0 for x in coordinate]
 
