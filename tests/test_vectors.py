@@ -75,7 +75,7 @@ def test_every_strategy_resumes_exactly_whatever_the_objective_does_to_its_array
     replayed = evolog.replay(tmp_path / "run.db")
     assert replayed.trials == resumed.trials
     assert replayed.trials[0] != replayed.trials[1]
-    evolog.verify(tmp_path / "run.db")
+    assert evolog.verify(tmp_path / "run.db").ok
 
 
 @pytest.mark.parametrize("strategy", [DE(), GA()], ids=repr)
