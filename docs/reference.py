@@ -13,7 +13,10 @@ MODULES = [
     *("evolog.sklearn", "evolog.inspect", "evolog.posterior", "evolog.tables", "evolog.plots"),
     "evolog.testing",
 ]
-WITH_MEMBERS = {"History", "Trial", "Run", "Objective", "Progress", "Pruner", "Posterior", "Chart"}
+WITH_MEMBERS = {
+    *("History", "Trial", "Run", "Connection", "Objective"),
+    *("Progress", "Pruner", "Posterior", "Chart"),
+}
 HEAD = """# API reference
 
 Made from the docstrings by `python -m docs.reference`. `help()` shows the same text.
@@ -68,7 +71,8 @@ def markdown(doc):
 
 def members(cls):
     """A list item for each documented method, property and attribute."""
-    for owner in reversed([c for c in cls.__mro__ if c.__module__.startswith("evolog")]):
+    owners = [c for c in cls.__mro__ if c.__module__.startswith("evolog")]
+    for owner in [cls] if cls.__name__ == "Connection" else reversed(owners):  # the rest is Run's
         body = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0].body
         for node, following in zip(body, [*body[1:], None], strict=True):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):

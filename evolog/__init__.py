@@ -22,6 +22,7 @@ from evolog.lazy import exports
 
 # Every worker process imports this package, and most need next to none of it.
 if TYPE_CHECKING:
+    from evolog.api.connection import Connection, connect
     from evolog.api.history import History
     from evolog.api.optimize import maximize, minimize, optimize
     from evolog.api.past import fork, replay, verify
@@ -35,6 +36,7 @@ else:
         __name__,
         **dict.fromkeys(["maximize", "minimize", "optimize"], "api.optimize"),
         **dict.fromkeys(["Run", "open_run"], "api.run"),
+        **dict.fromkeys(["Connection", "connect"], "api.connection"),
         **dict.fromkeys(["fork", "replay", "verify"], "api.past"),
         **dict.fromkeys(["Choice", "Float", "Int", "Permutation", "Shares"], "space"),
         Status="engine.outcome",
@@ -46,6 +48,7 @@ else:
 __all__ = [
     "Choice",
     "ConflictingResult",
+    "Connection",
     "EvaluatorError",
     "EvologError",
     "Float",
@@ -64,6 +67,7 @@ __all__ = [
     "Trial",
     "UnknownTrial",
     "UsageError",
+    "connect",
     "fork",
     "maximize",
     "minimize",

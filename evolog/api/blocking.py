@@ -1,63 +1,42 @@
-"""Running the engine from synchronous code, which may itself be inside an event loop.
-
-The engine's loop gets a thread of its own, and the calling thread waits, or evaluates trials that
-run in place. Ctrl-C therefore lands in the objective or in the wait, never in the engine, and no
-signal handler or patch of asyncio is needed.
-"""
+"""Running the engine from synchronous code, which may itself be inside an event loop."""
 
 import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, wait
-from contextlib import suppress
-from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from evolog.evaluators.local import Launch
+from evolog.api.caller import Caller
+from evolog.engine.call import Function, is_async
+from evolog.engine.evaluator import Evaluator
+from evolog.evaluators.automatic import Automatic
+from evolog.evaluators.local import Inline, Launch, OnThread
 
 T = TypeVar("T")
 
-WAKE_SECONDS = 0.1
-"""On Windows, Ctrl-C doesn't end a wait on a lock, and is raised only once the wait is over."""
-
 
 def block_on(main: Callable[[Launch], Coroutine[Any, Any, T]]) -> T:
-    """Run `main(launch)` to its end. `launch(work)` has `work` called on this thread."""
-    chores: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-    running: Future[asyncio.Task[Any]] = Future()
-    result: Future[T] = Future()
+    """Run `main(launch)` on a loop of its own. `launch(work)` has `work` called on this thread."""
+    caller: Caller[T] = Caller()
 
     async def supervised() -> T:
-        task = asyncio.create_task(main(chores.put))
-        running.set_result(task)
+        task = asyncio.create_task(main(caller.launch))
+        caller.task.set_result(task)
         return await task
 
     def engine() -> None:
         try:
-            result.set_result(asyncio.run(supervised()))
+            caller.result.set_result(asyncio.run(supervised()))
         except BaseException as error:
-            result.set_exception(error)
-        chores.put(None)
+            caller.result.set_exception(error)
 
     context = contextvars.copy_context()
     threading.Thread(target=context.run, args=(engine,), name="evolog", daemon=True).start()
-    try:
-        for work in iter(lambda: _next(chores), None):
-            work()
-    except BaseException:
-        task = running.result()
-        with suppress(RuntimeError):  # the loop has just ended by itself
-            task.get_loop().call_soon_threadsafe(task.cancel)
-        while not result.done():  # for the log to close
-            wait([result], WAKE_SECONDS)
-        raise
-    return result.result()
+    return caller.wait()
 
 
-def _next(queue: SimpleQueue[T]) -> T:
-    while True:
-        try:
-            return queue.get(timeout=WAKE_SECONDS)
-        except Empty:
-            continue
+def evaluator_for(objective: Function, given: Evaluator | None, on_caller: Launch) -> Evaluator:
+    """The evaluator of a blocking call, for which "in place" means the calling thread."""
+    if isinstance(given, Inline) and not is_async(objective):
+        return OnThread(on_caller)
+    return given or Automatic(in_place=OnThread(on_caller))

@@ -1,12 +1,14 @@
 """What can be done to a run, by its holder or from outside. Each method sends one command."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from evolog import checks
 from evolog.api import options as keywords
 from evolog.api.history import History
+from evolog.api.portal import Closed, Portal
 from evolog.api.wire import Answer
 from evolog.engine.call import Function
 from evolog.engine.decide.commands import (
@@ -29,6 +31,9 @@ from evolog.engine.state.goals import Constraints, Goal
 from evolog.engine.state.snapshot import Trial
 from evolog.errors import MalformedResult
 from evolog.space import Parameter
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Controls(ABC):
@@ -134,6 +139,58 @@ class Controls(ABC):
         trial = await self._send(command)
         assert isinstance(trial, Trial)
         return trial
+
+
+def _blocking(
+    method: Callable[Concatenate[Controls, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["BlockingControls", P], T]:
+    @wraps(method, updated=())
+    def call(self: "BlockingControls", /, *args: P.args, **keywords: P.kwargs) -> T:
+        return self._portal.call(lambda _: method(self._controls, *args, **keywords))
+
+    return call
+
+
+class BlockingControls:
+    """The same methods under plain `with`. They block, and any thread may call them."""
+
+    def __init__(self, controls: Controls, portal: Portal) -> None:
+        self._controls, self._portal = controls, portal
+
+    @property
+    def history(self) -> History:
+        """The run as committed so far. It doesn't change afterwards."""
+        return self._controls.history
+
+    ask = _blocking(Controls.ask)
+    tell = _blocking(Controls.tell)
+    add = _blocking(Controls.add)
+    retract = _blocking(Controls.retract)
+    adjust = _blocking(Controls.adjust)
+    enqueue = _blocking(Controls.enqueue)
+    cancel = _blocking(Controls.cancel)
+    pause = _blocking(Controls.pause)
+    resume = _blocking(Controls.resume)
+    stop = _blocking(Controls.stop)
+    change_objective = _blocking(Controls.change_objective)
+
+    def events(self, after: int = 0) -> Iterator[Event]:
+        """The committed events beyond seq `after`, then each new one, until the run is closed."""
+        return self._follow(checks.whole("after", after or 0, 0))
+
+    def _follow(self, seq: int) -> Iterator[Event]:
+        async def news(_: object) -> bool:
+            return await anext(self._controls.events(seq), None) is not None
+
+        is_open = True
+        while is_open:
+            try:
+                is_open = self._portal.call(news)
+            except Closed:
+                is_open = False
+            history = self.history
+            yield from map(history.run_state.event, range(seq + 1, history.seq + 1))
+            seq = max(seq, history.seq)
 
 
 def as_outcome(result: Any, error: str | None) -> Outcome:

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from typing import Unpack
 
 from evolog.api import options as keywords
-from evolog.api.blocking import block_on
+from evolog.api.blocking import block_on, evaluator_for
 from evolog.api.history import History
 from evolog.api.options import Checked, Options
 from evolog.api.session import Session, opened
-from evolog.engine.call import Function, is_async
+from evolog.engine.call import Function
 from evolog.engine.state.goals import Direction, Goal
 from evolog.errors import EvologError, UsageError
-from evolog.evaluators.automatic import Automatic
-from evolog.evaluators.local import Inline, Launch, OnThread
+from evolog.evaluators.local import Launch
 from evolog.space import Parameter
 
 
@@ -119,9 +118,7 @@ def optimize(
     sessions: list[Session] = []
 
     async def main(on_caller: Launch) -> History:
-        evaluator = given.get("evaluator") or Automatic(in_place=OnThread(on_caller))
-        if isinstance(evaluator, Inline) and not is_async(objective):
-            evaluator = OnThread(on_caller)
+        evaluator = evaluator_for(objective, given.get("evaluator"), on_caller)
         async with opened(given, is_alone=given.get("concurrency", 1) == 1) as session:
             sessions.append(session)
             await session.search(objective, given | {"evaluator": evaluator})

@@ -15,9 +15,10 @@ from evolog.api.options import as_path
 from evolog.engine.decide import verification
 from evolog.engine.decide.verification import Report
 from evolog.engine.outcome import storable
+from evolog.engine.state import condition
 from evolog.engine.state.events import Forked
 from evolog.engine.state.run import NOW, RunState
-from evolog.engine.storage import reader, writer
+from evolog.engine.storage import presence, reader, writer
 from evolog.engine.strategy import Strategy
 from evolog.errors import LogError
 
@@ -76,7 +77,15 @@ class Follower:
 
     def poll(self, upto: int = NOW) -> History:
         """The run as it stands now. Call it from one thread at a time."""
-        state = reader.load(self._path, self._state, max(upto, 1))
+        state, seen = reader.load(self._path, self._state, max(upto, 1)), 0
+        # A holder that is gone may have closed the run since it was read.
+        while seen < state.seq < upto and self._is_deserted():
+            seen = state.seq
+            if reader.load(self._path, state, upto).seq == seen:
+                state.found_dead = seen
         if not state.seq:
             raise LogError(f"{self._path} is empty: it is not an evolog run, or not one yet.")
         return History(state, min(state.seq, upto))
+
+    def _is_deserted(self) -> bool:
+        return not (condition.is_closed(self._state) or presence.is_alive(self._path.resolve()))

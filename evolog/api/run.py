@@ -3,13 +3,16 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Unpack
 
 from evolog.api import options as keywords
-from evolog.api.controls import Controls
+from evolog.api.blocking import evaluator_for
+from evolog.api.controls import BlockingControls, Controls
 from evolog.api.history import History
 from evolog.api.options import AskOptions, Checked, SearchOptions
+from evolog.api.portal import Opening, Portal
 from evolog.api.session import Session, opened
 from evolog.api.wire import Answer
 from evolog.engine.call import Function
@@ -21,6 +24,7 @@ from evolog.engine.decide.commands import (
 from evolog.engine.state.events import Event
 from evolog.engine.state.goals import Constraints, Goal
 from evolog.engine.strategy import Strategy
+from evolog.evaluators.local import Launch
 from evolog.space import Parameter
 from evolog.threads import on_thread
 
@@ -69,6 +73,23 @@ class Run(Controls):
         return answer
 
 
+class BlockingRun(BlockingControls):
+    """A `Run` under plain `with`. Its methods block, and any thread may call them."""
+
+    def __init__(self, run: Run, portal: Portal) -> None:
+        super().__init__(run, portal)
+        self._run = run
+
+    def optimize(self, objective: Function, **options: Unpack[SearchOptions]) -> History:
+        """As `Run.optimize`. Trials that run in place do so on the calling thread."""
+
+        async def main(on_caller: Launch) -> History:
+            options["evaluator"] = evaluator_for(objective, options.get("evaluator"), on_caller)
+            return await self._run.optimize(objective, **options)
+
+        return self._portal.call(main)
+
+
 def open_run(
     log: str | os.PathLike[str] | None,
     space: Mapping[str, Parameter] | None = None,
@@ -80,8 +101,8 @@ def open_run(
     seed: int | None = None,
     tag: str | None = None,
     **options: Unpack[AskOptions],
-) -> AbstractAsyncContextManager[Run]:
-    """Begin or resume a run inside an async application, as its only writer.
+) -> Opening[Run, BlockingRun]:
+    """Begin or resume a run, and hold it as its only writer. Others reach it by `connect`.
 
     >>> import asyncio, evolog
     >>> async def main():
@@ -96,12 +117,12 @@ def open_run(
     the defaults for `Run.optimize`. With `log=None` the run lives in memory. Without a space, the
     whole problem is the logged one. Leaving the block cancels a search that is still running.
 
-    It never blocks the loop, and leaves signal handlers and logging configuration alone.
+    It never blocks the loop, and leaves signal handlers and logging configuration alone. Under
+    plain `with`, the run has the same methods, and they block.
     """
     problem = {"space": space, "goal": goal, "constraints": constraints, "noisy": noisy, "tag": tag}
-    return _run(
-        keywords.checked(options, AskOptions, **problem, log=log, strategy=strategy, seed=seed)
-    )
+    given = keywords.checked(options, AskOptions, **problem, log=log, strategy=strategy, seed=seed)
+    return Opening(partial(_run, given), BlockingRun)
 
 
 @asynccontextmanager

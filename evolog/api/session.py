@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from evolog.api import options as keywords
 from evolog.api import wire
+from evolog.api.channel import Channel
 from evolog.api.defaults import REGISTRY
 from evolog.api.ending import remarks
 from evolog.api.environment import environment
@@ -22,9 +23,11 @@ from evolog.api.options import AskOptions, Checked
 from evolog.api.progress import showing_progress
 from evolog.api.review import reviewing
 from evolog.engine.call import Function
+from evolog.engine.decide import steer
 from evolog.engine.decide.commands import (
     OUTAGE_SECONDS,
     Add,
+    Adjust,
     Ask,
     Cancel,
     Change,
@@ -35,6 +38,7 @@ from evolog.engine.decide.commands import (
     Report,
     Retract,
     Start,
+    Stop,
     Tell,
 )
 from evolog.engine.decide.proposals import Plan
@@ -47,7 +51,8 @@ from evolog.engine.state.events import Planned
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot, Trial
 from evolog.engine.storage import folders
-from evolog.engine.storage.log import Log
+from evolog.engine.storage.log import Log, Terms
+from evolog.engine.storage.presence import Presence
 from evolog.errors import UsageError
 from evolog.evaluators.automatic import Automatic
 from evolog.evaluators.local import Threads
@@ -73,6 +78,7 @@ class Session:
         self._search: asyncio.Task[None] | None = None
         self._objective: Function | None = None
         self._workers: Workers | None = None
+        self._plan, self._is_closing = Plan(), False
         self._preparing = asyncio.Lock()
         """Held while workers are being prepared, for a search or for a change."""
 
@@ -106,6 +112,9 @@ class Session:
         if isinstance(command, Change):
             await self._change(command)
             return None
+        if isinstance(command, Adjust | Stop):
+            await self._steer(command)
+            return None
         result: int | None = await self.dispatcher.send(command)
         if isinstance(command, Report):
             return bool(result)
@@ -126,17 +135,15 @@ class Session:
                 answer = wire.labelled(answer, self.history)
             return wire.encode_answer(answer)
         except Exception as error:
-            is_gone = not self.dispatcher.committer.is_open  # then the next holder is to be asked
-            return wire.encode_error(ConnectionError(str(error)) if is_gone else error)
+            is_gone = self._is_closing  # then whoever comes next is to be asked
+            return wire.encode_error(ConnectionError("it is closing") if is_gone else error)
 
     async def _change(self, change: Change) -> None:
         """Get the workers ready for another objective, if there is one, and send the change."""
         objective, tag = change.objective, change.tag
         if objective is not None:
             keywords.check_objective(objective, change.space or self.space)
-        await asyncio.sleep(0)  # a task for `optimize` that was only just created gets to begin,
-        await asyncio.sleep(0)  # and so does the one that it creates, which takes this lock
-        async with self._preparing:
+        async with self._prepared():
             space = change.space or self.space
             digest = await self._fingerprint(objective if tag is None else None, space)
             if objective is not None and self._workers:
@@ -146,11 +153,32 @@ class Session:
             if objective is not None or tag is not None:
                 self._has_own_tag, self._tagged = tag is not None, None
 
+    async def _steer(self, command: Adjust | Stop) -> None:
+        """Get the workers ready for another concurrency, if there is one, and send the command."""
+        async with self._prepared():
+            if isinstance(command, Adjust) and not self._state.keyed(command.key):
+                slots = self._workers and steer.adjustment(command, self._plan).concurrency
+                if self._workers and slots:
+                    await self._workers.resize(slots)
+            await self.dispatcher.send(command)
+
+    @asynccontextmanager
+    async def _prepared(self) -> AsyncIterator[None]:
+        """Wait for a search that is getting ready, since a command is meant for that one."""
+        await asyncio.sleep(0)  # a task for `optimize` that was only just created gets to begin,
+        await asyncio.sleep(0)  # and so does the one that it creates, which takes this lock
+        async with self._preparing:
+            yield
+
     async def close(self) -> None:
         """Cancel the search, if there is one, and close the log."""
         if self._search and self._search.cancel():
             await asyncio.wait([self._search])
-        await self.dispatcher.close()
+        self._is_closing = True
+        try:
+            await self.dispatcher.close()
+        finally:
+            self._state.found_dead = self.dispatcher.committer.committed  # if that is no close
 
     async def _run_search(self, objective: Function, options: Checked) -> None:
         evaluator = options.get("evaluator") or Automatic(in_place=Threads())
@@ -165,7 +193,7 @@ class Session:
                 await workers.prepare(objective)
                 start = replace(await self._start(objective, workers, options), planned=planned)
                 root = await on_thread(folders.settle, self._state, planned.folders)
-                self._objective, self._workers = objective, workers
+                self._objective, self._workers, self._plan = objective, workers, start.plan
                 stack.push_async_callback(self._detach)
             # Nothing waits from here to `Start`, so a change that waited for the lock comes after.
             if progress := options.get("progress"):
@@ -217,9 +245,20 @@ class Session:
 
 
 @asynccontextmanager
-async def opened(options: Checked, is_alone: bool = False) -> AsyncIterator[Session]:
-    """Lock a run, read it, and begin or resume it. `is_alone` says that the loop is ours."""
-    async with _log(options.get("log")) as log:
+async def opened(
+    options: Checked, is_alone: bool = False, is_brief: bool = False
+) -> AsyncIterator[Session]:
+    """Lock a run, read it, and begin or resume it.
+
+    `is_alone` says that the loop is ours, and `is_brief` that other writers should wait for us.
+    """
+    async with AsyncExitStack() as stack:
+        log = channel = None
+        if path := options.get("log"):
+            if channel := None if is_brief else Channel():
+                stack.push_async_callback(lambda: _uninterrupted(on_thread(channel.close)))
+            terms = Terms(Presence(channel.notice if channel else None), is_brief)
+            log = await stack.enter_async_context(holding(path, terms))
         state = log.state if log else options.get("state") or RunState()
         if not (state.seq or "space" in options):
             raise UsageError(f"There is no run in {options.get('log')} yet, so it needs a space.")
@@ -234,22 +273,28 @@ async def opened(options: Checked, is_alone: bool = False) -> AsyncIterator[Sess
             await dispatcher.send(Open(**given, new_seed=secrets.randbits(32), environment=here))
             asking = {name: options[name] for name in options.keys() & AskOptions.__annotations__}
             await dispatcher.send(Offer(plan=session.plan(asking)))
+            if channel:
+                channel.answer_with(session.respond)
             yield session
         finally:
             await _uninterrupted(session.close())
 
 
 @asynccontextmanager
-async def _log(path: Path | None) -> AsyncIterator[Log | None]:
-    if path is None:
-        yield None
-        return
-    opening = on_thread(Log, path)
+async def holding(path: Path, terms: Terms) -> AsyncIterator[Log]:
+    """Lock a log and read it, off the loop."""
+    opening = on_thread(Log, path, terms)
     try:
-        yield await _uninterrupted(opening)
+        yield await asyncio.shield(opening)
     finally:
-        if opening.done() and not opening.exception():
-            await _uninterrupted(on_thread(opening.result().close))
+        terms.unwanted.set()
+        await _uninterrupted(_let_go(opening))
+
+
+async def _let_go(opening: "asyncio.Future[Log]") -> None:
+    await asyncio.wait([opening])
+    if not opening.exception():
+        await on_thread(opening.result().close)
 
 
 async def _uninterrupted(work: Awaitable[T]) -> T:

@@ -10,7 +10,15 @@ from typing import Any
 from evolog.api import pace
 from evolog.engine.outcome import FAILURES, Status, headline
 from evolog.engine.state import steering
-from evolog.engine.state.events import Closed, Forked, ObjectiveSet, Opened, Planned, Stopped
+from evolog.engine.state.events import (
+    Closed,
+    Forked,
+    ObjectiveSet,
+    Opened,
+    Paused,
+    Planned,
+    Stopped,
+)
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.snapshot import Snapshot
 from evolog.space import Choice, Coordinate, Parameter
@@ -37,7 +45,7 @@ def as_html(history: Snapshot) -> str:
 def facts(history: Snapshot) -> dict[str, str]:
     """What one asks first about a run, as plain text by heading."""
     each, best = history.run_state.statuses(history.seq), history.best
-    counts = ", ".join(f"{n:,} {status}" for status, n in Counter(each).most_common())
+    counts = ", ".join(f"{n:,} {status}" for status, n in _counted(history, each).most_common())
     found = {
         "Best": "none",
         "Trials": f"{len(each):,}" + f" ({counts})" * bool(counts),
@@ -64,6 +72,7 @@ def unfinished(history: Snapshot) -> list[dict[str, Any]]:
     state, now, rows = history.run_state, _now(history), []
     stops = (state.latest(kind, history.seq) for kind in (Opened, Stopped, Forked, Closed))
     stopped = max((stop.seq for stop in stops if stop), default=0)
+    stopped = history.seq if history.state == "crashed" else stopped
     for id, status in enumerate(state.statuses(history.seq)):
         if status is Status.running:
             began, curve = state.began(id, history.seq), state.curve(id, history.seq)
@@ -82,7 +91,7 @@ def unfinished(history: Snapshot) -> list[dict[str, Any]]:
 
 def seconds_left(history: Snapshot, ended: int) -> float | None:
     """How long a search that is going on has left, if that can be told."""
-    if history.stop_reason or is_closed(history):
+    if history.stop_reason or history.state != "running":
         return None
     return pace.seconds_left(history.run_state, history.seq, ended, _now(history))
 
@@ -105,11 +114,6 @@ def leaders(history: Snapshot, top: int) -> tuple[str, list[list[str]]]:
 def has_several_goals(history: Snapshot) -> bool:
     """Whether the run has a Pareto front to show."""
     return bool(history.objective and len(history.objective.goals.directions) > 1)
-
-
-def is_closed(history: Snapshot) -> bool:
-    """Whether the last writer let the run go. If not, it is running or has crashed."""
-    return history.seq > 0 and isinstance(history.run_state.event(history.seq), Closed | Forked)
 
 
 def captions(history: Snapshot, trial: int) -> dict[str, str]:
@@ -164,6 +168,16 @@ def printable(text: str, keep: str = "") -> str:
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
+def _counted(history: Snapshot, statuses: list[Status]) -> Counter[str]:
+    """How many trials have each status. With nobody to run them, they are not called running."""
+    counts: Counter[str] = Counter(statuses)
+    if counts[Status.running] and history.state in ("crashed", "closed"):
+        left = Counter(row["phase"] for row in unfinished(history))
+        counts.update({Phase.interrupted: left[Phase.interrupted]})
+        counts[Status.running] -= left[Phase.interrupted]
+    return +counts
+
+
 def _now(history: Snapshot) -> float:
     state = history.run_state
     return state.event(history.seq).time if 0 < history.seq < state.seq else time.time()
@@ -193,14 +207,13 @@ def _failures(history: Snapshot, ids: list[int]) -> dict[str, str]:
 
 
 def _state(history: Snapshot) -> str:
-    if history.stop_reason:
-        return f"stopped ({history.stop_reason})"
-    if is_closed(history):
-        return "closed"
-    following = history.run_state.events(history.seq, history.seq + 1)
-    if not following:
-        return "open (running, or crashed)"
-    return "crashed" if history.seq and isinstance(following[0], Opened) else "running"
+    if history.state == "crashed":
+        return "crashed (run it again to resume)"
+    words = f"stopped ({history.stop_reason})" if history.stop_reason else history.state
+    if type(steering.hold(history.run_state, history.seq)) is Paused and words != "paused":
+        return f"{words}, and paused until `evolog resume`"
+    is_ending = words == "running" and steering.is_stopping(history.run_state, history.seq)
+    return "running (about to stop)" if is_ending else words
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:

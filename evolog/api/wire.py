@@ -150,7 +150,9 @@ def labelled(trial: Trial, history: Snapshot) -> Trial:
     if not objects:
         return trial
     point = history.point(trial.id)
-    return replace(trial, params=trial.params | {name: _label(point[name]) for name in objects})
+    return replace(
+        trial, params=trial.params | {name: read_label(str(point[name])) for name in objects}
+    )
 
 
 def with_objects(space: Space, own: Space) -> Space:
@@ -166,10 +168,6 @@ def with_objects(space: Space, own: Space) -> Space:
                 known.value(label) if known.holds(label) else x for label, x in pairs
             ]
     return Space(parameters)
-
-
-def _label(coordinate: Any) -> Any:
-    return read_label(coordinate) if isinstance(coordinate, str) else [*map(_label, coordinate)]
 
 
 def _space_data(space: Space) -> dict[str, Any]:

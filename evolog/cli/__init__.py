@@ -8,7 +8,7 @@ from io import TextIOWrapper
 import typer
 
 from evolog.api.summary import printable
-from evolog.cli import reading, searching, serving, views
+from evolog.cli import reading, searching, serving, steering, views
 from evolog.errors import EvaluatorError, EvologError, ObjectiveError
 
 app = typer.Typer(
@@ -20,13 +20,16 @@ app = typer.Typer(
 )
 _COMMANDS: list[Callable[..., None]] = [
     *(searching.run, reading.show, reading.replay, reading.verify, reading.fork),
-    *(searching.ask, searching.tell, searching.retract),
+    *(steering.adjust, steering.enqueue, steering.cancel),
+    *(steering.pause, steering.resume, steering.stop),
+    *(steering.ask, steering.tell, steering.add, steering.retract),
     *(serving.serve, serving.worker),
     *(views.export, views.plot, views.report, views.dashboard),
 ]
 for _command in _COMMANDS:
-    # A negative value for `tell` must not be taken for an option.
-    app.command(context_settings={"ignore_unknown_options": _command is searching.tell})(_command)
+    # A negative value for `tell` or `add` must not be taken for an option.
+    _has_value = _command in (steering.tell, steering.add)
+    app.command(context_settings={"ignore_unknown_options": _has_value})(_command)
 
 
 class _Notices(logging.Handler):

@@ -182,16 +182,17 @@ class SearchFile:
 
 def log_of(path: Path) -> Path:
     """The run's file, given that or its search's TOML file."""
-    return SearchFile(path).log if _is_toml(path) else path
+    return SearchFile(path).log if is_toml(path) else path
 
 
 def own_strategies(path: Path) -> list[type[Strategy]]:
     """The class of the strategy that a TOML file names. A run's file names no code."""
-    strategy = SearchFile(path).strategy() if _is_toml(path) else None
+    strategy = SearchFile(path).strategy() if is_toml(path) else None
     return [type(strategy)] if strategy else []
 
 
-def _is_toml(path: Path) -> bool:
+def is_toml(path: Path) -> bool:
+    """Whether this names a search's file, and not a run's."""
     return path.suffix.lower() == ".toml"
 
 

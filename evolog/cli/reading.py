@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from evolog.api import past
-from evolog.api.summary import is_closed, printable
+from evolog.api.summary import printable
 from evolog.cli import text
 from evolog.cli.config import log_of, own_strategies
 
@@ -41,7 +41,7 @@ def replay(
         for event in history.run_state.events(shown, history.seq):
             print(text.event_text(event, history), flush=follow)
         shown = history.seq
-        if not follow or shown == upto or is_closed(history):
+        if not follow or shown == upto or history.state == "closed":
             return
         time.sleep(POLL_SECONDS)
 

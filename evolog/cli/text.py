@@ -26,7 +26,7 @@ def run_data(history: History, top: int) -> dict[str, Any]:
     objective, strategy = history.objective, history.strategy
     unfinished = summary.unfinished(history)
     data = {
-        "state": "closed" if summary.is_closed(history) else "open",
+        "state": history.state,
         "stop_reason": history.stop_reason,
         "trials": len(history.trials),
         "statuses": Counter(history.run_state.statuses(history.seq)),
@@ -126,6 +126,8 @@ def _details(event: events.Event, history: History) -> str:
         case events.StrategySet():
             settings = pairs({name: x for name, x in event.settings.items() if x is not None})
             return event.name + " (the default)" * event.automatic + f" {settings}"
+        case events.Opened(visit=True):
+            return "by a visitor, after a crash"
         case events.Opened():
             return f"seed {event.seed}, " + ", ".join(map(" ".join, event.environment.items()))
         case events.Stopped():

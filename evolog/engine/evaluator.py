@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from evolog.engine.call import Call, Function, Report, RunningTrial
 from evolog.engine.outcome import Outcome
+from evolog.errors import UsageError
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -73,6 +74,17 @@ class Workers(ABC):
 
     async def prepare(self, objective: Function) -> None:  # noqa: B027
         """Get ready for an objective, or raise an ObjectiveError if it can't be run here."""
+
+    async def resize(self, slots: int) -> None:
+        """Have this many slots from now on, for `adjust`. If it raises, nothing is to change.
+
+        Jobs in flight go on. The engine keeps to a lower number by itself.
+        """
+        if slots > self.slots:
+            raise UsageError(
+                f"This search's evaluator can't go beyond its {self.slots} slots while it runs. "
+                f"Stop the search, and start it again with concurrency={slots}."
+            )
 
     @abstractmethod
     async def evaluate(self, job: Job) -> Outcome:

@@ -38,17 +38,35 @@ class _Chosen(Workers):
         self._automatic, self._concurrency, self._stack = automatic, concurrency, stack
         self._opened: dict[Evaluator, Workers] = {}
         self._last: tuple[Function, Workers] | None = None
+        self._prepared: tuple[Function, Workers] | None = None
+        self._resized: int | None = None
 
     async def prepare(self, objective: Function) -> None:
-        evaluator = self._automatic.choose(objective, self._concurrency)
-        if evaluator not in self._opened:
-            opening = evaluator.open(self._concurrency)
-            self._opened[evaluator] = await self._stack.enter_async_context(opening)
-        await self._opened[evaluator].prepare(objective)
-        self.slots = self._opened[evaluator].slots
+        workers = await self._open(objective, self._concurrency)
+        await workers.prepare(objective)
+        if self._resized:
+            await workers.resize(self._resized)
+        self._prepared, self.slots = (objective, workers), workers.slots
+
+    async def resize(self, slots: int) -> None:
+        assert self._prepared is not None
+        objective, workers = self._prepared
+        # A search that has gone from in place to processes stays there: they are warm.
+        concurrency = max(slots, 2) if self._concurrency != 1 else slots
+        if (wanted := await self._open(objective, concurrency)) is not workers:
+            await wanted.prepare(objective)
+        await wanted.resize(slots)
+        self._concurrency, self._resized, self._last = concurrency, slots, None
+        self._prepared, self.slots = (objective, wanted), wanted.slots
 
     async def evaluate(self, job: Job) -> Outcome:
         if self._last is None or self._last[0] is not job.objective:
-            evaluator = self._automatic.choose(job.objective, self._concurrency)
-            self._last = job.objective, self._opened[evaluator]
+            self._last = job.objective, await self._open(job.objective, self._concurrency)
         return await self._last[1].evaluate(job)
+
+    async def _open(self, objective: Function, concurrency: Concurrency) -> Workers:
+        evaluator = self._automatic.choose(objective, concurrency)
+        if evaluator not in self._opened:
+            opening = evaluator.open(concurrency)
+            self._opened[evaluator] = await self._stack.enter_async_context(opening)
+        return self._opened[evaluator]

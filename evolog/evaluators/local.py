@@ -24,8 +24,8 @@ from evolog.space.choice import is_own
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0
 
-Launch: TypeAlias = Callable[[Callable[[], None]], None]
-"""Has a function called on some other thread, and returns at once."""
+Launch: TypeAlias = Callable[[Callable[[], None]], Callable[[], None] | None]
+"""Has a function called on some other thread, and returns at once, with any means to end it."""
 
 
 class Tasks(Evaluator):
@@ -68,7 +68,8 @@ class Inline(Tasks):
 class Threads(Evaluator):
     """Run trials on threads, which suits code that waits on I/O or releases the GIL.
 
-    A thread can't be killed, so there is no timeout, and a cancelled trial runs on, ignored.
+    A thread can't be killed, so there is no timeout. A cancelled trial runs on, ignored, until it
+    ends or reports.
     """
 
     def __init__(self) -> None:
@@ -90,6 +91,9 @@ class _OnLoop(Workers):
     def __init__(self, slots: int) -> None:
         self.slots = slots
         self._last: Call | None = None
+
+    async def resize(self, slots: int) -> None:
+        self.slots = slots
 
     async def evaluate(self, job: Job) -> Outcome:
         if job.is_suspect and (isolated := await _isolated(job)):
@@ -122,12 +126,25 @@ class _OffLoop(_OnLoop):
         super().__init__(slots)
         self._launch = launch
 
+    async def resize(self, slots: int) -> None:
+        if slots > self.slots and self._launch is not _on_new_thread:
+            raise UsageError(
+                "This search runs its trials in place, one at a time, as its evaluator is Inline. "
+                f"Stop it, and start it again with another evaluator and concurrency={slots}."
+            )
+        self.slots = slots
+
     async def evaluate(self, job: Job) -> Outcome:
         if job.is_suspect and (isolated := await _isolated(job)):
             return isolated
         answer: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self._launch(partial(_evaluate, self._call(job.objective), job, answer))
-        return await answer
+        interrupt = self._launch(partial(_evaluate, self._call(job.objective), job, answer))
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            if interrupt:
+                interrupt()
+            raise
 
 
 class _Limited(Workers):
@@ -135,6 +152,9 @@ class _Limited(Workers):
         self.slots, self._workers, self._limits = workers.slots, workers, limits
         self._gate = asyncio.Lock()
         self._next_start = 0.0
+
+    async def resize(self, slots: int) -> None:
+        self.slots = slots
 
     async def evaluate(self, job: Job) -> Outcome:
         last = job.step

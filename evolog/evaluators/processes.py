@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 
 from evolog import checks
 from evolog.engine.call import Function
 from evolog.engine.evaluator import Concurrency, Evaluator, Job, Workers
 from evolog.engine.outcome import Outcome
+from evolog.errors import UsageError
 from evolog.evaluators.cores import slots_for
 from evolog.evaluators.pool.limits import MAX_GROWTH_MB, Limits
 from evolog.evaluators.pool.parcel import Packer
@@ -40,21 +42,38 @@ class Processes(Evaluator):
     @asynccontextmanager
     async def open(self, concurrency: Concurrency) -> AsyncIterator[Workers]:
         cores, slots = await slots_for("auto"), await slots_for(concurrency)
-        own = [
-            checks.variables(self.env(n)) if callable(self.env) else self.env for n in range(slots)
-        ]
-        pool = Pool([environment(max(1, cores // slots), env) for env in own], self.limits)
+        pool = Pool(self._environments(cores, slots), self.limits)
         try:
-            yield _Processes(pool, slots, cores)
+            yield _Processes(pool, slots, cores, partial(self._environments, cores))
         finally:
             await pool.close()
 
+    def _environments(self, cores: int, slots: int) -> list[dict[str, str]]:
+        threads = max(1, cores // slots)
+        if not callable(self.env):
+            return [environment(threads, self.env)] * slots
+        return [environment(threads, checks.variables(self.env(n))) for n in range(slots)]
+
 
 class _Processes(Workers):
-    def __init__(self, pool: Pool, slots: int, cores: int) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        slots: int,
+        cores: int,
+        environments: Callable[[int], list[dict[str, str]]],
+    ) -> None:
         self.slots = slots
-        self._pool, self._cores = pool, cores
+        self._pool, self._cores, self._environments = pool, cores, environments
         self._packer = Packer()
+
+    async def resize(self, slots: int) -> None:
+        try:
+            environments = self._environments(slots)
+        except Exception as error:
+            raise UsageError(f"`env` has no variables for {slots} slots: {error!r}.") from error
+        await self._pool.resize(environments)
+        self.slots = slots
 
     async def prepare(self, objective: Function) -> None:
         # One worker would prove that it loads, but one a core takes no longer.

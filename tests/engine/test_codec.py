@@ -20,6 +20,7 @@ coordinates = st.integers(-(2**70), 2**70) | finite | names | st.sampled_from(["
 bounds = st.tuples(st.none() | finite, st.none() | finite)
 
 FIELDS = {
+    "visit": st.booleans(),
     "seq": counts,
     "time": st.floats(0, 1e10),
     "point": st.dictionaries(names, coordinates, max_size=4),

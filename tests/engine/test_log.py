@@ -50,7 +50,7 @@ async def test_a_second_writer_is_refused_at_once(log, tmp_path, start):
         for path in (log, tmp_path / "link.db"):
             with pytest.raises(LogError, match="already open for writing"):
                 search(path)
-        other = start("-m", "evolog", "retract", log, 0)
+        other = start("-c", "import evolog; evolog.open_run('run.db').__enter__()")
         assert "already open for writing" in other.communicate()[1]
     assert len(search(log).trials) == 50
 

@@ -64,6 +64,13 @@ class Open(Command, frozen=True, kw_only=True):
     environment: dict[str, str] = {}
 
 
+class Visit(Command, frozen=True):
+    """In place of `Open`, for one who has only commands and none of the run's code."""
+
+    meet: Callable[[Any], None]
+    """Is given the planner, which it may spare some work with that of an earlier visit."""
+
+
 class Close(Command, frozen=True):
     """Let the run go."""
 

@@ -13,7 +13,7 @@ and carries out the effects (see `driver`). The order of work is the core's own:
 
 from collections import deque
 
-from evolog.engine.decide import epochs, results, steer
+from evolog.engine.decide import epochs, results, steer, visits
 from evolog.engine.decide.commands import (
     Add,
     Adjust,
@@ -36,6 +36,7 @@ from evolog.engine.decide.commands import (
     Start,
     Stop,
     Tell,
+    Visit,
 )
 from evolog.engine.decide.desk import Desk
 from evolog.engine.decide.driver import Driver, Recorder, Reply, answer
@@ -135,8 +136,13 @@ class Core:
                 self._open(command)
             case Offer():
                 self._desk.offer(command)
+            case Visit(meet):
+                self._desk.is_visited = True
+                visits.note_crash(recorder)
+                meet(self._planner)
             case Close():
-                recorder.record(Closed())
+                if not self._desk.is_visited:
+                    recorder.record(Closed())
                 return None
             case _:
                 result = self._steer(command)

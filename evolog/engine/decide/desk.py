@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from evolog import checks
-from evolog.engine.decide import admission, epochs, results, rules, steer
+from evolog.engine.decide import admission, epochs, results, rules, steer, visits
 from evolog.engine.decide.commands import Adopt, Ask, Offer, Report, WorkerAsk
 from evolog.engine.decide.driver import Recorder, Reply, answer
 from evolog.engine.decide.leases import LOSSES_BEFORE_ALONE, MOST_LOSSES, Leases, losses
@@ -49,6 +49,7 @@ class Desk:
         self.plan = Plan(outside=True)
         self.is_reviewed = False
         """Whether the results have been held against this plan's `allow`."""
+        self.is_visited = False
         self._is_served, self._began = False, 0.0
         self._judge: Judge | None = None
         self._reason: str | None = None
@@ -82,6 +83,8 @@ class Desk:
         if budget is not None and self._state.trials() >= budget:
             raise self._nothing(f"All {budget:,} trials have been asked. Raise `trials` to go on.")
         if not (self.is_reviewed or search):
+            if self.is_visited:
+                visits.check_needs_no_code(self._state, self._planner.registry)
             rules.use_allow(self._recorder, self.plan)
             review = partial(rules.review, self._state, self.plan)
             return self._planner.think(review, partial(self._reviewed, command, reply))

@@ -58,6 +58,12 @@ class Planner:
         self._chosen = event if logged and replace(logged, seq=0, time=0.0) != event else None
         self._strategy = strategy
 
+    def take_over(self, earlier: "Planner") -> None:
+        """Go on with the search of an earlier planner of the same state."""
+        self._proposer = earlier._proposer
+        if self._proposer:
+            self._proposer.expect_others()
+
     def prepare(self, budget: int, batch: int | None = None) -> None:
         """See to it that there is a strategy: the given one, the logged one, or the default."""
         self._batch = batch or self._batch

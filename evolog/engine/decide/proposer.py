@@ -96,6 +96,10 @@ class Proposer:
         proposer.advance(upto)
         return proposer
 
+    def expect_others(self) -> None:
+        """Get ready to follow what other writers have proposed, and to go on with their block."""
+        self._last_block = self.state.last_block(self.state.seq)
+
     def is_outdated(self, upto: int) -> bool:
         """Whether something had happened by event `upto` that this proposer can't follow."""
         if self.state.last_upheaval <= self.position:

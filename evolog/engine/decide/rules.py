@@ -19,7 +19,7 @@ logger = logging.getLogger("evolog")
 
 def use_allow(recorder: Recorder, plan: Plan) -> None:
     """Note whether the run has an `allow`. One that it had may not just be left out."""
-    logged = _logged(recorder.state)
+    logged = in_force(recorder.state)
     if logged.allow and plan.allow is None:
         raise UsageError(
             "This run rules points out with `allow`, and a log holds no code. Pass the function "
@@ -32,7 +32,7 @@ def use_pruner(
     recorder: Recorder, registry: Registry, given: Pruner | Literal[False] | None
 ) -> Pruner | None:
     """The pruner for a search: the given one, or else the logged one if that is built in."""
-    logged = _logged(recorder.state)
+    logged = in_force(recorder.state)
     if given is None and logged.pruner and logged.settings is not None:
         return registry.pruners[logged.pruner](**logged.settings)
     if given is None and logged.pruner:
@@ -72,11 +72,12 @@ def enact(recorder: Recorder, event: Event | None) -> None:
         recorder.record(event)
 
 
-def _logged(state: RunState) -> RulesSet:
+def in_force(state: RunState) -> RulesSet:
+    """The rules that the log says the run has."""
     # Format 1 has no such event, but a point that was ruled out tells of `allow`.
     return state.latest(RulesSet) or RulesSet(allow=bool(state.count(RuledOut)))
 
 
 def _record(recorder: Recorder, rules: RulesSet) -> None:
-    if rules != _logged(recorder.state):
+    if rules != in_force(recorder.state):
         recorder.record(rules)

@@ -58,6 +58,8 @@ class Opened(Event, frozen=True):
     kind = "opened"
     seed: int
     environment: dict[str, str]
+    visit: bool = False
+    """Whether it came only for a command, found the run crashed, and left it so."""
 
 
 class Forked(Event, frozen=True):

@@ -70,6 +70,8 @@ class RunState(Timeline):
         super().__init__()
         self.file: PurePath | None = None
         """The log that these events are in, if any."""
+        self.found_dead: int | None = None
+        """The event after which a reader last found that the run's holder was gone."""
         self.cache: dict[Any, Any] = {}
         """For readers to keep what they have derived. Any entry may be dropped."""
         self._objectives: list[ObjectiveSet] = self._by_kind[ObjectiveSet]

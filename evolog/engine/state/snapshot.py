@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from evolog.engine.outcome import Status, headline
-from evolog.engine.state import ranking
+from evolog.engine.state import condition, ranking
 from evolog.engine.state.columns import Made
 from evolog.engine.state.events import (
     Asked,
@@ -126,6 +126,12 @@ class Snapshot:
         """The run's seed."""
         opened = self.run_state.latest(Opened, self.seq)
         return opened.seed if opened else None
+
+    @property
+    def state(self) -> condition.Condition:
+        """Whether a process holds the run ("running" or "paused"), died ("crashed") or let it go
+        ("closed")."""
+        return condition.of(self.run_state, self.seq)
 
     @property
     def stop_reason(self) -> str | None:

@@ -20,9 +20,9 @@ def hold(state: RunState, upto: int = NOW) -> Paused | Stopping | None:
     return last if isinstance(last, Paused | Stopping) else None
 
 
-def is_stopping(state: RunState) -> bool:
+def is_stopping(state: RunState, upto: int = NOW) -> bool:
     """Whether a stop has been asked for, and has yet to end a search."""
-    event, stopped = hold(state), state.latest(Stopped)
+    event, stopped = hold(state, upto), state.latest(Stopped, upto)
     return isinstance(event, Stopping) and not (stopped and stopped.seq > event.seq)
 
 

@@ -16,6 +16,8 @@ from evolog.engine.storage.schema import beside
 RENEW_SECONDS = 1.0
 SILENCE_SECONDS = 5.0
 """A signature that is not renewed for this long is a dead writer's."""
+LATELY_SECONDS = 90.0
+"""Clocks differ, and NFS may show a file as it was a minute ago."""
 
 
 def sign(path: Path) -> None:
@@ -39,6 +41,13 @@ def is_renewed(path: Path) -> bool:
     while (now := _signature(path)) == before and time.monotonic() < deadline:
         time.sleep(RENEW_SECONDS / 10)
     return bool(now) and now != before
+
+
+def was_signed_lately(path: Path) -> bool:
+    """A quick guess at `is_renewed`, which trusts the other host's clock."""
+    with suppress(ValueError, IndexError):
+        return time.time() - float(_signature(path).split()[1]) < LATELY_SECONDS
+    return False
 
 
 def _signature(path: Path) -> str:

@@ -11,7 +11,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import wraps
 from itertools import count
 from pathlib import Path
@@ -19,6 +20,7 @@ from pathlib import Path
 from evolog.engine.state.events import Event, Opened
 from evolog.engine.state.run import RunState
 from evolog.engine.storage import hosts, locks, reader, writer
+from evolog.engine.storage.presence import Presence
 from evolog.engine.storage.schema import beside, connect, size, status
 from evolog.engine.storage.writer import Appender
 from evolog.errors import LogError
@@ -36,6 +38,18 @@ class Busy(Exception):
     """Another client has the file locked for writing. Try again."""
 
 
+@dataclass(frozen=True)
+class Terms:
+    """How a log is to be held."""
+
+    presence: Presence | None = None
+    is_brief: bool = False
+    """Whether other writers are to wait for this one, and not to fail."""
+    read: Callable[[Path], RunState] = reader.load
+    unwanted: threading.Event = field(default_factory=threading.Event)
+    """Set it to end the wait for a brief writer."""
+
+
 def _exclusive(method: Callable[..., None]) -> Callable[..., None]:
     """A caller that is cancelled leaves its thread at work, which `close` must wait for."""
 
@@ -50,18 +64,22 @@ def _exclusive(method: Callable[..., None]) -> Callable[..., None]:
 class Log:
     """A run's file, from its lock to its close. Any thread may call it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, terms: Terms | None = None) -> None:
         """Lock the run and read it. The file is left untouched until the first `append`."""
-        self.path, self.state = path.resolve(), RunState()
-        self._lock, self._mutex = ExitStack(), threading.RLock()
+        self.path, self._terms = path.resolve(), terms or Terms()
+        self._turn, self._lock, self._mutex = ExitStack(), ExitStack(), threading.RLock()
         self._appender: Appender | None = None
         self._pages, self._signed = 0, time.monotonic()
         if self.path.is_dir():
             raise LogError(f"There is no run at {path}: it is a folder.")
-        with ExitStack() as stack:
-            stack.enter_context(locks.locked(self.path))
-            self._stored = reader.load(self.path, self.state).seq
-            self._lock = stack.pop_all()
+        with ExitStack() as turn, ExitStack() as lock:
+            turn.enter_context(locks.turn(self.path, self._terms.unwanted))
+            self._hold(lock)
+            if not self._terms.is_brief:
+                turn.close()
+            self.state = self._terms.read(self.path)
+            self._stored = self.state.seq
+            self._turn, self._lock = turn.pop_all(), lock.pop_all()
 
     @_exclusive
     def append(self, events: Sequence[Event]) -> None:
@@ -99,18 +117,18 @@ class Log:
             if time.monotonic() > self._signed + hosts.RENEW_SECONDS:
                 self._signed = time.monotonic()
                 hosts.sign(self.path)
+        if self._terms.presence:
+            self._terms.presence.show(self.path)
 
     @_exclusive
     def close(self) -> None:
         """Leave one whole file, and let go of it."""
-        try:
-            self.upkeep()
-        finally:
+        with self._turn, self._lock:
             try:
+                self.upkeep()
+            finally:
                 if self._appender:
                     self._appender.close()
-            finally:
-                self._lock.close()
 
     @_exclusive
     def rescue(self, trouble: str, upto: int, elsewhere: bool = False) -> None:
@@ -123,7 +141,7 @@ class Log:
             has_moved = not self._is_ours("")
             is_ours = not has_moved and self._has_our_opening()
             self.path = old if not is_taken and (is_ours or not old.exists()) else _free_name(old)
-            with writer.drafted(self.path, self.state.records(upto=upto)) as draft:
+            with writer.drafted(self.path, self.state.records(upto=upto)) as draft, self._alone():
                 if is_ours or has_moved:  # wherever our file is now, let it be whole
                     with suppress(sqlite3.Error):
                         appender.checkpoint()
@@ -132,7 +150,7 @@ class Log:
                     beside(old, ending).unlink(missing_ok=True)
                 self._lock.close()
                 draft.replace(self.path)
-            self._lock.enter_context(locks.locked(self.path))
+                self._hold(self._lock)
             self._stored = upto
             self._appender = self._open()
         except (sqlite3.Error, OSError) as error:
@@ -142,6 +160,19 @@ class Log:
             "%s %s while the run was going on. No result is lost: the whole run is in %s%s.",
             *(old, trouble, self.path, " again" if self.path == old else ". Resume from that"),
         )
+
+    def _hold(self, stack: ExitStack) -> None:
+        stack.enter_context(locks.locked(self.path))
+        if presence := self._terms.presence:
+            stack.callback(presence.withdraw)
+            presence.show(self.path)
+        else:
+            with suppress(OSError):
+                beside(self.path, "-channel").unlink()  # a dead holder's
+
+    def _alone(self) -> AbstractContextManager[None]:
+        """Keep visitors from slipping in while the lock is changed for another."""
+        return nullcontext() if self._terms.is_brief else locks.turn(self.path, threading.Event())
 
     def _open(self) -> Appender:
         appender = Appender(self.path, is_new=not self._stored)

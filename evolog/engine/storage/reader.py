@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from evolog.engine.state.events import Closed, Forked
+from evolog.engine.state import condition
 from evolog.engine.state.lifecycle import IllegalEvent
 from evolog.engine.state.run import NOW, RunState
 from evolog.engine.storage import hosts, packing
@@ -50,7 +50,7 @@ def load(path: Path, state: RunState | None = None, upto: int = NOW) -> RunState
             is_in_wal_mode = _fold(db, real, state, upto)
     except (sqlite3.Error, OSError, IllegalEvent, LogError, UnicodeDecodeError) as error:
         raise _explained(error, path, state.seq, has_wal) from None
-    is_open = 0 < state.seq < upto and type(state.event(state.seq)) not in (Closed, Forked)
+    is_open = 0 < state.seq < upto and not condition.is_closed(state)
     if is_first and is_open and is_in_wal_mode and not has_wal:
         logger.warning(
             "%s was never closed and has no -wal file beside it. If it was copied without one, its "

@@ -130,6 +130,9 @@ class _Cluster(Workers):
         finally:
             await self._disconnect()
 
+    async def resize(self, slots: int) -> None:
+        self.slots, self._follows = slots, False
+
     async def prepare(self, objective: Function) -> None:
         await self._packer.repack(objective)
         self._shelf = {}

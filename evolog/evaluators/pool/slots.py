@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
-from itertools import count
+from itertools import count, zip_longest
 
 from msgspec.structs import replace
 
@@ -44,9 +44,25 @@ class Pool:
     ) -> None:
         self._limits, self._crash_retries = limits, crash_retries
         self._slots = [_Slot(env, limits) for env in environments]
+        self._parked: set[_Slot] = set()
+        """Those that `resize` has no more use for, once their last trial has ended."""
         self._free: asyncio.LifoQueue[_Slot] = asyncio.LifoQueue()  # the warmest comes first
         for slot in reversed(self._slots):
             self._free.put_nowait(slot)
+
+    async def resize(self, environments: Sequence[Mapping[str, str]]) -> None:
+        """Have a slot for each of these. A slot keeps its number, and its trial goes on."""
+        idle = {self._free.get_nowait() for _ in range(self._free.qsize())} | self._parked
+        new = [_Slot(env, self._limits) for env in environments[len(self._slots) :]]
+        self._slots += new
+        idle.update(new)
+        for slot, env in zip_longest(self._slots, environments):
+            slot.env, slot.is_wanted = slot.env if env is None else env, env is not None
+        self._parked = set()
+        for slot in reversed(self._slots):
+            if slot in idle:
+                self._release(slot)
+        await asyncio.gather(*(slot.close() for slot in self._parked))
 
     async def prepare(self, objective: Parcel, count: int) -> None:
         """Start up to `count` idle slots on an objective, or raise an ObjectiveError."""
@@ -63,7 +79,7 @@ class Pool:
                     raise result
         finally:
             for slot in reversed(idle):
-                self._free.put_nowait(slot)
+                self._release(slot)
 
     async def run(self, order: Order, parcels: Mapping[str, Parcel], report: Report) -> Outcome:
         """Run one trial, as often as the limits allow if it fails."""
@@ -87,15 +103,23 @@ class Pool:
                     break
             return outcome
         finally:
-            self._free.put_nowait(slot)
+            try:
+                if not slot.is_wanted:
+                    await slot.close()
+            finally:
+                self._release(slot)
 
     async def close(self) -> None:
         await asyncio.gather(*(slot.close() for slot in self._slots))
 
+    def _release(self, slot: "_Slot") -> None:
+        self._free.put_nowait(slot) if slot.is_wanted else self._parked.add(slot)
+
 
 class _Slot:
     def __init__(self, env: Mapping[str, str], limits: Limits) -> None:
-        self.env = env
+        self.env = self._started_with = env
+        self.is_wanted = True
         self._limits = limits
         self._worker: Worker | None = None
 
@@ -108,7 +132,7 @@ class _Slot:
         for _ in range(START_ATTEMPTS):
             if self._worker is None or not self._serves(self._worker, parcels[0]):
                 await self.close()
-                self._worker = Worker(parcels[0], self.env)
+                self._worker, self._started_with = Worker(parcels[0], self.env), self.env
             try:
                 await self._worker.load(parcels)
                 return self._worker
@@ -127,6 +151,7 @@ class _Slot:
         # Another objective gets another worker, since its modules may have been reloaded.
         return (
             worker.alive
+            and self._started_with == self.env  # which holds its share of the cores
             and worker.objective.key == objective.key
             and not self._limits.worn_out(worker.trials, worker.baseline, worker.memory())
         )
