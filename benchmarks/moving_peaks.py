@@ -10,16 +10,14 @@ import random
 import optuna
 from deap.benchmarks import movingpeaks
 
-from benchmarks import harness
-from evolog import Float
-from evolog.engine.decide.commands import Change
-from evolog.engine.state.events import Told
+from benchmarks import harness, tracking
+from benchmarks.tracking import Entrant
 from evolog.strategies import DE, Tracker
-from evolog.testing.simulation import Simulation
 
 DIMENSIONS = 5
+BOUNDS = [(0, 100)] * DIMENSIONS
 CHANGES = 20
-FIRST_SEED = 100  # tuning used seeds below this
+FIRST_SEED = 100  # tuning used seeds below this, and from 1000 on
 
 
 def landscapes(seed, peaks, shift):
@@ -33,48 +31,17 @@ def landscapes(seed, peaks, shift):
         moving.changePeaks()
 
 
-def errors(values, optimum, period):
-    """The error after each of a period's evaluations."""
-    best = values[0]
-    for index in range(period):
-        best = max(best, values[min(index, len(values) - 1)])
-        yield optimum - best
-
-
-def ours(strategy, in_flight=1, restart=False, units=(1.0, 1.0)):
-    length, height = units
-    space = {f"x{i}": Float(0, 100 * length) for i in range(DIMENSIONS)}
-
-    def periods(seed, period, problem):
-        run = None
-        for epoch, (function, optimum) in enumerate(problem):
-            if run is None or restart:
-                run = Simulation(strategy, space, goal="maximize", seed=seed * 100 + epoch)
-            run.send(Change(tag=str(epoch)))
-            state = run.state
-            seq, first = state.seq, state.trials()
-
-            def objective(params, function=function):
-                return height * function([x / length for x in params.values()])
-
-            run.run(objective, first + period, in_flight)
-            told = [e for e in state.events(seq) if isinstance(e, Told) and e.trial >= first]
-            yield [event.result / height for event in told], optimum
-
-    return periods
-
-
 def tpe(restart):
-    def periods(seed, period, problem):
+    def periods(bounds, environments, period, seed):
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         study = None
-        for epoch, (function, optimum) in enumerate(problem):
+        for epoch, (function, optimum) in enumerate(environments):
             if study is None or restart:
                 sampler = optuna.samplers.TPESampler(seed=seed * 100 + epoch)
                 study = optuna.create_study(direction="maximize", sampler=sampler)
 
             def objective(trial, function=function):
-                return function([trial.suggest_float(f"x{i}", 0, 100) for i in range(DIMENSIONS)])
+                return function([trial.suggest_float(f"x{i}", *b) for i, b in enumerate(bounds)])
 
             study.optimize(objective, n_trials=period)
             yield [trial.value for trial in study.get_trials(deepcopy=False)[-period:]], optimum
@@ -83,11 +50,11 @@ def tpe(restart):
 
 
 ENTRANTS = {
-    "Tracker": ours(Tracker()),
-    "Tracker, 16 in flight": ours(Tracker(), in_flight=16),
-    "Tracker, other units": ours(Tracker(), units=(1e-4, 1e6)),
-    "DE": ours(DE()),
-    "DE restarted": ours(DE(), restart=True),
+    "Tracker": Entrant(Tracker()),
+    "Tracker, 16 in flight": Entrant(Tracker(), in_flight=16),
+    "Tracker, other units": Entrant(Tracker(), units=(1e-4, 1e6)),
+    "DE": Entrant(DE()),
+    "DE restarted": Entrant(DE(), restart=True),
     "Optuna continued": tpe(restart=False),
     "Optuna restarted": tpe(restart=True),
 }
@@ -102,9 +69,8 @@ SCENARIOS = {  # peaks, shift, evaluations between changes, entrants
 
 
 def offline_error(entrant, peaks, shift, period, seed):
-    periods = ENTRANTS[entrant](seed, period, landscapes(seed, peaks, shift))
-    total = sum(sum(errors(values, optimum, period)) for values, optimum in periods)
-    return total / (period * (CHANGES + 1))
+    periods = ENTRANTS[entrant](BOUNDS, landscapes(seed, peaks, shift), period, seed)
+    return tracking.offline_error(periods, period)
 
 
 def main():
