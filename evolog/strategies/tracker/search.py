@@ -1,48 +1,48 @@
 """Keeping a climber on every peak, and serving the one that matters most first."""
 
 import math
-import statistics
-from collections import deque
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 
 from evolog import checks
-from evolog.engine.state.goals import Score
 from evolog.engine.strategy import (
+    Dropped,
     Fact,
     Moved,
     Problem,
-    Proposal,
+    Proposals,
+    Results,
     Scored,
     Search,
     Started,
+    Starts,
     Strategy,
 )
 from evolog.errors import UsageError
-from evolog.space import Choice, Units
+from evolog.space import Row
+from evolog.strategies.population import Member
 from evolog.strategies.sampling import latin_hypercube
 from evolog.strategies.settings import check
-from evolog.strategies.tracker.peak import Peak
+from evolog.strategies.tracker.agenda import agenda
+from evolog.strategies.tracker.lattice import Lattice
+from evolog.strategies.tracker.motion import Motion
+from evolog.strategies.tracker.peak import NO_SCORE, Generation, Peak
 from evolog.strategies.tracker.survey import Survey
 
-SCOUTS = 16
+SCOUTS = 9
 """Samples in a block, and between two looks for a new peak."""
-FIRST_STEP = 0.05
-FIRST_SHIFT, LEAST_SHIFT = 0.01, 1e-4
-"""How far a peak is taken to move in the unit cube before that has been seen, and at the least."""
-LEADER_PRECISION, OTHERS_PRECISION = 0.01, 0.3
-"""A peak is served until its top is known to within this share of a shift."""
-POLISH_SHARE, FINEST_STEP = 0.3, 1e-12
-"""Once all are served, this share of the blocks goes on improving the leader."""
-MAX_IN_FLIGHT = 8
-"""More tries at once on one peak gain little, so further slots go to the next."""
-EXCLUSION = 0.1
-"""Climbers nearer than this share of the usual gap between peaks are on the same one."""
-DISCRETE_RATE = 0.3
-"""The chance that a try changes some discrete parameter, however small the step has become."""
+FIRST_RADIUS, RARITY = 0.07, 0.4
+"""A climber's first radius, as a share of the cube's diagonal. It falls with this power of the
+looks that it took to find: a peak that scouts seldom hit is narrow, and long steps leave it."""
+SCATTER = 1.3
+"""After a change, a peak's samples lie at least this many shifts from its centre."""
+EXCLUSION = 0.6
+"""A climber is on a better one's peak if that is within this share of its radius, or a shift."""
+BOLDNESS = (1, 4, 8)
+"""How much further the samples go in each attempt to draw a free point."""
 
 
 class Tracker(Strategy, frozen=True, kw_only=True):
@@ -52,12 +52,13 @@ class Tracker(Strategy, frozen=True, kw_only=True):
             ...
             await run.change_objective(tag="tuesday")
 
-    After a change it evaluates each peak's best point again and climbs the most promising first.
+    After a change it evaluates each peak's top again and climbs the most promising first.
     Spare trials look for new peaks. It keeps up to `peaks` of them, and takes one goal.
     """
 
     peaks: int = 50
 
+    revision: ClassVar[int] = 2
     follows_moves: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -69,154 +70,144 @@ class Tracker(Strategy, frozen=True, kw_only=True):
         return _Tracking(self.peaks, problem)
 
 
-class _Try(NamedTuple):
-    peak: Peak
-    parent: Score
-    step: float
-
-
 class _Tracking(Search):
-    """A memo is the number of the peak that a point was drawn for. Scouts have none."""
+    """A peak's name is one more than the id of the trial that it was first climbed from.
+
+    That is the memo of its samples, and its negative is that of its centre. Scouts have none.
+    """
 
     def __init__(self, most: int, problem: Problem) -> None:
         self._most, self._space, self._taken = most, problem.space, problem.taken
         self._dimensions = problem.space.dimensions
         self.slow = self._dimensions > 100
-        self._discrete = [
-            (axis, p.size, isinstance(p, Choice))
-            for axis, p in enumerate(problem.space.axes)
-            if p.size and p.size > 1
-        ]
-        self._peaks: dict[int, Peak] = {}
-        self._found = 0
-        self._tries: dict[int, _Try] = {}
+        self._has_conditions = any(parameter.when for parameter in problem.space.values())
+        self._lattice, self._motion = Lattice(problem.space), Motion()
         self._survey = Survey(self._dimensions)
-        self._shifts: deque[float] = deque(maxlen=30)
-        self._shift = FIRST_SHIFT
-        self._radius = 0.0
-        self._ghosts: deque[Units] = deque(maxlen=most)
-        """Where peaks were last seen before another hid them. They may well come back."""
+        self._looks = 0
+        self._peaks: dict[int, Peak] = {}
+        self._in_flight: dict[int, Generation] = {}
 
-    def propose(self, rng: Generator) -> Sequence[Proposal]:
-        if checks := self._checks():
+    def propose(self, rng: Generator) -> Proposals:
+        stale = sorted((p.best.score, name) for name, p in self._peaks.items() if p.is_stale)
+        if (checks := self._centres([name for _, name in stale])).rows:
             return checks
-        for number in self._in_need(rng):
-            if proposal := self._try(number, rng):
-                return [proposal]
+        for name in agenda(self._peaks, self._motion, rng):
+            if rows := self._samples(self._peaks[name], rng):
+                centre = self._centres([name])
+                return Proposals([*centre.rows, *rows], [*centre.memos, *[name] * len(rows)])
         units = latin_hypercube(rng, SCOUTS, self._dimensions)
         if not self._survey.count:
-            units = np.array([*self._ghosts, *units])
-        return [Proposal(point) for point in self._space.decode(units)]
+            units = np.array([*self._motion.ghosts, *units])
+        return Proposals(self._space.rows(units), [None] * len(units))
 
     def observe(self, fact: Fact) -> None:
         if isinstance(fact, Moved):
             self._outdate()
         elif isinstance(fact, Started):
-            if peak := self._peaks.get(fact.memo):
-                peak.in_flight += 1
-                self._tries[fact.trial] = _Try(peak, peak.score, peak.step)
-        elif attempt := self._tries.pop(fact.trial, None):
-            self._tried(attempt, fact.memo, fact if isinstance(fact, Scored) else None)
-        elif isinstance(fact, Scored):
-            self._sampled(fact)
+            self._begin(fact.trial, fact.memo)
+        elif isinstance(fact, Dropped):
+            if generation := self._in_flight.pop(fact.trial, None):
+                generation.cancel(is_centre=fact.memo < 0)
+        else:
+            units = self._space.encode(fact.point, inactive=math.nan)
+            if isinstance(fact, Scored):
+                self._end(Member(fact.trial, units, fact.score), fact.memo, fact.replaces)
+            else:
+                self._end(Member(fact.trial, units, NO_SCORE), fact.memo, None)
+
+    def started(self, block: Starts) -> None:
+        for trial, memo in zip(block.trials, block.memos, strict=True):
+            self._begin(trial, memo)
+
+    def scored(self, block: Results) -> None:
+        units = self._space.units(block.rows, inactive=math.nan)
+        for i, trial in enumerate(block.trials):
+            self._end(Member(trial, units[i], block.scores[i]), block.memos[i], block.replaces[i])
 
     def population(self) -> Sequence[int]:
-        return [peak.trial for peak in self._peaks.values() if not peak.is_stale]
+        return [peak.best.trial for peak in self._peaks.values() if not peak.is_stale]
 
-    def _checks(self) -> list[Proposal]:
-        """The best point of each peak that has no score since the last move, best first."""
-        stale = [(p.score, n) for n, p in self._peaks.items() if p.is_stale and not p.in_flight]
-        proposals = (
-            Proposal(self._space.decode(self._peaks[n].units[None])[0], n) for _, n in sorted(stale)
-        )
-        return [proposal for proposal in proposals if not self._taken(proposal.point)]
+    def _centres(self, names: list[int]) -> Proposals:
+        """The centres of these peaks, where they are free and have yet to be asked."""
+        names = [name for name in names if not self._peaks[name].generation.has_centre]
+        rows = self._space.rows(np.array([self._peaks[n].centre for n in names])) if names else []
+        free = [i for i, row in enumerate(rows) if self._is_free(row)]
+        return Proposals([rows[i] for i in free], [-names[i] for i in free])
 
-    def _in_need(self, rng: Generator) -> list[int]:
-        """The peaks to serve, most promising first."""
-        peaks = self._peaks
-        ranked = [n for _, n in sorted((p.promise, n) for n, p in peaks.items() if not p.is_stale)]
-        needy = [n for n in ranked[1:] if not self._is_reached(peaks[n])]
-        if ranked and (
-            peaks[ranked[0]].reach > LEADER_PRECISION * self._shift
-            or (not needy and peaks[ranked[0]].step > FINEST_STEP and rng.random() < POLISH_SHARE)
-        ):
-            needy.insert(0, ranked[0])
-        return [n for n in needy if peaks[n].in_flight < MAX_IN_FLIGHT]
+    def _samples(self, peak: Peak, rng: Generator) -> list[Row]:
+        """Points around a peak's centre, unless those all seem to be taken."""
+        draws = (self._space.rows(peak.draw(rng, boldness)) for boldness in BOLDNESS)
+        return next((rows for rows in draws if any(map(self._is_free, rows))), [])
 
-    def _try(self, number: int, rng: Generator) -> Proposal | None:
-        """A free point near a peak's best, unless its neighbours all seem to be taken."""
-        peak = self._peaks[number]
-        for chance in (DISCRETE_RATE, 1, 1, 2):
-            units = peak.units + peak.draw(rng)
-            for axis, size, is_choice in self._discrete:
-                moves = rng.random() < chance / len(self._discrete)
-                if is_choice:
-                    units[axis] = rng.random() if moves else peak.units[axis]
-                elif moves:
-                    units[axis] += math.copysign(1 / size, units[axis] - peak.units[axis])
-            (point,) = self._space.decode(units[None])
-            if not self._taken(point):
-                return Proposal(point, number)
-        return None
+    def _is_free(self, row: Row) -> bool:
+        return not self._taken(self._space.point_of(row))
 
-    def _tried(self, attempt: _Try, number: int, fact: Scored | None) -> None:
-        peak = attempt.peak
-        peak.in_flight -= 1
-        if number not in self._peaks:
+    def _begin(self, trial: int, memo: int | None) -> None:
+        self._motion.trials += 1
+        if memo and (peak := self._peaks.get(abs(memo))):
+            self._in_flight[trial] = peak.generation
+            peak.generation.begin(is_centre=memo < 0)
+
+    def _end(self, result: Member, memo: int | None, replaces: int | None) -> None:
+        generation, memo = self._in_flight.pop(result.trial, None), memo or 0
+        peak = self._peaks.get(abs(memo))
+        if self._has_conditions:
+            np.copyto(result.units, peak.centre if peak else 0.5, where=np.isnan(result.units))
+        if replaces is not None:
+            self._rescore(replaces, result)
+        if peak:
+            peak.add(result)
+            if generation is peak.generation:
+                generation.end(result, is_centre=memo < 0)
+                if peak.is_due:
+                    self._advance(abs(memo))
+        elif replaces is None and result.score is not NO_SCORE:
+            self._scouted(result)
+
+    def _advance(self, name: int) -> None:
+        """End a generation, and give its climber up if all failed or it has met a better one."""
+        peak = self._peaks[name]
+        if peak.is_stale:
+            self._remove(name)
             return
-        if not peak.is_stale:
-            peak.learn(attempt.parent, attempt.step, fact.score if fact else None)
-        if fact and (peak.is_stale or fact.score <= peak.score):
-            peak.climb(fact.trial, self._space.encode(fact.point), fact.score)
-            peak.is_stale = False
-            self._exclude(number)
+        peak.advance()
+        rivals = {n: p for n, p in self._peaks.items() if p is not peak and not p.is_stale}
+        if not rivals:
+            return
+        offsets = np.array([rival.centre for rival in rivals.values()]) - peak.centre
+        distances = np.sqrt((offsets * offsets).sum(axis=1)).tolist()
+        for (other, rival), distance in zip(rivals.items(), distances, strict=True):
+            worse = name if rival.best.score <= peak.best.score else other
+            if distance < max(EXCLUSION * self._peaks[worse].radius, self._motion.shift):
+                self._remove(worse)
+                return
 
-    def _sampled(self, fact: Scored) -> None:
+    def _rescore(self, replaced: int, result: Member) -> None:
         for peak in self._peaks.values():
-            if peak.trial == fact.replaces:
-                peak.trial, peak.score = fact.trial, fact.score
-                return
-        self._survey.add(fact.trial, self._space.encode(fact.point), fact.score)
-        if self._survey.count % SCOUTS == 0:
-            known = [peak for peak in self._peaks.values() if not peak.is_stale]
-            if start := self._survey.take_unexplained(known):
-                self._found += 1
-                self._peaks[self._found] = Peak(start.trial, start.units, start.score, FIRST_STEP)
-                self._make_room()
+            if peak.best.trial == replaced:
+                peak.best = result
 
-    def _make_room(self) -> None:
-        reached = [(p.score, n) for n, p in self._peaks.items() if n != self._found]
-        if len(self._peaks) > max(self._most, 2):
-            del self._peaks[max(reached)[1]]
+    def _scouted(self, result: Member) -> None:
+        self._survey.add(result)
+        if self._survey.count % SCOUTS:
+            return
+        self._looks += 1
+        known = [peak for peak in self._peaks.values() if not peak.is_stale]
+        if start := self._survey.take_unexplained(known):
+            self._found(start)
 
-    def _exclude(self, number: int) -> None:
-        """If this climber has met another, keep only the better."""
-        peak = self._peaks[number]
-        here = peak.units.tolist()
-        for rival_number, rival in self._peaks.items():
-            radius = max(self._radius, self._shift)
-            if (
-                rival is not peak
-                and not rival.is_stale
-                and math.dist(here, rival.units.tolist()) < radius
-            ):
-                loser = self._peaks.pop(number if rival.score <= peak.score else rival_number)
-                if loser.home is not None and math.dist(here, loser.home.tolist()) > 2 * radius:
-                    self._ghosts.append(loser.home)
-                return
+    def _found(self, start: Member) -> None:
+        if len(self._peaks) >= max(self._most, 2):
+            self._remove(max(self._peaks, key=lambda name: self._peaks[name].best.score))
+        radius = FIRST_RADIUS * math.sqrt(self._dimensions) / self._looks**RARITY
+        self._peaks[start.trial + 1] = Peak(start, max(radius, self._motion.shift), self._lattice)
+        self._looks = 0
 
-    def _is_reached(self, peak: Peak) -> bool:
-        return peak.reach <= OTHERS_PRECISION * self._shift
+    def _remove(self, name: int) -> None:
+        self._motion.forget(name, self._peaks.pop(name).centre)
 
     def _outdate(self) -> None:
-        reached = [p for p in self._peaks.values() if not p.is_stale and self._is_reached(p)]
-        self._shifts += (math.dist(p.home, p.units) for p in reached if p.home is not None)
-        if self._shifts:
-            self._shift = max(statistics.median(self._shifts), LEAST_SHIFT)
-        if len(reached) > 1:
-            tops = [peak.units.tolist() for peak in reached]
-            gaps = [min(math.dist(a, b) for b in tops if b is not a) for a in tops]
-            self._radius = EXCLUSION * statistics.median(gaps)
+        self._motion.end_epoch(self._peaks)
         for peak in self._peaks.values():
-            peak.outdate(self._shift, peak in reached)
+            peak.outdate(SCATTER * self._motion.shift)
         self._survey = Survey(self._dimensions)

@@ -3,21 +3,20 @@
 Suppose that each peak falls away in all directions alike. Then a sample can't lie on a peak if a
 worse sample lies nearer to that peak's top. One that lies on no known peak is worth climbing from.
 That takes one evaluation to find out, where following a climber to a known top takes dozens. It
-compares only ranks and distances. On skewed peaks it errs toward climbing, as a restart would.
+compares only ranks and distances. On skewed or rough peaks it errs toward climbing, as a restart
+would.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from evolog.engine.state.goals import Score
-from evolog.space import Units
 from evolog.strategies.population import Member
 from evolog.strategies.tracker.peak import Peak
 
-CAPACITY = 600
-TOLERANCE = 0.02
-"""The worse sample must be nearer by this share of the distance, besides doubt about the top."""
+CAPACITY = 200
+TOLERANCE, DOUBT = 0.02, 1.6
+"""The worse sample must be nearer by this share of the distance, and this many radii besides."""
 
 
 class Survey:
@@ -30,12 +29,12 @@ class Survey:
         self._keys = np.empty((2, CAPACITY))
         self._unused = np.zeros(CAPACITY, dtype=bool)
 
-    def add(self, trial: int, units: Units, score: Score) -> None:
+    def add(self, sample: Member) -> None:
         """Keep a sample, in place of the oldest if there is no room."""
         row = self.count % CAPACITY
-        self._members[row] = Member(trial, units, score)
-        self._units[row], self._unused[row] = units, True
-        self._keys[:, row] = score.losses[0], score.violation
+        self._members[row] = sample
+        self._units[row], self._unused[row] = sample.units, True
+        self._keys[:, row] = sample.score.losses[0], sample.score.violation
         self.count += 1
 
     def take_unexplained(self, peaks: Sequence[Peak]) -> Member | None:
@@ -43,11 +42,11 @@ class Survey:
         order = np.lexsort(self._keys[:, : len(self._members)])
         stray = self._unused[order]
         if peaks:
-            tops, samples = np.array([peak.units for peak in peaks]), self._units[order]
+            tops, samples = np.array([peak.centre for peak in peaks]), self._units[order]
             squares = (tops**2).sum(1)[:, None] + (samples**2).sum(1) - 2 * tops @ samples.T
             distance = np.sqrt(np.maximum(squares, 0))
             nearest_worse = np.minimum.accumulate(distance[:, ::-1], axis=1)[:, ::-1]
-            doubt = np.array([[2 * peak.reach] for peak in peaks])
+            doubt = np.array([[DOUBT * peak.radius] for peak in peaks])
             stray &= (nearest_worse + doubt < (1 - TOLERANCE) * distance).all(axis=0)
         if not stray.any():
             return None
