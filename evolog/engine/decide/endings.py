@@ -40,7 +40,8 @@ class Endings:
 
     def watch(self, budget: int) -> None:
         """Begin to watch the failures on the current problem."""
-        is_watched = not hooks(self._jobs.objective).expects_failures
+        self._expects_failures = hooks(self._jobs.objective).expects_failures
+        is_watched = not self._expects_failures
         self.outages = Outages(self._recorder, self._patience, self._passing, is_watched)
         self.failures = Failures(self._state, budget)
 
@@ -94,7 +95,7 @@ class Endings:
         state, count = self._state, len(tells.trials)
         objective = state.objective()
         goals = objective.goals
-        is_calm = self.failures.has_worked and not self.outages.is_alert
+        is_calm = (self.failures.has_worked or self._expects_failures) and not self.outages.is_alert
         if is_calm and state.are_running(tells.trials, objective):
             if len(goals.directions) == 1 and VALUE not in goals.directions:
                 named = [{goals.first: x} if type(x) is float else x for x in tells.results]
@@ -152,8 +153,7 @@ class Endings:
         return any(results.judge(0, Outcome(_DONE, x), goals).status is _DONE for x in each)
 
     def _is_watched(self, trial: int) -> bool:
-        expects_failures = hooks(self._jobs.objective).expects_failures
-        return not expects_failures and epochs.belongs(self._state, trial)
+        return not self._expects_failures and epochs.belongs(self._state, trial)
 
 
 def _is_bare(end: Finish) -> bool:

@@ -89,6 +89,8 @@ class Jobs:
         self.is_alone = False
         if self._size:
             self._gather(asks.trials, asks.rows)
+            if asks.trials.stop % self._size == 0:
+                self.flush()
             return
         self.in_flight += len(asks.rows)
         params, seeds = asks.space.params_of(asks.rows), seeds_of(self._state, asks)

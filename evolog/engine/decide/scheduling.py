@@ -79,7 +79,7 @@ class Scheduler:
 
     def advance(self) -> bool:
         """Use free slots, or end the search. False means that it must wait to go on."""
-        return self._advance() or self.jobs.flush()
+        return self._advance() or (self.jobs.forming is not None and self.jobs.flush())
 
     def finish(self, ends: Sequence[Finish]) -> None:
         """Record how some jobs ended, and free their slots."""

@@ -42,7 +42,9 @@ class Committer:
         self._records: list[Event] = []
         self._callbacks: list[Callable[[], None]] = []
         self._ended: EvologError | None = None
-        self._closing = self._is_upkeep_due = self._was_busy = False
+        self._closing = self._is_upkeep_due = self._was_busy = self._is_writing = False
+        self._failure: Exception | None = None
+        """What `hurry` met, for the log's task to end with."""
         self.is_leaving = False
         """Set when a caller has been cancelled, and so wants the commits over with."""
         self._timer: asyncio.TimerHandle | None = None
@@ -72,6 +74,25 @@ class Committer:
         """Call back once all that is recorded has been committed."""
         self._callbacks.append(callback)
         self._wake.set()
+
+    def hurry(self) -> None:
+        """Commit what is recorded at once, if the loop is ours and the log has no other work."""
+        log, batch = self._log, self._records
+        is_free = not (self._is_writing or self._is_upkeep_due or self._was_busy or self._failure)
+        if not (self._is_alone and is_free and self.is_open and self._callbacks):
+            return
+        try:
+            if log and batch:
+                if log.wants_upkeep or len(batch) > CROWDED_ROWS:
+                    return
+                log.append(batch)
+        except Busy:
+            return
+        except Exception as error:
+            self._failure = error
+            return
+        self._records = []
+        self._committed(batch, len(self._callbacks))
 
     async def flush(self) -> None:
         """Wait until all that is recorded has been committed."""
@@ -108,7 +129,9 @@ class Committer:
             self._tick()
             while not self._closing or self.committed < self._state.seq:
                 await self._wake.wait()
+                self._is_writing = True
                 await self._commit()
+                self._is_writing = False
             reason = closed()
         except LogError as error:
             reason = error
@@ -130,13 +153,13 @@ class Committer:
 
     async def _commit(self) -> None:
         self._wake.clear()
+        if self._failure:
+            raise self._failure
         log, batch, ready = self._log, self._records, len(self._callbacks)
         self._records = []
         while log and batch and not await self._append(log, batch, self._is_alone and ready > 0):
             pass
-        self.committed = batch[-1].last if batch else self.committed
-        callbacks, self._callbacks = self._callbacks[:ready], self._callbacks[ready:]
-        self._announce(callbacks)
+        self._committed(batch, ready)
         if log and (self._is_upkeep_due or log.wants_upkeep):
             self._is_upkeep_due = False
             await on_thread(log.upkeep)
@@ -162,6 +185,11 @@ class Committer:
             return False
         self._was_busy = False
         return True
+
+    def _committed(self, batch: list[Event], ready: int) -> None:
+        self.committed = batch[-1].last if batch else self.committed
+        callbacks, self._callbacks = self._callbacks[:ready], self._callbacks[ready:]
+        self._announce(callbacks)
 
     def _announce(self, callbacks: list[Callable[[], None]]) -> None:
         for callback in callbacks:

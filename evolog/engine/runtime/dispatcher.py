@@ -38,6 +38,7 @@ class Dispatcher:
         self, state: RunState, registry: Registry, log: Log | None, is_alone: bool
     ) -> None:
         self.committer = Committer(state, log, is_alone, self._interrupt)
+        self._is_alone = is_alone
         self._core = Core(state, registry, self)
         self._evaluations: Evaluations | None = None
         self._slice = TimeSlice(self.committer)
@@ -114,6 +115,10 @@ class Dispatcher:
         self._slice.trial_seconds = outcome.duration or 0.0
         self._core.submit(Finish(job, outcome))
         self._wake.set()
+        # A serial search goes from one trial to the next in this call, with no turn of the loop.
+        if self._is_alone and not self._slice.is_over():
+            self._core.step()
+            self.committer.hurry()
 
     def _decided(self, thinking: asyncio.Future[Any]) -> None:
         self._core.submit(Decided(thinking.result))

@@ -60,6 +60,7 @@ CHUNK = 4096
 _ASK, _TELL, _UNASKED, _DONE = Move.ask, Move.tell, Phase.unasked, Status.done
 _AFTER_TELL = {x: moves[_TELL] for x, moves in lifecycle.MOVES.items() if _TELL in moves}
 _RUNNING = {Phase.running}
+_UNENDED = array("q", [-1])
 _ROUTINE = (Reported, RuledOut, Retried, Requeued, Checked, Leased, Keyed)
 
 
@@ -384,7 +385,8 @@ class RunState(Timeline):
         self._phases[trial] = lifecycle.after(trial, self.phase(trial), move)
 
     def _begin(self, asks: Asks) -> None:
-        first, manner, trials = asks.trial, asks.manner, asks.trials
+        first, manner, count = asks.trial, asks.manner, len(asks.rows)
+        trials = range(first, first + count)
         is_known = manner.repeats is None or 0 <= manner.repeats < first
         if first != len(self._phases) or manner.epoch not in self._asks or not is_known:
             raise IllegalEvent(f"trial {first} of epoch {manner.epoch} is out of order")
@@ -398,10 +400,10 @@ class RunState(Timeline):
         if manner.enqueued:
             self._dequeued += asks.events()
         self._unfinished.update(trials)
-        self._places.fromlist([-1] * len(trials))
+        self._places += _UNENDED * count
         self._asks[manner.epoch].extend(trials)
         self._add_asks(asks)
-        self._phases += [phase] * len(trials)
+        self._phases += [phase] * count
 
     def _end(self, tells: Tells, whole: Told | None) -> None:
         trials, phases, first = tells.trials, self._phases, len(self._told.seqs)

@@ -57,7 +57,7 @@ class Appender:
             with self._db:
                 for start in range(0, len(rows), step):
                     self._insert(rows[start : start + step])
-        return sum(len(body) + len(items or "") for *_, body, items in rows)
+        return sum([len(row[4]) + len(row[5] or "") for row in rows])
 
     def checkpoint(self) -> None:
         """Move what the -wal holds into the main file, as far as readers let it."""
