@@ -2,16 +2,18 @@
 
 import csv
 import json
+import math
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from evolog.api.history import History
 from evolog.api.summary import printable
-from evolog.api.table import COLUMNS, as_rows, to_dataframe
+from evolog.api.table import COLUMNS, GAP, TIMES, Columns, as_columns, to_dataframe
 from evolog.engine.state.snapshot import strict
 from evolog.errors import UsageError
 from evolog.extras import require
@@ -43,32 +45,44 @@ def writing(file: str | os.PathLike[str], suffixes: Collection[str]) -> Iterator
         raise UsageError(f"{path} can't be written: {error}. Choose another place.") from None
 
 
+def _columns(history: History) -> Columns:
+    columns, spelled = as_columns(history), cache(lambda x: str(datetime.fromtimestamp(x, UTC)))
+    return columns | {n: [x if x is GAP else spelled(x) for x in columns[n]] for n in TIMES}
+
+
 def _write_csv(history: History, path: Path) -> None:
-    names, rows = as_rows(history)
+    columns = _columns(history)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_cell, names))
-        writer.writerows([_cell(row.get(name, "")) for name in names] for row in rows)
+        writer.writerow(map(_cell, columns))
+        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+
+
+def _cells(column: list[Any]) -> Iterable[Any]:
+    kinds = {*map(type, column)}
+    if kinds <= {int, float}:
+        return column
+    return map(cache(_cell) if kinds <= {str, type(GAP)} else _cell, column)
 
 
 def _cell(value: Any) -> Any:
     """A number, or text that neither a spreadsheet nor a terminal will act on."""
     if isinstance(value, int | float):
         return value
-    text = printable(str(value), keep="\n")
+    text = "" if value is GAP else printable(str(value), keep="\n")
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
 
 
 def _write_jsonl(history: History, path: Path) -> None:
-    names, rows = as_rows(history)
+    columns = _columns(history)
+    for name, column in columns.items():
+        blank = None if name in COLUMNS else GAP
+        if {*map(type, column)} != {float} or not math.isfinite(sum(column)):
+            columns[name] = [blank if x is GAP else strict(x) for x in column]
     with path.open("w", encoding="utf-8") as file:
-        for row in rows:
-            record = {n: _json(row.get(n)) for n in names if n in row or n in COLUMNS}
+        for row in zip(*columns.values(), strict=True):
+            record = {name: x for name, x in zip(columns, row, strict=True) if x is not GAP}
             file.write(json.dumps(record) + "\n")
-
-
-def _json(cell: Any) -> Any:
-    return str(cell) if isinstance(cell, datetime) else strict(cell)
 
 
 def _write_parquet(history: History, path: Path) -> None:

@@ -47,7 +47,7 @@ class History(Snapshot):
     def _folders(self) -> Folders:
         return Folders(self.run_state, self.seq)
 
-    def _folder(self, trial: int) -> Path | None:
+    def folder(self, trial: int) -> Path | None:
         return self._folders.of(trial)
 
     def __repr__(self) -> str:

@@ -1,12 +1,18 @@
-"""A run's trials as rows and columns."""
+"""A run's trials as the columns of a table."""
 
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain, count, repeat
 from typing import TYPE_CHECKING, Any
 
+from evolog.engine.outcome import Status
+from evolog.engine.state.events import Retracted, Told
+from evolog.engine.state.goals import Goals
 from evolog.engine.state.snapshot import Snapshot
 from evolog.extras import require
+from evolog.space import Coordinate, Point, Space
 from evolog.space.choice import read_label
+from evolog.space.numeric import Numeric
 from evolog.space.parameter import plain
 from evolog.space.space import COLUMN
 
@@ -14,8 +20,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-Row = dict[str, Any]
-"""A trial's cells by column. It has no entry where the trial has no value."""
+Columns = dict[str, list[Any]]
+
+GAP: Any = type("Gap", (), {})()
+"""A cell with no value. Not None, which may be one of the choices."""
 
 COLUMNS = {
     "id": "int64",
@@ -31,6 +39,9 @@ COLUMNS = {
 }
 """The columns of every table, with their types. Parameters and metrics follow."""
 
+TIMES = ("asked", "ended")
+
+_DONE = Status.done
 _DTYPES = {float: "float64", int: "Int64", bool: "boolean", str: "string"}
 
 
@@ -44,49 +55,81 @@ def to_dataframe(history: Snapshot) -> "pd.DataFrame":
     require("tables", "pandas")
     import pandas as pd
 
-    names, rows = as_rows(history)
-    columns = {}
-    for name in names:
-        dtype = COLUMNS.get(name) or _dtype([row[name] for row in rows if name in row])
-        gap = pd.NA if dtype == "object" else None  # None may be one of the choices
-        columns[name] = pd.Series([row.get(name, gap) for row in rows], dtype=dtype)
-    return pd.DataFrame(columns)
+    series = {}
+    for name, cells in as_columns(history).items():
+        kinds = {*map(type, cells)}
+        dtype = COLUMNS.get(name) or _dtype(kinds - {type(GAP)}, cells)
+        if type(GAP) in kinds:
+            gap = pd.NA if dtype == "object" else None
+            cells = [gap if cell is GAP else cell for cell in cells]
+        if name in TIMES:
+            microseconds = (pd.Series(cells, dtype="float64") * 1e6).round().astype("Int64")
+            cells = pd.to_datetime(microseconds, unit="us", utc=True)
+        series[name] = pd.Series(cells, dtype=dtype)
+    return pd.DataFrame(series)
 
 
-def as_rows(history: Snapshot) -> tuple[list[str], list[Row]]:
-    """The names of the columns, and a row for each trial."""
-    state, read, rows = history.run_state, cache(read_label), []
-    ranks = {trial: rank for rank, trial in enumerate(history.ranked(), 1)}
-    for trial in history.trials:
-        asked, told = state.asked(trial.id), state.told(trial.id, history.seq)
-        own = {
-            **{
-                name: getattr(trial, name) for name in ("id", "value", "epoch", "duration", "error")
-            },
-            "rank": ranks.get(trial.id),
-            "status": trial.status.value,
-            "origin": trial.origin.value,
-            "asked": datetime.fromtimestamp(asked.time, UTC),
-            "ended": told and datetime.fromtimestamp(told.time, UTC),
-        }
-        row = {name: own[name] for name in COLUMNS if own[name] is not None}
-        row |= {"folder": str(trial.folder)} if trial.folder else {}
-        logged = state.objective_of(trial.id).space
-        for name, x in history.point(trial.id).items():
-            is_nan = x in logged.get(name, {}).get("nans", ())
-            if isinstance(x, tuple):
-                row[COLUMN + name] = plain(trial.params[name])
-            else:
-                row[COLUMN + name] = read(x, is_nan) if isinstance(x, str) else x
-        rows.append(row | {f"metrics.{name}": x for name, x in trial.metrics.items()})
-    names = dict.fromkeys([*COLUMNS, *(COLUMN + name for name in history.space or ())])
-    for row in rows:
-        names.update(row)
-    return sorted(names, key=lambda name: name.startswith("metrics.")), rows
+def as_columns(history: Snapshot) -> Columns:
+    """Each column's cells, by trial id. The `TIMES` are seconds since 1970."""
+    state, upto, ids = history.run_state, history.seq, range(len(history.trials))
+    columns: Columns = {name: [] for name in COLUMNS}
+    points: list[Mapping[str, Any]] = []
+    metrics: list[Mapping[str, Any]] = []
+    ends = [state.told(id, upto) for id in ids]
+    for stretch in state.stretches(upto):
+        trials, manner, _ = stretch
+        objective, own = history.objective_for(manner.epoch), ends[trials.start : trials.stop]
+        columns["epoch"] += [manner.epoch] * len(trials)
+        columns["origin"] += [manner.origin.value] * len(trials)
+        points += _values(state.points(stretch, objective), state.space(objective), stretch.space)
+        numbers = [objective.goals.named(told.metrics) if told else {} for told in own]
+        columns["value"] += map(_value, own, numbers, repeat(objective.goals))
+        metrics += (
+            x | y.extras if y and y.extras else x for x, y in zip(numbers, own, strict=True)
+        )
+    ranks = dict(zip(history.ranked(), count(1)))
+    columns["id"], columns["asked"] = [*ids], state.ask_times(upto)
+    columns["status"] = [*map(str, state.statuses(upto))]
+    columns["rank"] = [*map(ranks.get, ids, repeat(GAP))]
+    for name, field in (("duration", "duration"), ("ended", "time"), ("error", "error")):
+        cells = map(getattr, ends, repeat(field), repeat(None))
+        columns[name] = [GAP if cell is None else cell for cell in cells]
+    for retracted in state.every(Retracted, upto):
+        columns["error"][retracted.trial] = retracted.reason or GAP
+    columns |= _spread(COLUMN, points, history.space or ())
+    if any(folders := [*map(history.folder, ids)]):
+        columns["folder"] = [str(folder) if folder else GAP for folder in folders]
+    return columns | _spread("metrics.", metrics, ())
 
 
-def _dtype(values: list[Any]) -> str:
-    kinds = set(map(type, values))
-    if len(kinds) != 1 or (kinds == {int} and max(map(abs, values)) >= 2**63):
+def _values(points: list[Point], shown: Space, asked: Space) -> list[Mapping[str, Any]]:
+    """Points with plain data in place of labels and flat tuples."""
+    if all(isinstance(x, Numeric) for x in (*shown.values(), *asked.values())):
+        return list(points)
+    logged = asked.to_data()
+    read = cache(
+        lambda name, label: read_label(label, label in logged.get(name, {}).get("nans", ()))
+    )
+
+    def value(name: str, x: Coordinate) -> Any:
+        if isinstance(x, tuple):
+            return plain(shown.params({name: x})[name])
+        return read(name, x) if isinstance(x, str) else x
+
+    return [{name: value(name, x) for name, x in point.items()} for point in points]
+
+
+def _value(told: Told | None, metrics: Mapping[str, float], goals: Goals) -> Any:
+    value = goals.metric(metrics, goals.first, None) if told and told.status is _DONE else None
+    return GAP if value is None else float(value)
+
+
+def _spread(prefix: str, records: list[Mapping[str, Any]], first: Iterable[str]) -> Columns:
+    names = dict.fromkeys(chain(first, *{tuple(record): None for record in records}))
+    return {prefix + name: [record.get(name, GAP) for record in records] for name in names}
+
+
+def _dtype(kinds: set[type], cells: list[Any]) -> str:
+    if len(kinds) != 1 or (kinds == {int} and any(x is not GAP and abs(x) >= 2**63 for x in cells)):
         return "object"
     return _DTYPES.get(kinds.pop(), "object")

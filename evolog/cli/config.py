@@ -56,6 +56,7 @@ class _Keys(Struct):
     strategy: Annotated[str | Table | None, 'a name, as in "de", or a table with a name'] = None
     seed: _Whole = None
     concurrency: Annotated[int | Literal["auto"], 'a whole number without quotes, or "auto"'] = 1
+    batch: _Whole = None
     evaluator: Annotated[str | Table | None, 'a name, as in "threads", or a table'] = None
     ordered: Annotated[bool | int, "true, false or a whole number, without quotes"] = False
     tag: Annotated[str | None, 'text in quotes, as in "v2"'] = None
@@ -115,7 +116,7 @@ class SearchFile:
         for name, limit in limits.items():
             with self._at(f"stop.{name}"):
                 rules.append(getattr(stop, name.title())(limit))
-        plain = self._as_given("trials", "concurrency", "ordered", "progress", "outage")
+        plain = self._as_given("trials", "concurrency", "batch", "ordered", "progress", "outage")
         plain["folders"] = keys.folders and self._folder / Path(keys.folders).expanduser()
         with self._at():
             options.checked(plain)  # here, to name the file

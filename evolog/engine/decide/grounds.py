@@ -47,7 +47,7 @@ def known(
         told = state.told(asked.trial, upto)
         told = None if told and state.is_void(told, horizon) else told
         if told is None or tells(told):
-            yield state.completed(asked, objective), told
+            yield state.asked(asked.trial, objective), told
 
 
 def leads(state: RunState, upto: int) -> tuple[Point, ...]:

@@ -94,7 +94,7 @@ class Outages:
 
     def worked(self, trial: int) -> None:
         """Take in a success. It clears only failures from before it began."""
-        began = self._state.began(trial).seq
+        began = self._state.began_at(trial)
         self._suspects = [told for told in self._suspects if told.seq > began]
         self._streak.worked(began)
         if trial == self._scout:
@@ -108,7 +108,7 @@ class Outages:
 
     def explains(self, told: Told) -> bool:
         """Whether a trial that has just failed ran during an outage, or fails as one did."""
-        if self._down or self._state.began(told.trial).seq < self._recovered:
+        if self._down or self._state.began_at(told.trial) < self._recovered:
             return True
         return bool(self._passing) and symptoms.kind(told.error) in self._passing
 
@@ -122,9 +122,7 @@ class Outages:
                 self._wait(told.error)
             else:
                 self._recover()
-        elif not (
-            is_asked_for or self._down or self._state.began(told.trial).seq < self._recovered
-        ):
+        elif not (is_asked_for or self._down or self._state.began_at(told.trial) < self._recovered):
             self._wait(told.error)
 
     def due(self, is_ending: bool) -> int | None:

@@ -17,10 +17,11 @@ from evolog.engine.state.events import Asked, Event, Origin, Result, Told
 from evolog.errors import UsageError
 from evolog.space import Point, Row, Space
 
+_DONE = Status.done
 _encode = msgspec.json.Encoder(enc_hook=lambda value: value.tolist()).encode
 
 
-class Manner(Struct, frozen=True, gc=False, cache_hash=True):
+class Manner(Struct, frozen=True, gc=False):
     """The fields of `Asked` that seldom change from one block to the next."""
 
     epoch: int
@@ -33,6 +34,10 @@ class Manner(Struct, frozen=True, gc=False, cache_hash=True):
     enqueued: int | None = None
     stray: bytes | None = None
     """A logged point that no row can hold, as JSON. A user's own strategy may have made one."""
+
+    def point(self) -> Point | None:
+        """The stray point."""
+        return msgspec.json.decode(self.stray) if self.stray else None
 
 
 class Asks(Event, frozen=True, kw_only=True):
@@ -63,7 +68,7 @@ class Asks(Event, frozen=True, kw_only=True):
             trial=asked.trial,
             space=space,
             rows=[row],
-            memos=packed([asked.memo]),
+            memos=b"" if asked.memo is None else packed([asked.memo]),
             manner=Manner(*shared, asked.seed, asked.folder, asked.enqueued, stray),
             heard=asked.heard,
             block=asked.block,
@@ -93,7 +98,7 @@ class Asks(Event, frozen=True, kw_only=True):
         return Asked(
             seq=self.seq + place,
             time=self.time,
-            point=msgspec.json.decode(manner.stray) if manner.stray else point,
+            point=manner.point() or point,
             origin=manner.origin,
             memo=memo,
             heard=self.heard,
@@ -138,12 +143,12 @@ class Tells(Event, frozen=True):
     def events(self) -> Iterator[Told]:
         rows = zip(self.trials, self.results, self.durations, strict=True)
         for seq, (trial, result, duration) in enumerate(rows, self.seq):
-            yield Told(trial, Status.done, result, None, None, duration, seq=seq, time=self.time)
+            yield Told(trial, _DONE, result, None, None, duration, seq=seq, time=self.time)
 
 
 def is_plain(told: Told) -> bool:
     """Whether `Tells` can hold all of this result."""
-    return told.status is Status.done and told.extras is None and told.error is None
+    return told.status is _DONE and told.extras is None and told.error is None
 
 
 def packed(memos: Sequence[Any]) -> bytes:

@@ -7,43 +7,59 @@ while numpy has a view of it.
 
 import math
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, overload
+from itertools import pairwise, starmap
+from typing import Any, NamedTuple, TypeVar, overload
+
+import numpy as np
 
 from evolog.engine.outcome import Status
 from evolog.engine.state.blocks import Asks, Manner, Tells
 from evolog.engine.state.events import Asked, Result, Told
-from evolog.space import Row, Space
+from evolog.space import Point, Row, Space
 
 T = TypeVar("T")
 
 
+class Stretch(NamedTuple):
+    """Consecutive trials that were asked in the same manner and space."""
+
+    trials: range
+    manner: Manner
+    space: Space
+
+
 class AskColumns:
-    """A row for each trial, and the rest once for each block."""
+    """A row for each trial, a few numbers for each block, and the rest only where it changes."""
 
     def __init__(self) -> None:
         self.rows: list[Row] = []
-        self._seqs, self._stops = array("q"), array("q")
-        """Each block's first seq, and the id after its last trial."""
-        self._times, self._heard, self._numbers = array("d"), array("q"), array("q")
+        self._seqs, self._firsts = array("q"), array("q")
+        """Each block's first seq and first trial."""
+        self._stops, self._heard, self._numbers = array("q"), array("q"), array("q")
+        self._times = array("d")
+        self._memos: list[bytes] = []
+        self._changes: list[int] = []
+        """The first trial of each stretch."""
         self._manners: list[Manner] = []
         self._spaces: list[Space] = []
-        self._memos: list[bytes] = []
-        self._shared: dict[Manner, Manner] = {}
         self._latest: tuple[Asks, list[Any]] | None = None
         """The block that was last looked into, with its memos."""
 
     def append(self, asks: Asks) -> int:
         """Add a block, and return its index."""
+        if not asks.trial or asks.manner != self._manners[-1] or asks.space is not self._spaces[-1]:
+            self._manners.append(asks.manner)
+            self._spaces.append(asks.space)
+            self._changes.append(asks.trial)
+        self.rows += asks.rows
         self._heard.append(asks.heard)
         self._numbers.append(-1 if asks.block is None else asks.block)
-        self.rows += asks.rows
         self._times.append(asks.time)
-        self._manners.append(self._shared.setdefault(asks.manner, asks.manner))
-        self._spaces.append(asks.space)
         self._memos.append(asks.memos)
         self._stops.append(len(self.rows))
+        self._firsts.append(asks.trial)
         self._seqs.append(asks.seq)
         return len(self._seqs) - 1
 
@@ -52,41 +68,54 @@ class AskColumns:
         index = bisect_right(self._seqs, upto) - 1
         if index < 0:
             return 0
-        return min(self._first(index) + upto - self._seqs[index] + 1, self._stops[index])
+        return min(self._firsts[index] + upto - self._seqs[index] + 1, self._stops[index])
 
     def block(self, index: int) -> Asks:
         """A block as it was added."""
-        first, number = self._first(index), self._numbers[index]
+        first, number = self._firsts[index], self._numbers[index]
+        stretch = bisect_right(self._changes, first) - 1
         return Asks(
             seq=self._seqs[index],
             time=self._times[index],
             trial=first,
-            space=self._spaces[index],
+            space=self._spaces[stretch],
             rows=self.rows[first : self._stops[index]],
             memos=self._memos[index],
-            manner=self._manners[index],
+            manner=self._manners[stretch],
             heard=self._heard[index],
             block=None if number < 0 else number,
         )
 
+    def stretches(self, count: int) -> Iterator[Stretch]:
+        """The first so many trials."""
+        bounds = pairwise([*self._changes[: bisect_left(self._changes, count)], count])
+        return map(Stretch, starmap(range, bounds), self._manners, self._spaces)
+
+    def times(self, count: int) -> list[float]:
+        """When each of the first so many trials was asked."""
+        blocks = bisect_left(self._firsts, count)
+        sizes = np.diff(self._firsts[:blocks], append=count).astype(np.intp)
+        return list(np.repeat(self._times[:blocks], sizes).tolist())
+
     def manner(self, trial: int) -> Manner:
-        return self._manners[bisect_right(self._stops, trial)]
+        return self._manners[bisect_right(self._changes, trial) - 1]
 
     def seq(self, trial: int) -> int:
-        index = bisect_right(self._stops, trial)
-        return self._seqs[index] + trial - self._first(index)
+        index = bisect_right(self._firsts, trial) - 1
+        return self._seqs[index] + trial - self._firsts[index]
+
+    def point(self, trial: int) -> Point:
+        stretch = bisect_right(self._changes, trial) - 1
+        return self._manners[stretch].point() or self._spaces[stretch].point_of(self.rows[trial])
 
     def event(self, trial: int) -> Asked:
         latest = self._latest
         if latest is None or not 0 <= trial - latest[0].trial < len(latest[1]):
-            asks = self.block(bisect_right(self._stops, trial))
+            asks = self.block(bisect_right(self._firsts, trial) - 1)
             latest = self._latest = asks, asks.unpacked()
         asks, memos = latest
         place = trial - asks.trial
         return asks.event(place, asks.space.point_of(self.rows[trial]), memos[place])
-
-    def _first(self, index: int) -> int:
-        return self._stops[index - 1] if index else 0
 
 
 class TellColumns:
@@ -99,17 +128,18 @@ class TellColumns:
         """By place, those that have more to them than `Tells` holds, such as an error."""
         self._times, self._durations = array("d"), array("d")
 
-    def extend(self, tells: Tells, whole: Told | None) -> range:
-        """Add a block, or an event with the block that is made of it. Returns their places."""
-        first, count, durations = len(self.seqs), len(tells.trials), tells.durations
+    def extend(self, tells: Tells, whole: Told | None) -> None:
+        """Add a block, or an event with the block that is made of it."""
+        count, durations = len(tells.trials), tells.durations
         if whole:
-            self.whole[first] = whole
-        self.trials.fromlist([*tells.trials])
+            self.whole[len(self.seqs)] = whole
+        if None in durations:
+            durations = [math.nan if x is None else x for x in durations]
+        self.trials.extend(tells.trials)
         self.results += tells.results
         self._times.fromlist([tells.time] * count)
-        self._durations.fromlist([math.nan if x is None else x for x in durations])
+        self._durations.extend(durations)  # type: ignore[arg-type]
         self.seqs.extend(range(tells.seq, tells.seq + count))
-        return range(first, first + count)
 
     def count(self, upto: int) -> int:
         """How many there were by an event."""

@@ -86,7 +86,9 @@ class Ranking:
             return False
         if trial >= self._first_trial:
             return True
-        return trial not in self._left_out and self.space.holds(self.asked(trial).point)
+        return trial not in self._left_out and self.space.holds(
+            self._state.point(trial, self.objective)
+        )
 
     def _average(self, trial: int, score: Score, metrics: dict[str, float]) -> Entry:
         key = self._state.row(trial, self.objective)

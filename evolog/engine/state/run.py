@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import lifecycle
 from evolog.engine.state.blocks import Asks, Manner, Tells, is_plain
-from evolog.engine.state.columns import Made
+from evolog.engine.state.columns import Made, Stretch
 from evolog.engine.state.events import (
     Asked,
     Checked,
@@ -221,23 +221,37 @@ class RunState(Timeline):
         return self._leases.get(trial)
 
     def asked(self, trial: int, under: ObjectiveSet | None = None) -> Asked:
-        """How it began, perhaps with its point `completed` for a later problem."""
+        """How it began, perhaps with its point as it is `under` a later problem."""
         asked = self._asked.event(trial)
-        return asked if under is None else self.completed(asked, under)
+        is_changed = under and self._defaults and asked.seq < under.seq
+        return replace(asked, point=self.point(trial, under)) if under and is_changed else asked
 
-    def completed(self, asked: Asked, under: ObjectiveSet) -> Asked:
-        """An ask whose point has the parameters that a later problem has added.
+    def point(self, trial: int, under: ObjectiveSet) -> Point:
+        """Its point, with the parameters that a later problem has added.
 
         Each has the first default that it was given, unless checks have refuted that one.
         """
-        if not self._defaults or asked.seq > under.seq:
-            return asked
+        point = self._asked.point(trial)
+        if not self._defaults or (asked := self._asked.seq(trial)) > under.seq:
+            return point
         defaults: Point = {}
         for seq, each in self._defaults:
-            more = each | defaults if asked.seq < seq <= under.seq else defaults
+            more = each | defaults if asked < seq <= under.seq else defaults
             if not any(wrong.items() <= more.items() for wrong in under.refuted):
                 defaults = more
-        return replace(asked, point=self.space(under).completed(asked.point, defaults))
+        return self.space(under).completed(point, defaults)
+
+    def points(self, stretch: Stretch, under: ObjectiveSet) -> list[Point]:
+        """The same for many."""
+        trials, manner, space = stretch
+        if manner.stray or (self._defaults and self._asked.seq(trials.start) < under.seq):
+            return [self.point(trial, under) for trial in trials]
+        return space.points_of(self._asked.rows[trials.start : trials.stop])
+
+    def began_at(self, trial: int, upto: int = NOW) -> int:
+        """The seq of `began`."""
+        retried = latest(self._retries.get(trial, ()), upto)
+        return retried.seq if retried else self._asked.seq(trial)
 
     def manner(self, trial: int) -> Manner:
         """Its epoch, its origin and the like, at less cost than `asked`."""
@@ -247,7 +261,7 @@ class RunState(Timeline):
         """Its point in the terms of a problem whose space holds it."""
         if self._asked.seq(trial) > under.seq:
             return self._asked.rows[trial]
-        return self.space(under).row(self.asked(trial, under).point)
+        return self.space(under).row(self.point(trial, under))
 
     def told(self, trial: int, upto: int = NOW) -> Told | None:
         """How it ended, if it had."""
@@ -465,7 +479,7 @@ class RunState(Timeline):
     def _report(self, event: Reported) -> None:
         self._move(trial := event.trial, Move.report)
         epoch, reports = self.manner(trial).epoch, self._reports.setdefault(trial, [])
-        if reports and reports[-1].seq < self.began(trial).seq:
+        if reports and reports[-1].seq < self.began_at(trial):
             for replaced in (x for x in self.curve(trial) if x.step >= event.step):
                 self._values[epoch, replaced.step].pop(trial, None)
         elif reports and event.step < reports[-1].step:

@@ -167,8 +167,13 @@ class Snapshot:
 
     def point(self, trial: int) -> Point:
         """A trial's parameters as the log spells them, with a label for each choice."""
-        asked = self.run_state.asked(trial)
-        return self.run_state.completed(asked, self._objective_for(asked)).point
+        state = self.run_state
+        return state.point(trial, self.objective_for(state.manner(trial).epoch))
+
+    def objective_for(self, epoch: int) -> ObjectiveSet:
+        """The problem by which an epoch's trials are shown."""
+        current = self.objective  # which spares a run with many epochs a pass over them
+        return current if current and current.epoch == epoch else self._objectives[epoch]
 
     def top(self, n: int) -> list[Trial]:
         """Up to `n` trials that could be `best`, in order."""
@@ -178,12 +183,6 @@ class Snapshot:
     @cached_property
     def _objectives(self) -> dict[int, ObjectiveSet]:
         return self.run_state.objectives(self.seq)
-
-    def _objective_for(self, asked: Asked) -> ObjectiveSet:
-        current = self.objective  # which spares a run with many epochs a pass over them
-        return (
-            current if current and current.epoch == asked.epoch else self._objectives[asked.epoch]
-        )
 
     def _entries(self) -> list[Entry]:
         return ranking.entries(self.run_state, self.objective, self.seq) if self.objective else []
@@ -197,9 +196,9 @@ class Snapshot:
 
     def _trial(self, id: int, mean: dict[str, float] | None = None, samples: int = 1) -> Trial:
         state = self.run_state
-        asked, told = state.asked(id), state.told(id, self.seq)
+        manner, told = state.manner(id), state.told(id, self.seq)
         retracted = state.retraction(id, self.seq)
-        objective = self._objective_for(asked)
+        objective = self.objective_for(manner.epoch)
         goals = objective.goals
         metrics = mean or (goals.named(told.metrics) if told else {})
         done = told is not None and told.status is Status.done
@@ -207,21 +206,22 @@ class Snapshot:
         score = goals.score(metrics) if done else None
         return Trial(
             id=id,
-            params=state.space(objective).params(state.completed(asked, objective).point),
+            params=state.space(objective).params(state.point(id, objective)),
             status=Status.retracted if retracted else told.status if told else Status.running,
             value=None if value is None else float(value),
             metrics={**metrics, **((told and told.extras) or {})},
-            epoch=asked.epoch,
+            epoch=manner.epoch,
             error=(retracted.reason or None) if retracted else told.error if told else None,
             duration=told.duration if told else None,
-            origin=asked.origin,
+            origin=manner.origin,
             reports={report.step: report.value for report in state.curve(id, self.seq)},
             samples=samples,
             feasible=score is not None and not score.violation,
-            folder=self._folder(id),
+            folder=self.folder(id),
         )
 
-    def _folder(self, trial: int) -> Path | None:
+    def folder(self, trial: int) -> Path | None:
+        """A trial's folder, if it wrote anything there."""
         return None  # for a History to find, since the state has no business with the disk
 
 

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from evolog.engine.state.blocks import Asks, Tells
-from evolog.engine.state.columns import AskColumns, Made, TellColumns
+from evolog.engine.state.columns import AskColumns, Made, Stretch, TellColumns
 from evolog.engine.state.events import KINDS, Asked, Event, Told
 
 E = TypeVar("E", bound=Event)
@@ -87,6 +87,14 @@ class Timeline:
             return next(self.backward(kind, upto), None)
         return latest(self._by_kind[kind], upto)
 
+    def stretches(self, upto: int) -> Iterator[Stretch]:
+        """All the trials at some moment, in runs that were asked alike."""
+        return self._asked.stretches(self._asked.count(upto))
+
+    def ask_times(self, upto: int) -> list[float]:
+        """When each trial was asked."""
+        return self._asked.times(self._asked.count(upto))
+
     def extent(self, upto: int) -> tuple[int, int]:
         """How many records there were at some moment, and the first seq of the last."""
         count = bisect_right(self._starts, upto)
@@ -96,8 +104,9 @@ class Timeline:
         self._enter(asks, self._asked.append(asks), _ASKS, len(asks.rows))
 
     def _add_tells(self, tells: Tells, whole: Told | None) -> None:
-        places = self._told.extend(tells, whole)
-        self._enter(whole or tells, places.start, _TELLS, len(places))
+        first = len(self._told.seqs)
+        self._told.extend(tells, whole)
+        self._enter(whole or tells, first, _TELLS, len(tells.trials))
 
     def _add(self, event: Event) -> None:
         self._by_kind[type(event)].append(event)

@@ -9,12 +9,15 @@ import secrets
 import shutil
 import tempfile
 import zlib
+from functools import cached_property
 from pathlib import Path
 
 from evolog.engine.state.events import Forked, Planned
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.run import NOW, RunState
 from evolog.errors import LogError
+
+FEW_ERAS = 3
 
 
 class Folders:
@@ -27,8 +30,10 @@ class Folders:
 
     def of(self, trial: int) -> Path | None:
         """A trial's folder, if it has one."""
-        name = self._state.asked(trial).folder or str(trial)
-        return self.named(name, self._state.began(trial, self._upto).seq)
+        if not self._has_any:
+            return None
+        name = self._state.manner(trial).folder or str(trial)
+        return self.named(name, self._state.began_at(trial, self._upto))
 
     def named(self, name: str, at: int) -> Path | None:
         """The folder of this name that was in use at an event, if it is there."""
@@ -39,6 +44,12 @@ class Folders:
             if os.path.isdir(root / name):  # noqa: PTH112
                 return root / name
         return None
+
+    @cached_property
+    def _has_any(self) -> bool:
+        """Most runs have none, and few eras to look in."""
+        eras = [*self._state.every(Planned, self._upto), *self._state.every(Forked, self._upto)]
+        return len(eras) > FEW_ERAS or any(self._find_roots(event.seq) for event in eras)
 
     def _find_roots(self, at: int) -> list[Path]:
         """Of the place in use at an event, and those it may have been moved to, the ones there."""
