@@ -32,7 +32,7 @@ WIDE = {"x": Float(-1, 1), "many": Float(0, 1, shape=70), "kind": Choice(["a", "
 
 
 async def objective(params, trial):
-    odd = {13: math.nan, 17: math.inf, 19: {"value": 1.0, "by": "é"}, 23: {"value": 2}}
+    odd = {13: None, 17: math.inf, 19: {"value": 1.0, "by": "é"}, 23: {"value": 2}}
     return odd.get(trial.id % 50, params["x"] / 3)
 
 

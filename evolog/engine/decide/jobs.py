@@ -179,4 +179,4 @@ class Jobs:
             space.columns([space.row(asked.point)]) if self._size else space.params(asked.point)
         )
         seed = seed_of(state, asked)
-        return Job(self.objective, params, trial, seed, report, rows=bool(self._size))
+        return Job(self.objective, params, trial, seed, report, rows=1 if self._size else 0)
