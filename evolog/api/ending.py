@@ -52,7 +52,7 @@ def _no_best(history: Snapshot) -> str:
     if scored:
         return f"There is no best: none of the {scored:,} results keeps the constraints."
     results = state.results(objective.epoch, history.seq)
-    if results and (missing := objective.goals.missing(results[-1].metrics)):
+    if results and (missing := objective.goals.missing(objective.goals.read(results[-1]))):
         return f"There is no best. {missing}"
     if results:
         return (

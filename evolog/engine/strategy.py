@@ -37,7 +37,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     goals: int
     """The length of `Score.losses`."""
     constraints: int
-    """The length of `Scored.excesses`."""
+    """How many bounds there are: the length of `Scored.excesses`, unless one is on an array."""
     noisy: bool
     leads: tuple[Point, ...]
     """Where the best points lay before a change that left no score standing, best first."""
@@ -80,7 +80,9 @@ class Scored(_TrialFact, frozen=True):
 
     score: Score
     excesses: tuple[float, ...] = ()
-    """How far each constraint was overstepped; 0 or less where it was kept."""
+    """How far each bound was overstepped, in its metric's units; 0 or less where it was kept. A
+    metric has an entry for each element under its low bound, then for each over its high bound.
+    All that one search is told have the same length, that of its first."""
     samples: int = 1
     """In a noisy run, how many results at this point the score is the mean of."""
     replaces: int | None = None

@@ -67,7 +67,7 @@ class Digest:
         read, results, seqs = self._scored.get(objective.seq, nothing)
         if done := state.results(objective.epoch, upto, after=read):
             covers = ranking.Ranking(state, objective).covers
-            scored = [(t, s) for t in done if (s := objective.goals.score(t.metrics))]
+            scored = [(t, s) for t in done if (s := objective.goals.score_of(t))]
             rows = [(t.trial, s, covers(state.asked(t.trial))) for t, s in scored]
             new = Results.of(rows, objective)
             results = Results(*map(np.concatenate, zip(results, new, strict=True)))

@@ -190,3 +190,11 @@ def test_schemathesis_finds_no_fault(serving, start):
     assert process.returncode == 0, output + errors
     assert len(server.history.events) > 15
     assert evolog.verify(server.log)
+
+
+def test_an_array_under_a_constraint_can_be_told(serving):
+    server = serving(trials=2, goal={"loss": "minimize"}, constraints={"over": (None, 0)})
+    for loss, over in [(1, [-1, 0.5]), (2, [-1, 0])]:
+        path = f"/trials/{server.post('/ask').json()['id']}/tell"
+        assert server.post(path, result={"loss": loss, "over": over}).status_code == 200
+    assert server.history.best.metrics == {"loss": 2, "over": [-1, 0]}

@@ -216,7 +216,7 @@ class Checker:
     def _new(self, trial: int) -> list[list[float]]:
         own = (x for x in self.made() if x.trial == trial and x.status is Status.done)
         goals = self._objective.goals
-        return [comparison.measures(goals, x) for x in own if goals.score(x.metrics)]
+        return [comparison.measures(goals, x) for x in own if goals.score_of(x)]
 
     def _is_equal(self, trial: int) -> bool:
         return any(comparison.are_equal(self._old(trial), new) for new in self._new(trial)[:1])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evolog.engine.state.events import Evaluated
-from evolog.engine.state.goals import Goals
+from evolog.engine.state.goals import Goals, elements
 
 ROUNDING = 1e-9
 """Without noise, a score that differs by a larger share than this has changed."""
@@ -21,7 +21,13 @@ def measures(goals: Goals, result: Evaluated) -> list[float]:
     """The numbers that decide a result's rank, with each goal as a loss."""
     signs = {name: 1 if way == "minimize" else -1 for name, way in goals.directions.items()}
     names = dict.fromkeys([*goals.directions, *goals.constraints])
-    return [signs.get(n, 1) * goals.metric(result.metrics, n, math.nan) for n in names]
+    metrics = goals.read(result)
+    return [signs.get(n, 1) * _total(goals.metric(metrics, n, math.nan)) for n in names]
+
+
+def _total(metric: float) -> float:
+    """One number for an array of any length. An infinite element would hide all others."""
+    return sum(filter(math.isfinite, elements(metric))) if isinstance(metric, list) else metric
 
 
 def are_equal(ours: Sequence[float], theirs: Sequence[float]) -> bool:

@@ -1,7 +1,7 @@
 """What comes of each job that ends: results, another attempt, or doubt about the objective."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -141,16 +141,16 @@ class Endings:
             for trial in trials:
                 self.end(trial, replace(outcome, duration=seconds))
         elif isinstance(each[0], Outcome):
-            is_own = self._has_score([row.result for row in each])
+            is_own = self._has_score(each)
             for trial, row in zip(trials, each, strict=True):
                 self.end(trial, _of_row(row, seconds), is_own)
         else:
-            is_own = self._has_score(each)
+            is_own = self._has_score(Outcome(_DONE, x) for x in each)
             self._tell(Tells(trials, each, [seconds] * len(trials)), is_own)
 
-    def _has_score(self, each: Sequence[Result]) -> bool:
+    def _has_score(self, each: Iterable[Outcome]) -> bool:
         goals = self._state.objective().goals
-        return any(results.judge(0, Outcome(_DONE, x), goals).status is _DONE for x in each)
+        return any(results.judge(0, x, goals).status is _DONE for x in each)
 
     def _is_watched(self, trial: int) -> bool:
         return not self._expects_failures and epochs.belongs(self._state, trial)

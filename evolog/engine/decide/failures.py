@@ -24,9 +24,10 @@ class Failures:
 
     def is_misread(self, outcome: Outcome) -> bool:
         """Whether a result has numbers that only a missing or mistyped goal keeps from counting."""
-        metrics = outcome.result if isinstance(outcome.result, dict) else None
+        goals = self._objective.goals
+        metrics = goals.read(outcome) if isinstance(outcome.result, dict) else None
         is_done = outcome.status is Status.done and not self.has_worked
-        return bool(is_done and metrics and self._objective.goals.missing(metrics))
+        return bool(is_done and metrics and goals.missing(metrics))
 
     def note(self, told: Told) -> None:
         """Take in a result."""
@@ -34,7 +35,8 @@ class Failures:
             return
         self.count += 1
         self.is_misuse = told.status is Status.done or RETURNED in (told.extras or ())
-        if told.status is Status.done and (missing := self._objective.goals.missing(told.metrics)):
+        goals = self._objective.goals
+        if told.status is Status.done and (missing := goals.missing(goals.read(told))):
             problem = f"{missing} Trial {told.trial} is kept, and counts once the goal fits it."
         elif told.status not in FAILURES:
             self.has_worked, self.count, self.is_misuse, self.error = True, 0, False, None

@@ -39,7 +39,7 @@ def known(
         if state.retraction(told.trial, upto):
             return False
         if told.status is Status.done:
-            return objective.goals.score(told.metrics) is not None
+            return objective.goals.score_of(told) is not None
         is_failure = told.status in FAILURES and told.seq > forgiven
         return is_failure or told.cancelled or told.status is Status.pruned
 

@@ -258,7 +258,7 @@ def known_to_work(state: RunState) -> list[int]:
     for told in reversed(state.results(objective.epoch)):
         asked = state.asked(told.trial)
         if covers(asked) and state.phase(told.trial) is Phase.ended:
-            has_score = objective.goals.score(told.metrics) is not None
+            has_score = objective.goals.score_of(told) is not None
             doubt = asked.outside + (asked.origin is Origin.added)
             known += [(doubt, told.duration or 0.0, told.trial)] * has_score
         if len(known) == LONG:

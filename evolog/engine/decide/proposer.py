@@ -12,6 +12,7 @@ from itertools import groupby, islice
 from typing import Any, Self, cast
 
 from evolog.engine.decide import grounds
+from evolog.engine.decide.excesses import Excesses
 from evolog.engine.decide.inbox import Inbox
 from evolog.engine.decide.randomness import Randomness
 from evolog.engine.decide.standings import Standings
@@ -179,7 +180,7 @@ class Proposer:
     def _apply(self, event: Event) -> None:
         match event:
             case Told(status=Status.done):
-                self._told(Tells.of(event))
+                self._told(Tells([event.trial], [self.objective.goals.read(event)], [None]))
             # A failure that was taken back never happened: its trial stays in flight.
             case Told(trial) if trial in self._in_flight:
                 if not self.state.is_void(event, self._horizon):
@@ -242,9 +243,10 @@ class Proposer:
         if self.objective.noisy:
             means = ((x.score, x.metrics, x.samples, x.replaces) for x in entries)
             scores, results, samples, replaces = zip(*means, strict=True)
-        goals = self.objective.goals
-        each = map(goals.excesses, map(metrics_of, results)) if goals.constraints else ((),) * count
-        block = Results(self.space, trials, rows, memos, scores, [*each], samples, replaces)
+        each: Sequence[tuple[float, ...]] = ((),) * count
+        if self.objective.goals.constraints:
+            scores, each = self._excesses.of([*map(metrics_of, results)], scores)
+        block = Results(self.space, trials, rows, memos, scores, each, samples, replaces)
         self.search.scored(block)
 
     def _unscored(self, told: Told) -> None:
@@ -253,7 +255,7 @@ class Proposer:
         row, memo = self._in_flight.pop(trial)
         if trial in self.state.watches:
             is_done = stands and told.status is Status.done
-            score = self.objective.goals.score(told.metrics) if is_done else None
+            score = self.objective.goals.score_of(told) if is_done else None
             self.standings.watch.ended(self.state.asked(trial), score)
             return
         self.standings.stale += 1
@@ -298,6 +300,7 @@ class Proposer:
         """Begin on an objective, and tell the search what is known about it already."""
         self.objective, self.inbox = objective, Inbox()
         self.standings = Standings(self.state, objective, self.next_trial)
+        self._excesses = Excesses(objective.goals)
         self._failed: set[Row] = set()
         """The points that failed, and that the user has not had tried as a start point."""
         self._in_flight: dict[int, tuple[Row, Any]] = {}
@@ -314,7 +317,7 @@ class Proposer:
         trials = [asked.trial for asked in asks]
         self._start(trials, [self.space.row(x.point) for x in asks], [None] * len(trials))
         if ends[0] and ends[0].status is Status.done:
-            self._done(trials, [told.result for told in ends])
+            self._done(trials, [*map(self.objective.goals.read, ends)])
         elif ends[0]:
             self._unscored(ends[0])
         elif asks[0].ordered:
@@ -328,7 +331,7 @@ def problem(
     return Problem(
         space=space,
         goals=len(objective.goals.directions),
-        constraints=len(objective.goals.constraints),
+        constraints=objective.goals.sides,
         noisy=objective.noisy,
         leads=leads,
         taken=lambda point: space.row(point) in taken,

@@ -89,7 +89,7 @@ class Judge:
             return False
         if told is None or told.status is Status.pruned:
             return True
-        is_feasible = not goals.constraints or max(goals.excesses(told.metrics)) <= 0
+        is_feasible = all(x <= 0 for side in goals.excesses(goals.read(told)) for x in side)
         return told.status is Status.done and is_feasible
 
     def _is_fair(self, trial: int, scope: Ranking) -> bool:

@@ -97,11 +97,11 @@ def judge(trial: int, outcome: Outcome, goals: Goals, refuses: bool = False) -> 
         is_sound = math.isfinite(result) and not goals.constraints  # the usual case, told cheaply
         result = result if VALUE in goals.directions else {goals.first: result}
     told = Told(trial, outcome.status, result, outcome.extras, outcome.error, outcome.duration)
-    if is_sound or told.status is not Status.done or goals.score(told.metrics):
+    if is_sound or told.status is not Status.done or goals.score_of(told):
         return told
-    if refuses and (missing := goals.missing(told.metrics)):
+    if refuses and (missing := goals.missing(goals.read(told))):
         raise MalformedResult(missing)
-    return replace(told, status=Status.failed, error=goals.flaw(told.metrics))
+    return replace(told, status=Status.failed, error=goals.flaw(goals.read(told)))
 
 
 def handed_out(state: RunState, trial: int) -> int:

@@ -1,13 +1,16 @@
 """What makes one result better than another."""
 
 import math
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from numbers import Real
 from operator import neg
-from typing import Literal, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
+import numpy as np
 from msgspec import Struct
 
 from evolog.engine.state import dominance
@@ -21,6 +24,8 @@ Directions: TypeAlias = dict[str, Direction]
 Bounds: TypeAlias = dict[str, tuple[float | None, float | None]]
 
 Result: TypeAlias = float | dict[str, int | float | bool] | None
+Metrics: TypeAlias = dict[str, Any]
+"""A result's numbers by name, and the arrays that constraints bound, as nested lists."""
 
 T = TypeVar("T")
 
@@ -35,7 +40,8 @@ class Score(NamedTuple):
     """
 
     violation: float
-    """How far the metrics lie outside the constraints, summed. 0 is feasible."""
+    """How far the metrics lie outside the constraints, summed. 0 is feasible. In the scores that a
+    search is told, each term is divided by its typical size, so that no one's units count."""
     losses: tuple[float, ...]
     """One for each goal, negated where the goal is to maximize."""
 
@@ -52,6 +58,26 @@ _SCORE: Callable[[tuple[float, tuple[float, ...]]], Score] = partial(tuple.__new
 def metrics_of(result: Result) -> dict[str, float]:
     """A result's numbers, by name."""
     return {VALUE: result} if isinstance(result, float) else result or {}
+
+
+def elements(metric: Any) -> list[float]:
+    """The numbers of a number or an array. Raises a TypeError if it holds anything else."""
+    if type(metric) is not list:
+        if not isinstance(metric, int | float):
+            raise TypeError(f"{metric!r} is no number")
+        return [float(metric)]
+    if {*map(type, metric)} <= {float}:
+        return metric
+    return [number for part in metric for number in elements(part)]
+
+
+class Returned(Protocol):
+    """What an objective gave: an outcome, or the event that holds it."""
+
+    @property
+    def result(self) -> Result: ...
+    @property
+    def extras(self) -> dict[str, Any] | None: ...
 
 
 class Goals(Struct, frozen=True, omit_defaults=True):
@@ -80,14 +106,27 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         """The metrics, with a bare number under the name that it has been given since."""
         return {self.bare: metrics[VALUE]} if self.bare and metrics.keys() == {VALUE} else metrics
 
+    def read(self, returned: Returned) -> Metrics:
+        """The numbers of a result, and those of its extras that are arrays under a constraint."""
+        metrics, extras = metrics_of(returned.result), returned.extras
+        if not (extras and self.constraints):
+            return metrics
+        bounded = (name for name in self.constraints if name not in self.directions)
+        return metrics | {name: extras[name] for name in bounded if _is_array(extras.get(name))}
+
+    def score_of(self, returned: Returned) -> Score | None:
+        """The score of what an objective gave, or None if it has none."""
+        return self.score(self.read(returned))
+
     def metric(self, metrics: Mapping[str, float], name: str, absent: T) -> float | T:
         """The named metric. A lone metric of any name will do for a goal that names none."""
         if name in metrics:
             return metrics[name]
-        will_do = len(metrics) == 1 and (name == VALUE or (name == self.bare and VALUE in metrics))
-        return next(iter(metrics.values())) if will_do else absent
+        will_do = name == VALUE or (name == self.bare and VALUE in metrics)
+        numbers = [x for x in metrics.values() if not isinstance(x, list)] if will_do else []
+        return numbers[0] if len(numbers) == 1 else absent
 
-    def score(self, metrics: Mapping[str, float]) -> Score | None:
+    def score(self, metrics: Metrics) -> Score | None:
         """The score of these metrics, or None where `flaw` has a reason against it."""
         losses = []
         for name, direction in self.directions.items():
@@ -100,10 +139,8 @@ class Goals(Struct, frozen=True, omit_defaults=True):
             losses.append(loss)
         if not self.constraints:
             return _SCORE((0.0, tuple(losses)))
-        excesses = self.excesses(metrics)
-        if any(map(math.isnan, excesses)):
-            return None
-        return Score(sum((e for e in excesses if e > 0), 0.0), tuple(losses))
+        violation = _violation(self.excesses(metrics))
+        return None if math.isnan(violation) else Score(violation, tuple(losses))
 
     def scores(self, results: Sequence[Result]) -> list[Score | None]:
         """The score of each of these results."""
@@ -117,23 +154,41 @@ class Goals(Struct, frozen=True, omit_defaults=True):
                 pass
         return [*map(self.score, map(metrics_of, results))]
 
-    def excesses(self, metrics: Mapping[str, float]) -> tuple[float, ...]:
-        """How far each constrained metric lies beyond its nearer bound; 0 or less is within."""
-        excesses = []
-        for name, (low, high) in self.constraints.items():
-            value = self.metric(metrics, name, math.nan)
-            under = () if low is None else (low - value,)
-            excesses.append(max(under if high is None else (*under, value - high)))
-        return tuple(excesses)
+    def excesses(self, metrics: Metrics) -> list[list[float]]:
+        """For each bound, low before high, how far each element lies beyond; 0 or less is in."""
+        return [
+            side
+            for name, pair in self.constraints.items()
+            for side in _sides(self.metric(metrics, name, math.nan), *pair)
+        ]
+
+    @property
+    def sides(self) -> int:
+        """How many bounds there are."""
+        return sum(bound is not None for pair in self.constraints.values() for bound in pair)
+
+    def mean(self, old: Metrics, count: int, new: Metrics) -> Metrics:
+        """The mean of so many results and one more."""
+        return {name: self._mean(name, old.get(name, x), count, x) for name, x in new.items()}
+
+    def _mean(self, name: str, old: Any, count: int, new: Any) -> Any:
+        if not (type(old) is list or type(new) is list):
+            return (old * count + new) / (count + 1)
+        with suppress(ValueError), np.errstate(all="ignore"):  # a ragged one has no shape
+            if np.shape(old) == np.shape(new):
+                return ((np.array(old, float) * count + new) / (count + 1)).tolist()
+        # No element can be matched with another, so the sample that oversteps more stands.
+        return max(new, old, key=lambda x: _violation(_sides(x, *self.constraints[name])))
 
     def missing(self, metrics: Mapping[str, float]) -> str | None:
         """Say which needed metric is absent, if one is."""
         for name in (*self.directions, *self.constraints):
             if self.metric(metrics, name, None) is None:
+                numbers = [other for other, x in metrics.items() if not isinstance(x, list)]
+                held = "it" if name in self.directions else "it, as a number or an array of numbers"
                 remedy = "Return a number, or name one: optimize(..., goal={'loss': 'minimize'})."
-                return (
-                    f"The result has no number for {name!r}; its numbers are {list(metrics)}. "
-                    + (remedy if name == VALUE else "Return a dict that holds it.")
+                return f"The result has no number for {name!r}; its numbers are {numbers}. " + (
+                    remedy if name == VALUE else f"Return a dict that holds {held}."
                 )
         return None
 
@@ -142,9 +197,31 @@ class Goals(Struct, frozen=True, omit_defaults=True):
         if missing := self.missing(metrics):
             return missing
         for name in (*self.directions, *self.constraints):
-            if math.isnan(self.metric(metrics, name, math.nan)):
-                return f"The result's {name} is NaN."
-        return f"The result is infinitely good, which no real result is: {dict(metrics)}."
+            metric: Any = self.metric(metrics, name, math.nan)
+            for place, number in enumerate(elements(metric)):
+                if math.isnan(number):
+                    where = f" at element {place}" if type(metric) is list else ""
+                    return f"The result's {name} is NaN{where}."
+        return f"The result is infinitely good, which no real result is: {reprlib.repr(metrics)}."
+
+
+def _is_array(extra: Any) -> bool:
+    try:
+        elements(extra)
+    except (TypeError, OverflowError):
+        return False
+    return True
+
+
+def _violation(sides: list[list[float]]) -> float:
+    """The sum of the oversteps. It is NaN if any excess is."""
+    return sum((excess for excess in chain(*sides) if not excess <= 0), 0.0)
+
+
+def _sides(metric: Any, low: float | None, high: float | None) -> list[list[float]]:
+    numbers = [metric] if type(metric) is float else elements(metric)
+    sides = [] if low is None else [[low - x for x in numbers]]
+    return sides if high is None else [*sides, [x - high for x in numbers]]
 
 
 def directions(goal: Goal) -> Directions:

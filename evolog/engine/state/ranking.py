@@ -73,7 +73,7 @@ class Ranking:
         state, objective = self._state, self.objective
         retracted = {event.trial for event in state.every(Retracted, upto)}
         skips = leaders and not objective.noisy
-        for seqs, trials, results in state.result_columns(objective.epoch, upto, after):
+        for seqs, trials, results in state.result_columns(objective, upto, after):
             scores = objective.goals.scores(results)
             for seq, trial, result, score in zip(seqs, trials, results, scores, strict=True):
                 if score is None or (skips and self.leader and score > self.leader.score):
@@ -95,12 +95,10 @@ class Ranking:
         is_added = self._state.manner(trial).origin is Origin.added
         entry = Entry(score, trial, metrics, confirmed=is_added)
         if old := self.means.get(key):
-            n = old.samples
-            mean = {
-                name: (old.metrics.get(name, x) * n + x) / (n + 1) for name, x in metrics.items()
-            }
-            score = self.objective.goals.score(mean) or score
-            entry = Entry(score, trial, mean, n + 1, old.trial)
+            mean = self.objective.goals.mean(old.metrics, old.samples, metrics)
+            if mean_score := self.objective.goals.score(mean):  # opposite infinities have none
+                score, metrics = mean_score, mean
+            entry = Entry(score, trial, metrics, old.samples + 1, old.trial)
         self.means[key] = entry
         heapq.heappush(self._heap, (standing(entry), key, entry))
         while self.means[self._heap[0][1]] is not self._heap[0][2]:  # a mean that has been replaced

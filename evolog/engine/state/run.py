@@ -189,14 +189,19 @@ class RunState(Timeline):
         return Made(lambda n: self._told.event(places[n]), self._span(epoch, upto, after))
 
     def result_columns(
-        self, epoch: int, upto: int = NOW, after: int = 0
+        self, objective: ObjectiveSet, upto: int = NOW, after: int = 0
     ) -> Iterator[tuple[list[int], list[int], list[Result]]]:
-        """The same as seqs, trials and results, a few thousand at a time."""
+        """The same as seqs, trials and results as a problem reads them, in chunks."""
+        epoch, goals = objective.epoch, objective.goals
         span, told = self._span(epoch, upto, after), self._told
         for start in span[::CHUNK]:
             places = self._results[epoch][start : min(start + CHUNK, span.stop)]
             seqs, trials = ([*map(x.__getitem__, places)] for x in (told.seqs, told.trials))
-            yield seqs, trials, [*map(told.results.__getitem__, places)]
+            results = [*map(told.results.__getitem__, places)]
+            if goals.constraints and told.whole:
+                wholes = zip(map(told.whole.get, places), results, strict=True)
+                results = [goals.read(whole) if whole else x for whole, x in wholes]
+            yield seqs, trials, results
 
     def _span(self, epoch: int, upto: int, after: int) -> range:
         return range(

@@ -200,7 +200,7 @@ class Snapshot:
         retracted = state.retraction(id, self.seq)
         objective = self.objective_for(manner.epoch)
         goals = objective.goals
-        metrics = mean or (goals.named(told.metrics) if told else {})
+        metrics = mean or (goals.named(goals.read(told)) if told else {})
         done = told is not None and told.status is Status.done
         value = goals.metric(metrics, goals.first, None) if done else None
         score = goals.score(metrics) if done else None
@@ -209,7 +209,7 @@ class Snapshot:
             params=state.space(objective).params(state.point(id, objective)),
             status=Status.retracted if retracted else told.status if told else Status.running,
             value=None if value is None else float(value),
-            metrics={**metrics, **((told and told.extras) or {})},
+            metrics={**metrics, **((told and told.extras) or {}), **(mean or {})},
             epoch=manner.epoch,
             error=(retracted.reason or None) if retracted else told.error if told else None,
             duration=told.duration if told else None,

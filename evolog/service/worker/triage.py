@@ -39,7 +39,7 @@ class Failure(NamedTuple):
     def is_misuse(self) -> bool:
         """Whether it gave something that the goal doesn't fit, as every trial then will."""
         result, goals = self.outcome.result, self.assignment.goals
-        is_misread = isinstance(result, dict) and goals.missing(result)
+        is_misread = isinstance(result, dict) and goals.missing(goals.read(self.outcome))
         return bool(is_misread) or RETURNED in (self.outcome.extras or ())
 
 

@@ -45,12 +45,13 @@ class Sample:
         depth = NOISY_RESULTS_A_TERM if problem.noisy else RESULTS_A_TERM
         self._rows: deque[Units] = deque(maxlen=depth * self.terms)
         self._outcomes: deque[tuple[float, ...]] = deque(maxlen=depth * self.terms)
-        self._failure = (math.inf,) * (problem.goals + problem.constraints)
+        self._width = problem.goals + problem.constraints
 
     def add(self, row: Units, outcomes: tuple[float, ...] | None) -> None:
         """Take in a result in place of the oldest. A failure has no outcomes."""
         self._rows.append(row)
-        self._outcomes.append(outcomes or self._failure)
+        self._outcomes.append(outcomes or ())
+        self._width = len(outcomes) if outcomes else self._width
 
     def model(self, centre: Units) -> "Model | None":
         """The model around the best member, if there are enough results to fit one.
@@ -60,7 +61,8 @@ class Sample:
         """
         if len(self._rows) < self._axes.count + 2:
             return None
-        outcomes = np.array([*zip(*self._outcomes, strict=True)])
+        failure = (math.inf,) * self._width
+        outcomes = np.array([*zip(*(x or failure for x in self._outcomes), strict=True)])
         finite = np.isfinite(outcomes)
         if not finite.any(axis=1).all():
             return None
