@@ -4,8 +4,10 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from evolog.engine.outcome import Outcome, Status, storable
-from evolog.errors import UsageError
+from evolog.errors import ObjectiveError, UsageError
 
 
 def outcome_of(returned: Any, rows: int, duration: float) -> Outcome:
@@ -14,6 +16,19 @@ def outcome_of(returned: Any, rows: int, duration: float) -> Outcome:
         return Outcome(Status.done, duration=duration, each=_each(returned, rows))
     except UsageError as error:
         return Outcome(Status.failed, error=storable(str(error)), duration=duration, each=[])
+
+
+def of_row(row: Any, duration: float | None) -> Outcome:
+    """The outcome of one of a batch's rows."""
+    outcome = row if isinstance(row, Outcome) else Outcome(Status.done, row)
+    return replace(outcome, duration=duration)
+
+
+def single(outcome: Outcome) -> Outcome:
+    """The outcome of a job of one trial, batch or not. Raises if a batch had the wrong shape."""
+    if outcome.each == []:
+        raise ObjectiveError(f"{outcome.error} Fix the objective, and run again to resume.")
+    return of_row(outcome.each[0], outcome.duration) if outcome.each else outcome
 
 
 def _each(returned: Any, rows: int) -> list[Any]:

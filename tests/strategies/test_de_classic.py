@@ -48,9 +48,13 @@ def test_each_variant_converges(variant):
 
 @pytest.mark.parametrize("mutation", ["rand", "best", "current-to-pbest"])
 def test_a_child_is_its_mutation_clipped_to_the_bounds(mutation):
-    members, scores, children, _ = first_brood(variant=f"{mutation}/1/bin", F=0.9, CR=1)
+    members, scores, children, history = first_brood(variant=f"{mutation}/1/bin", F=0.9, CR=1)
     best, second = members[np.argsort(scores[:SIZE])[:2]]
-    for seat, (parent, child) in enumerate(zip(members, children, strict=True)):
+    # Two children may be equal, and one of the next block then takes the second's turn.
+    brood = [x for x in history.events if x.kind == "asked" and x.block == SIZE]
+    assert len(brood) > SIZE / 2
+    for asked in brood:
+        seat, parent, child = asked.memo, members[asked.memo], children[asked.trial - SIZE]
         mutants = [
             base + 0.9 * (plus - minus)
             for other, plus, minus in permutations(np.delete(members, seat, axis=0), 3)

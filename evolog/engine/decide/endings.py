@@ -6,6 +6,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
+from evolog.engine.batch import of_row, single
 from evolog.engine.decide import epochs, results
 from evolog.engine.decide.commands import Finish
 from evolog.engine.decide.driver import Recorder
@@ -108,18 +109,16 @@ class Endings:
             self._tell(tells.part(count // 2, count), is_own)
             return
         try:
-            self.end(tells.trials[0], _of_row(tells.results[0], tells.durations[0]), is_own)
+            self.end(tells.trials[0], of_row(tells.results[0], tells.durations[0]), is_own)
         except ObjectiveError as error:
             self.error = error
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         check, batch = self._jobs.checks.pop(id(job), None), self._jobs.batches.pop(id(job), None)
-        if outcome.each == []:
-            raise ObjectiveError(f"{outcome.error} Fix the objective, and run again to resume.")
-        if batch:
+        if batch and outcome.each != []:
             self._finish_batch(batch, outcome)
             return
-        outcome = _of_row(outcome.each[0], outcome.duration) if outcome.each else outcome
+        outcome = single(outcome)
         if check is None:
             self.end(job.trial, outcome)
             return
@@ -143,7 +142,7 @@ class Endings:
         elif isinstance(each[0], Outcome):
             is_own = self._has_score(each)
             for trial, row in zip(trials, each, strict=True):
-                self.end(trial, _of_row(row, seconds), is_own)
+                self.end(trial, of_row(row, seconds), is_own)
         else:
             is_own = self._has_score(Outcome(_DONE, x) for x in each)
             self._tell(Tells(trials, each, [seconds] * len(trials)), is_own)
@@ -160,7 +159,3 @@ def _is_bare(end: Finish) -> bool:
     """Whether it is one trial's, and nothing but numbers."""
     outcome, job = end.outcome, end.job
     return outcome.status is _DONE and not (outcome.extras or job.rows or job.is_check)
-
-
-def _of_row(row: Outcome | Result, duration: float | None) -> Outcome:
-    return replace(row if isinstance(row, Outcome) else Outcome(_DONE, row), duration=duration)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from evolog.engine.batch import single
 from evolog.engine.call import Function, Report
 from evolog.engine.evaluator import Job, Workers
 from evolog.engine.outcome import Outcome, Status, headline
@@ -25,10 +26,17 @@ class Bench:
     """An objective on its evaluator's workers."""
 
     def __init__(
-        self, workers: Workers, objective: Function, space: Space, root: Path, outage: float
+        self,
+        workers: Workers,
+        objective: Function,
+        space: Space,
+        root: Path,
+        outage: float,
+        is_batched: bool,
     ) -> None:
         self._workers, self._objective, self._space = workers, objective, space
         self._root, self._outage, self._has_waited = root, outage, False
+        self._is_batched = is_batched
 
     async def trial(self, assignment: Assignment, report: Report) -> Outcome:
         """Evaluate a trial, from the step that it had reached if that works here."""
@@ -61,8 +69,10 @@ class Bench:
         )
 
     def _job(self, assignment: Assignment, name: str, report: Report) -> Job:
-        params, folder = self._space.params(assignment.point), str(self._root / name)
-        return Job(self._objective, params, assignment.id, assignment.seed, report, folder=folder)
+        space, point, rows = self._space, assignment.point, int(self._is_batched)
+        params = space.columns([space.row(point)]) if rows else space.params(point)
+        job = Job(self._objective, params, assignment.id, assignment.seed, report, rows=rows)
+        return replace(job, folder=str(self._root / name))
 
     async def _evaluate(self, job: Callable[[], Job]) -> Outcome:
         """An outcome that asks for no retry. The job keeps its slot and its lease meanwhile."""
@@ -79,4 +89,4 @@ class Bench:
                 logger.warning("A trial will run again after a wait (%s).", headline(outcome.error))
             self._has_waited = True
             await asyncio.sleep(wait)
-        return outcome
+        return single(outcome)

@@ -48,6 +48,8 @@ class Setup(NamedTuple):
     outage: float = OUTAGE_SECONDS
     folders: Path | None = None
     adopts: bool = False
+    batch: int | None = None
+    """With any, the objective gets each trial as a batch of one."""
 
     def credentials(self) -> Credentials:
         """What the server is to know of the objective."""
@@ -66,7 +68,9 @@ async def work(client: Client, setup: Setup) -> Counter[Status]:
         stack.push_async_callback(link.close)
         await link.open(setup.folders or setup.log.parent)
         workers = await _workers(setup, stack)
-        bench = Bench(workers, setup.objective, setup.space, link.root, setup.outage)
+        bench = Bench(
+            workers, setup.objective, setup.space, link.root, setup.outage, bool(setup.batch)
+        )
         if setup.adopts:
             await _adopt(link, bench, workers)
         triage = Triage(link, bench, setup.outage, not hooks(setup.objective).expects_failures)

@@ -1,12 +1,13 @@
 """A space as DE sees it: axes with an order, along which to step, and choices, which have none."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from evolog.space import Choice, Point, Space, Units
+from evolog.space import Choice, Point, Row, Space, Units
 from evolog.space.numeric import Numeric
 
 Indices = NDArray[np.intp]
@@ -44,6 +45,13 @@ class Axes:
 
     def decode(self, rows: Units) -> list[Point]:
         return self._space.decode(rows[:, self._inverse] if self.numbers < self.count else rows)
+
+    def units(self, rows: Sequence[Row]) -> Units:
+        units = self._space.units(rows, math.nan)
+        return units[:, self._order] if self.numbers < self.count else units
+
+    def rows(self, units: Units) -> list[Row]:
+        return self._space.rows(units[:, self._inverse] if self.numbers < self.count else units)
 
     def filled(self, rng: Generator, rows: Units) -> Units:
         """The rows with a value on every axis, for a child in which an inactive one wakes up.

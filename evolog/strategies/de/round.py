@@ -43,7 +43,7 @@ class Round(Search):
         wanted = self.members.size - self._sown
         if wanted <= 0 and len(self.members) >= FEWEST_MEMBERS:
             return self._breed(rng, self.members.ranked())
-        rows = self._seeds(rng, wanted if wanted > 0 else FEWEST_MEMBERS)
+        rows = seeds(rng, wanted if wanted > 0 else FEWEST_MEMBERS, self._axes.count, self._leads)
         return [Proposal(point, [self.number]) for point in self._axes.decode(rows)]
 
     def observe(self, fact: Fact) -> None:
@@ -81,14 +81,14 @@ class Round(Search):
     def _learn_failure(self, point: Point) -> None:
         """Note a point that gave no result. It never becomes a member."""
 
-    def _seeds(self, rng: Generator, count: int) -> Units:
-        """A Latin hypercube, after some rows near the leads if there are any."""
-        near = int(NEAR_LEADS * count) if self._leads else 0
-        spread = latin_hypercube(rng, count - near, self._axes.count)
-        if not near:
-            return spread
-        leads = np.array(self._leads)
-        centres = leads[(len(leads) * rng.random(near) ** 2).astype(np.intp)]
-        radii = 10 ** rng.uniform(*LEAD_DECADES, (near, 1))
-        rows = centres + radii * rng.standard_normal(centres.shape)
-        return np.vstack([np.where(np.isnan(rows), rng.random(rows.shape), rows), spread])
+
+def seeds(rng: Generator, count: int, dimensions: int, leads: Sequence[Units]) -> Units:
+    """A Latin hypercube, after some rows near the leads if there are any."""
+    near = int(NEAR_LEADS * count) if leads else 0
+    spread = latin_hypercube(rng, count - near, dimensions)
+    if not near:
+        return spread
+    centres = np.array(leads)[(len(leads) * rng.random(near) ** 2).astype(np.intp)]
+    radii = 10 ** rng.uniform(*LEAD_DECADES, (near, 1))
+    rows = centres + radii * rng.standard_normal(centres.shape)
+    return np.vstack([np.where(np.isnan(rows), rng.random(rows.shape), rows), spread])

@@ -56,7 +56,7 @@ class DE(Strategy, frozen=True, kw_only=True):
         usual_size = min(CLASSIC_MEMBERS_AN_AXIS * problem.space.dimensions, MOST_CLASSIC_MEMBERS)
         recipe = Recipe(
             variant=self.variant,
-            size=self.population or usual_size,
+            size=self.population or max(usual_size, problem.batch),
             weight=CLASSIC_F if self.F is None else self.F,
             crossover=CLASSIC_CR if self.CR is None else self.CR,
             against_parent=self.rival != "worst",

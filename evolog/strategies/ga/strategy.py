@@ -95,7 +95,8 @@ class _GeneticSearch(Search):
         self._genome = Genome(problem.space)
         self._orders = Orders(problem.space)
         only_orders = problem.goals == 1 and not self._orders.genes.any()
-        self._first_size = settings.population or (ORDERS_SIZE if only_orders else USUAL_SIZE)
+        usual = ORDERS_SIZE if only_orders else USUAL_SIZE
+        self._first_size = settings.population or max(usual, problem.batch)
         self._era = Era(0, self._first_size, problem, extra_founders=len(problem.leads))
         self._results = 0
         self.slow = problem.space.dimensions > SLOW_ABOVE or is_slow(
