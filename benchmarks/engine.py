@@ -6,14 +6,17 @@ It measures wall time, so run it on a quiet machine. Entrants take turns; each f
 import argparse
 import asyncio
 import os
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tracemalloc
+from contextlib import closing
 from functools import partial
 from itertools import pairwise
 from time import perf_counter
 
+import numpy as np
 import optuna
 import rustuna
 from scipy.optimize import differential_evolution
@@ -27,6 +30,9 @@ NAMES = [f"x{i}" for i in range(10)]
 SPACE = {name: evolog.Float(-5, 5) for name in NAMES}
 ROUNDS = 5
 SLOTS, NAP = 64, 0.02
+BATCH, WIDTH = 256, 200
+WIDE = {"x": evolog.Float(-5, 5, shape=WIDTH)}
+SCIPY, VECTORIZED = "scipy's DE, in memory", "scipy's vectorized DE, 200 floats, in memory"
 
 
 def sphere(params):
@@ -87,6 +93,32 @@ def run_scipy(_, trials):
     )  # fmt: skip
 
 
+def run_batches(space, path, trials):
+    def spheres(params):
+        return sum((x * x).reshape(len(x), -1).sum(axis=1) for x in params.values())
+
+    evolog.minimize(
+        spheres, space, trials=trials, log=path, seed=0, strategy=DE(variant="rand/1/bin"),
+        batch=BATCH, progress=False,
+    )  # fmt: skip
+
+
+def run_scipy_vectorized(_, trials):
+    """With the same variant and population as ours."""
+    differential_evolution(
+        lambda x: (x * x).sum(axis=0), [(-5, 5)] * WIDTH, strategy="rand1bin",
+        init=np.random.default_rng(0).uniform(-5, 5, (BATCH, WIDTH)), maxiter=trials // BATCH - 1,
+        tol=0, polish=False, rng=0, vectorized=True, updating="deferred",
+    )  # fmt: skip
+
+
+def run_sqlite(path, trials):
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t (x)")
+        for _ in range(trials):
+            db.execute("INSERT INTO t VALUES (?)", [bytes(500)])
+
+
 def run_syncs(path, trials):
     with path.open("wb", buffering=0) as file:
         for _ in range(trials):
@@ -103,9 +135,13 @@ def throughput():
         ),
         "evolog, concurrency 64": (run_ours, 30_000),
         "evolog, concurrency 64, in memory": (lambda _, n: run_ours(None, n), 30_000),
+        "evolog, classic DE, `batch=256`": (partial(run_batches, SPACE), 400 * BATCH),
+        "evolog, classic DE, `batch=256`, 200 floats": (partial(run_batches, WIDE), 100 * BATCH),
         **{name: (partial(run_peer, name), 300 if "journal" in name else 40) for name in PEERS},
-        "scipy's DE, in memory": (run_scipy, 15_000),
-        "A bare append and sync": (run_syncs, 1000),
+        SCIPY: (run_scipy, 15_000),
+        VECTORIZED: (run_scipy_vectorized, 100 * BATCH),
+        "A bare SQLite commit": (run_sqlite, 3000),
+        "A bare append and sync": (run_syncs, 3000),
     }
     rates = {name: [] for name in entrants}
     for _ in range(ROUNDS):
@@ -118,11 +154,11 @@ def throughput():
             name,
             f"{rate:,.0f}",
             f"{min(rates[name]):,.0f} to {max(rates[name]):,.0f}",
-            f"{rate / medians[RIVAL]:.2f}",
+            f"{medians[VECTORIZED if '200' in name else SCIPY] / rate:,.2f}",
         ]
         for name, rate in medians.items()
     ]
-    harness.print_table(["Entrant", "Trials a second", "Range", f"Times {RIVAL}"], rows)
+    harness.print_table(["Entrant", "Trials a second", "Range", "Cost over scipy's"], rows)
 
 
 async def napping(search):

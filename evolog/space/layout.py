@@ -2,8 +2,8 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, repeat, starmap
 from typing import Any, TypeAlias
 
@@ -28,8 +28,6 @@ FEW_ROWS = 8
 """Up to this many rows of scalars are read sooner one by one than through numpy."""
 UNFIT = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 """What packing raises for something that is no coordinate."""
-
-_read_floats = msgspec.json.Decoder(list[tuple[float, ...]]).decode
 
 
 class Layout(Mapping[str, Parameter]):
@@ -137,25 +135,16 @@ class Layout(Mapping[str, Parameter]):
         ]
         return [*map(list, zip(*columns, strict=True))]
 
-    def from_table(self, table: Sequence[Sequence[Any]]) -> list[Row]:
-        """The rows that `to_table` listed. It raises ValueError for anything else."""
-        if not isinstance(table, list | tuple) or not {*map(type, table)} <= {list, tuple}:
-            raise ValueError("A table of points is a list of lists.")
-        if self._all_floats and {*map(type, chain.from_iterable(table))} == {float}:
-            cells = np.array(table)  # It raises if the lengths differ.
-            if cells.shape[1] == self.width and np.isfinite(cells).all():
-                return self._rows(cells)
-        for entries in table:
-            if len(entries) != len(self._names) or not _is_plain(entries):
-                raise ValueError(f"{entries!r:.200} is not an entry for each parameter.")
-        return [*map(self._packed, table)]
-
     def from_json(self, text: bytes) -> list[Row]:
-        """The same for the table as JSON."""
-        if self._all_floats:
-            with suppress(msgspec.ValidationError, struct.error):
-                return [*starmap(self._struct.pack, _read_floats(text))]
-        return self.from_table(msgspec.json.decode(text))
+        """The rows whose table this is, as JSON. It raises ValueError for anything else."""
+        try:
+            table = self._read_table(text)
+            if self._all_floats and b"null" not in text:
+                return [*starmap(self._struct.pack, table)]
+            columns = map(_cell_columns, self._parameters.values(), zip(*table, strict=True))
+            return [*map(self._struct.pack, *chain.from_iterable(columns))] if table else []
+        except (*UNFIT, msgspec.MsgspecError) as error:
+            raise ValueError(f"It is no table of this space's points: {error}") from None
 
     def from_cells(self, cells: Cells) -> list[Row]:
         """The rows of a matrix that `cells` gave. It raises ValueError if one is no point."""
@@ -179,6 +168,11 @@ class Layout(Mapping[str, Parameter]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+    @cached_property
+    def _read_table(self) -> Callable[[bytes], list[tuple[Any, ...]]]:
+        entries = tuple(_entry(parameter) | None for parameter in self._parameters.values())
+        return msgspec.json.Decoder(list[tuple[entries]]).decode  # type: ignore[valid-type]
 
     def _rows(self, cells: Cells) -> list[Row]:
         # Adding zero turns -0.0 into 0.0.
@@ -232,12 +226,16 @@ def _spread(values: list[Any], active: NDArray[Any] | None) -> list[Any]:
     return values if active is None else [next(rest) if x else None for x in active.tolist()]
 
 
-def _is_plain(entries: Sequence[Any]) -> bool:
-    """Whether there are no booleans and no NaNs, which would pass for numbers."""
-    return all(
-        _is_plain(x) if type(x) is list else type(x) is not bool and x == x and x not in _INFINITE
-        for x in entries
-    )
+def _entry(parameter: Parameter) -> Any:
+    """The type of a parameter's entries in a table."""
+    if isinstance(parameter, Vector):
+        return list[int | float | str]
+    return str if isinstance(parameter, Choice) else float if isinstance(parameter, Float) else int
 
 
-_INFINITE = (math.inf, -math.inf)
+def _cell_columns(parameter: Parameter, entries: Sequence[Any]) -> Iterable[Iterable[float]]:
+    """A column of a table as a column for each of the parameter's cells."""
+    if parameter.width == 1 and not isinstance(parameter, Choice | Vector):
+        return [map({None: math.nan}.get, entries, entries)]
+    blank = [math.nan] * parameter.width
+    return zip(*(blank if x is None else parameter.pack(x) for x in entries), strict=True)

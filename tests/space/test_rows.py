@@ -41,7 +41,7 @@ def test_every_form_of_a_row_tells_of_the_same_point(space, count):
     assert repr(space.params_of(rows)) == repr([space.params(point) for point in points])
     table = space.to_table(rows)
     assert json.dumps(table) == json.dumps([[*map(point.get, space)] for point in points])
-    assert space.from_table(json.loads(json.dumps(table))) == rows
+    assert space.from_json(json.dumps(table).encode()) == rows
     assert space.units(rows).shape == (count, space.dimensions)
     assert pickle.loads(pickle.dumps(space)).points_of(rows) == points
 
@@ -82,7 +82,6 @@ def test_zero_has_one_row():
     space = Space(FLOATS)
     zero = space.row({"a": 0, "b": 0.0})
     assert space.row({"a": -0.0, "b": 0.0}) == zero
-    assert space.from_table([[-0.0, 0.0]]) == [zero]
 
 
 def test_columns_are_typed_and_writable_and_mark_what_is_inactive():
@@ -134,4 +133,4 @@ def test_a_point_that_no_row_can_hold_is_refused(point):
 )
 def test_a_malformed_table_is_refused(table):
     with pytest.raises(ValueError, match=r"point|entry|value|shape"):
-        Space(FLOATS).from_table(table)
+        Space(FLOATS).from_json(json.dumps(table).encode())

@@ -59,7 +59,7 @@ def test_every_form_tells_of_the_same_point(space):
     points, params = space.points_of(rows), space.params_of(rows)
     assert all(map(space.holds, points))
     assert [space.row(json.loads(json.dumps(point))) for point in points] == rows
-    assert space.from_table(json.loads(json.dumps(space.to_table(rows)))) == rows
+    assert space.from_json(json.dumps(space.to_table(rows)).encode()) == rows
     assert repr([space.params(point) for point in points]) == repr(params)
     assert [space.point(each) for each in params] == points
     assert [space.point(json.loads(as_text(each))) for each in params] == points
@@ -224,8 +224,8 @@ def test_a_wrong_definition_is_refused(make, words):
 
 @pytest.mark.parametrize("entry", [[0, 1], [0, 1, 2, 3, 4, 4], [0, 1, 2, 3, 4, [5]], 3, "012345"])
 def test_a_table_with_no_order_in_it_is_refused(entry):
-    with pytest.raises(ValueError, match="can't be a value"):
-        SPACES["route"].from_table([[entry]])
+    with pytest.raises(ValueError, match="no table"):
+        SPACES["route"].from_json(json.dumps([[entry]]).encode())
 
 
 def test_a_data_frame_gives_its_cells_and_not_its_columns_names():

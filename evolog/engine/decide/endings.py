@@ -18,7 +18,7 @@ from evolog.engine.objective import hooks
 from evolog.engine.outcome import FAILURES, Outcome, Status
 from evolog.engine.state.blocks import Tells
 from evolog.engine.state.events import Requeued
-from evolog.engine.state.goals import VALUE, Result
+from evolog.engine.state.goals import VALUE
 from evolog.engine.state.lifecycle import Phase
 from evolog.errors import ObjectiveError
 
