@@ -5,13 +5,14 @@
     curl localhost:8000/best
     curl 'localhost:8000/events?after=100'
 
-Kill it and start it again: the search resumes, and open asks can still be told. It needs starlette
-and uvicorn, which come with the `plots` extra. It has no log-in, so it listens on loopback only.
+Kill it and start it again: the search resumes, and open asks can still be told. With `--workers 2`,
+two processes share the run. It needs starlette and uvicorn, which come with the `plots` extra. It
+has no log-in, so it listens on loopback only.
 """
 
 import argparse
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import msgspec
 import uvicorn
@@ -45,7 +46,8 @@ async def tell(request):
 
 
 async def best(request):
-    return json(request.state.run.history.best)
+    # On a connection, taking the history reads the file.
+    return json(await asyncio.to_thread(lambda: request.state.run.history.best))
 
 
 async def events(request):
@@ -58,14 +60,23 @@ def refuse(request, error):
     return json({"error": repr(error)}, 400)
 
 
-def application(log, trials):
-    @asynccontextmanager
-    async def lifespan(app):
-        async with evolog.open_run(log, SPACE, strategy=DE(), seed=0, tag="v1") as run:
+@asynccontextmanager
+async def joined(log, trials):
+    """The first process to come holds the run and searches. The others connect to it."""
+    async with AsyncExitStack() as stack:
+        try:
+            opening = evolog.open_run(log, SPACE, strategy=DE(), seed=0, tag="v1")
+            run = await stack.enter_async_context(opening)
+        except evolog.LogError:
+            yield {"run": await stack.enter_async_context(evolog.connect(log))}
+        else:
             search = run.optimize(simulated_waste, trials=trials, concurrency=4)
             # Leaving the block cancels the search, and the next start resumes it.
             yield {"run": run, "search": asyncio.create_task(search)}
 
+
+def application():
+    given = options()
     routes = [
         Route("/ask", ask, methods=["POST"]),
         Route("/tell/{id:int}", tell, methods=["POST"]),
@@ -73,15 +84,26 @@ def application(log, trials):
         Route("/events", events),
     ]
     slips = dict.fromkeys([evolog.UsageError, ValueError, KeyError], refuse)
-    return Starlette(routes=routes, lifespan=lifespan, exception_handlers=slips)
+    return Starlette(
+        routes=routes, lifespan=lambda _: joined(given.log, given.trials), exception_handlers=slips
+    )
 
 
-if __name__ == "__main__":
+def options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--log", default="service.db")
     parser.add_argument("--port", type=int, default=8000)
-    options = parser.parse_args()
-    app = application(options.log, options.trials)
-    # An event stream never ends by itself, so a shutdown must not wait for it.
-    uvicorn.run(app, host="127.0.0.1", port=options.port, timeout_graceful_shutdown=1)
+    parser.add_argument("--workers", type=int, default=1, help="uvicorn's processes")
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    uvicorn.run(
+        "web_service:application",
+        factory=True,
+        host="127.0.0.1",
+        port=options().port,
+        workers=options().workers,
+        timeout_graceful_shutdown=1,  # an event stream never ends by itself
+    )

@@ -1,9 +1,14 @@
 import json
+import os
 import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
+import pytest
 
 import evolog
 
@@ -62,3 +67,36 @@ def test_the_web_service_survives_a_restart(start):
             assert any(event.get("told", {}).get("trial", 0) > 10 for event in events)
     server.terminate()
     assert "Application shutdown complete" in server.communicate()[1]
+
+
+@pytest.mark.posix
+def test_two_workers_of_the_web_service_share_a_run(start, until, tmp_path):
+    server = start(EXAMPLES / "web_service.py", "--port", 0, "--workers", 2)
+    try:
+        said = ""
+        while said.count("startup complete") < 2:
+            said += next(server.stderr)
+        url, log = re.search(r"http://127\S+", said)[0], tmp_path / "service.db"
+        workers = [psutil.Process(int(pid)) for pid in re.findall(r"server process \[(\d+)", said)]
+
+        def ask_and_tell(_):
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                id = client.post("/ask").raise_for_status().json()["id"]
+                client.post(f"/tell/{id}", json={"result": 5}).raise_for_status()
+                client.get("/best").raise_for_status()
+                return id
+
+        def holds(worker):
+            return any(file.path.endswith(".lock") for file in worker.open_files())
+
+        with ThreadPoolExecutor(6) as pool:
+            ids = [*pool.map(ask_and_tell, range(20))]
+            (holder,) = filter(holds, workers)
+            holder.kill()
+            until(lambda: not holder.is_running() or holder.status() == "zombie")
+            ids += pool.map(ask_and_tell, range(10))
+        assert [evolog.replay(log).trials[id].value for id in set(ids)] == [5] * 30
+        until(lambda: evolog.replay(log).state == "running")  # in the worker that replaces it
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+    assert evolog.verify(log).ok
