@@ -112,7 +112,7 @@ def latencies(count):
 
 def cost(trials, concurrency, has_channel):
     """The CPU seconds of a whole search."""
-    without = mock.patch("evolog.api.session.Channel", lambda: None)
+    without = mock.patch("evolog.api.session.Channel", return_value=None)
     options = {"strategy": DE(), "concurrency": concurrency, "progress": False, "tag": "a"}
     with harness.scratch() as log, nullcontext() if has_channel else without:
         began = time.process_time()

@@ -9,7 +9,6 @@ from itertools import chain
 
 from evolog import checks
 from evolog.api.defaults import REGISTRY
-from evolog.api.environment import environment
 from evolog.api.history import History
 from evolog.api.options import as_path
 from evolog.engine.decide import verification
@@ -38,6 +37,8 @@ def verify(log: str | os.PathLike[str], *, strategies: Iterable[type[Strategy]] 
 
     Name in `strategies` any classes of your own that the run used.
     """
+    from evolog.api.environment import environment  # which would slow the start of each command
+
     rebuild = partial(REGISTRY.rebuild, own=tuple(strategies))
     return verification.verify(replay(log), rebuild, environment())
 

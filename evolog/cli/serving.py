@@ -12,13 +12,11 @@ import typer
 
 from evolog import checks
 from evolog.api import options as keywords
-from evolog.api.blocking import block_on
 from evolog.api.summary import printable
 from evolog.cli.config import SearchFile
 from evolog.cli.searching import Toml
 from evolog.engine.call import is_async
 from evolog.engine.decide.desk import LONGEST_LEASE
-from evolog.evaluators.local import Inline, Launch, OnThread
 from evolog.extras import require
 
 logger = logging.getLogger("evolog")
@@ -36,6 +34,7 @@ def serve(
 ) -> None:
     """Hold a run, and hand out its trials over HTTP. The token is EVOLOG_TOKEN, or else random."""
     require("serve", "starlette", "uvicorn")
+    from evolog.api.blocking import block_on
     from evolog.service import server, tokens
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -74,6 +73,8 @@ def worker(
     ] = False,
 ) -> None:
     """Evaluate trials for a served run, until its search is over."""
+    from evolog.api.blocking import block_on
+    from evolog.evaluators.local import Inline, Launch, OnThread
     from evolog.service import tokens
     from evolog.service.client import Client
     from evolog.service.worker.work import Setup, work
