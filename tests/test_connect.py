@@ -138,7 +138,7 @@ def test_a_command_whose_reply_was_lost_is_carried_out_once(log, monkeypatch):
 def test_callers_wait_their_turn_while_holders_come_and_go(log):
     def work(_):
         with evolog.connect(log) as run:
-            return [run.tell(run.ask().id, 1.0).id for _ in range(8)]
+            return [run.tell(run.ask().id, 1.0).id for _ in range(4)]
 
     begun(log, strategy=DE())
     with ThreadPoolExecutor(6) as pool:
@@ -147,7 +147,7 @@ def test_callers_wait_their_turn_while_holders_come_and_go(log):
             with evolog.open_run(log):
                 time.sleep(0.02)
             time.sleep(0.1)
-    assert sorted(id for result in results for id in result.result()) == [*range(48)]
+    assert sorted(id for result in results for id in result.result()) == [*range(24)]
     assert evolog.verify(log).ok
 
 

@@ -68,7 +68,7 @@ class Channel:
             if self._own.address.startswith("/"):
                 Path(self._own.address).chmod(0o666)  # it is the password that admits
             self._listening = _start(self._listen, listener)
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, ValueError) as error:
             logger.warning("This run can't be steered from other processes: %s.", error)
         else:
             self.notice = msgspec.json.encode(self._own)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, suppress
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from evolog.api.caller import Caller, Work
 from evolog.errors import UsageError
@@ -110,6 +110,11 @@ class Opening(Generic[A, B]):
 
     def __exit__(self, *error: object) -> None:
         self._blocked.close()
+
+    if not TYPE_CHECKING:  # which would take every name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"There is no {name!r} yet. Enter it first: `with ... as run:`.")
 
     def _leave(self, portal: Portal) -> None:
         with suppress(Closed):

@@ -29,7 +29,7 @@ class Presence:
     """A holder's signs beside its log. Nothing that goes wrong with them may end a run."""
 
     def __init__(self, notice: bytes | None) -> None:
-        self._notice, self._lock = notice, ExitStack()
+        self._notice, self._lock, self._has_warned = notice, ExitStack(), False
         self._locked: os.stat_result | None = None
         self._posted: tuple[Path, tuple[int, int, int]] | None = None
         """The notice's file, and the log's owner, group and mode that it was made for."""
@@ -41,9 +41,9 @@ class Presence:
         try:
             self._post(path)
         except OSError as error:
-            if self._posted is None:
+            if not (self._posted or self._has_warned):
                 logger.warning("%s can't be steered from other processes: %s.", path, error)
-                self._notice = None
+                self._has_warned = True
 
     def withdraw(self) -> None:
         """Take them down."""
