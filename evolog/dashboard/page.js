@@ -146,7 +146,7 @@ $("live").onclick = () => pin(state.pinned === null ? state.last : null);
 addEventListener("resize", refresh);
 if (report) state.last = report.overview.seq;
 else Object.assign(state, await ask("poll").catch(complain));
-addPart($("facts"), "overview", () => ({}), showOverview, () => state.last);
+addPart($("facts"), "overview", () => ({}), showOverview, () => [state.last, state.condition]);
 await refresh();
 addPart($("trials"), "trials", () => listing, (page) => showTrials(page, relist));
 if (!report) follow();

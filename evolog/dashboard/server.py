@@ -65,8 +65,10 @@ class Views:
 
     def poll(self, _: Query) -> dict[str, Any]:
         """Catch up with the run, and bring the strategy's trace a little further."""
-        self._last, self._scene = self._follower.poll().seq, None
-        return {"last": self._last, "traced": self._digest.trace.extend(self._last, TRACE_SECONDS)}
+        history = self._follower.poll()
+        self._last, self._scene = history.seq, None
+        traced = self._digest.trace.extend(self._last, TRACE_SECONDS)
+        return {"last": self._last, "traced": traced, "condition": history.state}
 
     def overview(self, query: Query) -> dict[str, Any]:
         """The head of the page."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from evolog.api.history import History
 from evolog.engine.outcome import FAILURES
+from evolog.engine.state.condition import last_held
 from evolog.engine.state.events import Asked, Event, Opened, Stopped
 from evolog.plots import chart
 from evolog.plots.axes import keyed, number
@@ -66,11 +67,12 @@ class _Clock:
     def __init__(self, scene: Scene) -> None:
         state = scene.run_state
         self.restarts: list[Event] = [*state.every(Opened, scene.seq)[1:]]
-        asks = state.every(Asked, scene.seq)
-        self.skips = bool(self.restarts) and not any(asked.outside for asked in asks)
-        pauses = [self.skips * (e.time - state.event(e.seq - 1).time) for e in self.restarts]
+        has_outside = any(asked.outside for asked in state.every(Asked, scene.seq))
+        self.skips = bool(self.restarts) and not has_outside
+        pauses = [self.skips * (e.time - last_held(state, e.seq - 1).time) for e in self.restarts]
         self._offsets, self._length = np.cumsum([state.event(1).time, *pauses]), 1.0
-        (seconds,) = self.read([state.event(scene.seq)])
+        last = state.event(scene.seq) if has_outside else last_held(state, scene.seq)
+        (seconds,) = self.read([last])
         self.unit = next(
             (u for u, length in UNITS.items() if seconds >= 3 * length), "milliseconds"
         )

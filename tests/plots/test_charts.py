@@ -270,6 +270,22 @@ def test_the_timeline_leaves_out_the_time_between_restarts():
     assert [bar["x2"] for bar in paused] == pytest.approx(ends)
 
 
+def test_the_timeline_leaves_out_the_time_in_which_only_visitors_came(log):
+    for trials in (3, 6):
+        evolog.minimize(
+            lambda p: p["x"], {"x": evolog.Float(0, 1)}, trials=trials, log=log, tag="a"
+        )
+        with evolog.connect(log) as visitor:
+            visitor.enqueue({})
+    events, days = [], 0
+    for event in visitor.history.events:
+        days += event.kind == "enqueued"
+        events.append(msgspec.structs.replace(event, time=event.time + days * 86400))
+    charts = map(plots.timeline, (visitor.history, History(RunState(events), len(events))))
+    ends, later = ([bar["x2"] for bar in drawn(chart, "bar")] for chart in charts)
+    assert later == pytest.approx(ends, abs=0.01)
+
+
 def test_a_long_timeline_shows_how_many_were_in_flight(monkeypatch):
     monkeypatch.setattr(slots, "MAX_BARS", 10)
     chart = plots.timeline(run("mixed"))

@@ -8,7 +8,7 @@ writer comes: it is for the log's reader to find out.
 from typing import Literal, TypeAlias
 
 from evolog.engine.state import steering
-from evolog.engine.state.events import Closed, Forked, Opened, Paused
+from evolog.engine.state.events import Closed, Event, Forked, Opened, Paused
 from evolog.engine.state.run import NOW, RunState
 
 Condition: TypeAlias = Literal["running", "paused", "crashed", "closed"]
@@ -29,3 +29,12 @@ def of(state: RunState, upto: int) -> Condition:
     if is_reopened or upto == state.found_dead or (opened and opened.visit):
         return "crashed"
     return "paused" if type(steering.hold(state, upto)) is Paused else "running"
+
+
+def last_held(state: RunState, upto: int) -> Event:
+    """The latest event, or, if only visitors have come since, the end of the last holder's."""
+    opened = next(state.backward(Opened, upto))
+    if opened.visit:
+        return opened
+    ends = [x for kind in (Closed, Forked) for x in state.every(kind, upto, opened.seq)]
+    return min(ends, key=lambda end: end.seq, default=state.event(upto))
