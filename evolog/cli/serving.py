@@ -1,8 +1,10 @@
 """The commands that put a run on the network, and that work for one."""
 
 import logging
+import math
 import signal
 import sys
+import time
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +25,8 @@ logger = logging.getLogger("evolog")
 
 PORT = 8471
 LEASE_SECONDS, SHORTEST_LEASE = 30.0, 0.1
+ECHO_SECONDS = 1.0
+"""A wrapper such as `timeout` passes a signal on that the whole group has had already."""
 
 
 def serve(
@@ -37,7 +41,7 @@ def serve(
     from evolog.api.blocking import block_on
     from evolog.service import server, tokens
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _end_on_signals()
     token, file = tokens.take(), SearchFile(search)
     options = keywords.checked({**file.run_keywords(), **file.search_keywords()})
     has_page = find_spec("vl_convert") is not None
@@ -77,9 +81,10 @@ def worker(
     from evolog.evaluators.local import Inline, Launch, OnThread
     from evolog.service import tokens
     from evolog.service.client import Client
-    from evolog.service.worker.work import Setup, work
+    from evolog.service.worker.setup import Setup
+    from evolog.service.worker.work import work
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _end_on_signals()
     client, file = Client(url, tokens.take()), SearchFile(search)
     if "token=" in url:
         logger.warning("Others can see a token in a command line. Use %s.", tokens.VARIABLE)
@@ -102,3 +107,18 @@ def worker(
         raise typer.Exit(130) from None
     counts = ", ".join(f"{count:,} {status}" for status, count in told.most_common())
     print(f"The search is over. This worker's trials: {counts or 'none'}.")
+
+
+def _end_on_signals() -> None:
+    """Take SIGTERM for Ctrl-C, and don't let the echo of either cut the leaving short."""
+    last = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal last
+        if time.monotonic() > last + ECHO_SECONDS:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, interrupt)

@@ -1,6 +1,8 @@
 """A served run as an ASGI application: requests to calls of the routes, and errors to statuses."""
 
 import asyncio
+import logging
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -23,6 +25,8 @@ from evolog.service.guard import TokenGuard
 from evolog.service.routes import OPERATIONS, Operation, Routes
 from evolog.threads import on_thread
 
+logger = logging.getLogger("evolog")
+
 _STATUSES = {errors.UnknownTrial: 404, errors.ConflictingResult: 409}
 _json = partial(Response, media_type="application/json")
 
@@ -38,10 +42,11 @@ def application(
     served = Routes(session, folders)
 
     async def answer(operation: Operation, request: Request) -> Response:
+        body = await request.body()
         try:
-            result = await operation.handler(served, **await _arguments(operation, request))
+            result = await operation.handler(served, **_arguments(operation, request, body))
             return _json(msgspec.json.encode(result))
-        except errors.EvologError as error:
+        except Exception as error:
             status = _status(error) if session.dispatcher.committer.is_open else 503
             return Response(None, 204) if status == 204 else _json(wire.encode_error(error), status)
 
@@ -64,7 +69,7 @@ _NO_PAGE = PlainTextResponse(
 )
 
 
-async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:
+def _arguments(operation: Operation, request: Request, body: bytes) -> dict[str, Any]:
     texts = request.path_params if operation.method == "POST" else request.query_params
     try:
         given = {
@@ -73,7 +78,7 @@ async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:
             if name in texts and name != "body"
         }
         if "body" in operation.takes:
-            data = marks.loads((await request.body()).strip() or b"{}")
+            data = marks.loads(body.strip() or b"{}")
             given["body"] = msgspec.convert(data, operation.takes["body"])
     except (ValueError, msgspec.ValidationError) as error:
         raise errors.UsageError(
@@ -83,7 +88,10 @@ async def _arguments(operation: Operation, request: Request) -> dict[str, Any]:
     return given
 
 
-def _status(error: errors.EvologError) -> int:
+def _status(error: Exception) -> int:
+    if not isinstance(error, errors.EvologError):  # as from a strategy of the user's
+        logger.error("%s", "".join(traceback.format_exception(error)).rstrip())
+        return 500
     if isinstance(error, errors.NothingToAsk):
         return 410 if error.is_over else 204
     return next((x for kind, x in _STATUSES.items() if isinstance(error, kind)), 422)

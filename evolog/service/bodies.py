@@ -23,6 +23,7 @@ RUN_HEADER = "Evolog-Run"
 Count = Annotated[int, Meta(ge=0, le=MOST_TRIALS)]
 Seconds = Annotated[float, Meta(ge=0, le=LONGEST_LEASE)]
 Lease = Annotated[float, Meta(ge=0.001, le=LONGEST_LEASE)]
+Id = Annotated[int, Meta(examples=[0])]
 Result = float | dict[str, Any] | None
 
 

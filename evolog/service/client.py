@@ -119,7 +119,7 @@ class Client(Transport):
             return error
         except ValueError:
             pass
-        return EvologError(f"{said}. Do both sides have the same release of evolog?")
+        return EvologError(f"{said}. Check the URL's path, and that both sides are one release.")
 
     def _exchange(
         self, path: str, request: bytes | None, seconds: float

@@ -63,23 +63,23 @@ class Routes:
         return bodies.Asked(trial.id, strict(trial.params), seed)
 
     @_route("POST /trials/{id}/tell", 404, 409)
-    async def tell(self, id: int, body: bodies.Tell) -> bodies.Standing:
+    async def tell(self, id: bodies.Id, body: bodies.Tell) -> bodies.Standing:
         """Give a trial its result. The same one again has no effect."""
         return await self._standing(commands.Tell(id, body.outcome(), key=body.key))
 
     @_route("POST /trials/{id}/report", 404, 409)
-    async def report(self, id: int, body: bodies.Report) -> bodies.Reported:
+    async def report(self, id: bodies.Id, body: bodies.Report) -> bodies.Reported:
         """Renew a trial's lease, perhaps with an intermediate value."""
         report = commands.Report(id, body.step, body.value, body.expires, key=body.key)
         return bodies.Reported(bool(await self._session.carry_out(report)))
 
     @_route("POST /trials/{id}/cancel", 404, 409)
-    async def cancel(self, id: int, body: bodies.Request) -> bodies.Standing:
+    async def cancel(self, id: bodies.Id, body: bodies.Request) -> bodies.Standing:
         """End a trial as abandoned. Its worker learns that at its next report."""
         return await self._standing(commands.Cancel(id, key=body.key))
 
     @_route("POST /trials/{id}/retract", 404, 409)
-    async def retract(self, id: int, body: bodies.Retract) -> bodies.Standing:
+    async def retract(self, id: bodies.Id, body: bodies.Retract) -> bodies.Standing:
         """Withdraw a result, or give up a trial that has none."""
         return await self._standing(commands.Retract(id, body.reason, key=body.key))
 

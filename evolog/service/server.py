@@ -102,12 +102,13 @@ async def _watch(session: Session, serving: asyncio.Task[None]) -> None:
 def _server(app: ASGIApp, address: Address) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
-        http="h11",  # which bounds a request's head, as httptools doesn't
+        http="h11",  # httptools bounds no header, and drops the body if a client offers HTTP/2
         ws="none",
         lifespan="off",
-        log_level="warning",
+        log_level="error",
         access_log=False,  # an address may hold the token
         server_header=False,
+        date_header=False,
         ssl_certfile=address.certificate and str(address.certificate),
         ssl_keyfile=address.key and str(address.key),
         timeout_graceful_shutdown=CLOSING_SECONDS,

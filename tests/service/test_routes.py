@@ -1,8 +1,10 @@
 """The HTTP face, as a program in any language meets it."""
 
+import math
 import os
 import shutil
 import subprocess
+import threading
 
 import pytest
 
@@ -77,6 +79,17 @@ def test_every_command_has_a_route_and_the_events_show_it(serving):
         (x.seq, x.kind) for x in server.history.events[2:]
     ]
     assert events[-1]["body"]["tag"] == "v2"
+
+
+def test_text_that_utf_8_cannot_hold_does_not_end_the_run(serving):
+    server = serving()
+    for path, body, status in [
+        ("/ask", '{"key": "?"}', 200),
+        ("/trials/0/tell", '{"result": {"value": 1, "?": "?"}}', 200),
+        ("/change", '{"tag": "?", "goal": {"?": "minimize"}, "constraints": {"?": [0, 1]}}', 200),
+    ]:
+        content = body.replace("?", r"\ud800")
+        assert server.request("POST", path, content=content).status_code == status
 
 
 @pytest.mark.parametrize("is_chunked", [False, True])
@@ -198,3 +211,21 @@ def test_an_array_under_a_constraint_can_be_told(serving):
         path = f"/trials/{server.post('/ask').json()['id']}/tell"
         assert server.post(path, result={"loss": loss, "over": over}).status_code == 200
     assert server.history.best.metrics == {"loss": 2, "over": [-1, 0]}
+
+
+def test_a_connection_rides_out_a_restart_and_a_lost_reply(serving, monkeypatch):
+    server, send = serving(), Client.send
+
+    def lossy(client, request):
+        send(client, request)
+        monkeypatch.undo()
+        server.stop()
+        threading.Timer(0.2, server.start).start()
+        raise ConnectionError
+
+    with evolog.connect(server.url, token=server.token) as run:
+        monkeypatch.setattr(Client, "send", lossy)
+        run.add({"x": 0.5}, math.inf)
+        assert [trial.value for trial in run.history.trials] == [math.inf]
+        with pytest.raises(evolog.errors.UnknownTrial):
+            run.tell(1, 0.0)

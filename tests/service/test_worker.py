@@ -3,6 +3,7 @@
 import asyncio
 import math
 import shutil
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -12,10 +13,11 @@ import pytest
 import evolog
 from evolog import EvaluatorError, ObjectiveError, UsageError
 from evolog.engine.state.events import Retried
-from evolog.evaluators import Threads
+from evolog.evaluators import Command, Threads
 from evolog.pruners import Median
 from evolog.service.client import Client
-from evolog.service.worker.work import Setup, work
+from evolog.service.worker.setup import Setup
+from evolog.service.worker.work import work
 from evolog.space import Space
 
 
@@ -62,6 +64,14 @@ async def test_reports_prune(serving, evaluator):
     await working(server, loss, evaluator=evaluator)
     assert server.statuses == ["done", "pruned", "done", "done", "done", "pruned", "pruned"]
     assert [*steps.values()] == [3] * 5 + [1] * 2
+
+
+async def test_a_program_runs_in_its_trials_folder(serving):
+    code = "import sys; open('out.json', 'w').write(sys.argv[1])"
+    server = serving(trials=3)
+    await working(server, Command([sys.executable, "-c", code, "{x}"], result="out.json"))
+    for trial in server.history.trials:
+        assert trial.value == trial.params["x"] == float((trial.folder / "out.json").read_text())
 
 
 async def test_a_lease_is_renewed_while_the_objective_blocks_the_loop_and_a_cancel_arrives(serving):
@@ -150,6 +160,24 @@ async def test_a_search_whose_first_points_all_fail_gets_further_with_each_worke
         await working(server, loss)
     await working(server, loss)
     assert server.statuses == ["failed"] * 15 + ["done"] * 15
+
+
+async def test_quick_failures_do_not_end_a_worker_whose_first_good_trial_is_slow(server):
+    async def loss(params, trial):
+        await asyncio.sleep(0.5 if trial.id == 0 else 0)
+        return None if 0 < trial.id < 15 else 0
+
+    assert await working(server, loss, concurrency=2) == {"done": 16, "failed": 14}
+
+
+async def test_an_objective_that_takes_batches_gets_them(server):
+    async def loss(params):
+        return params["x"][:, None].sum(axis=1)
+
+    await working(server, loss, batch=10)
+    assert [x.value for x in server.history.trials] == [
+        x.params["x"] for x in server.history.trials
+    ]
 
 
 @pytest.mark.parametrize("result", [(1, 2), {"a": 1, "b": 2}])

@@ -116,14 +116,14 @@ class Adoption:
     def __init__(self, recorder: Recorder, planner: Planner, command: Adopt, plan: Plan) -> None:
         _check_problem(recorder.state, command.worker)
         self._recorder, self._state, self._planner = recorder, recorder.state, planner
-        self._worker = command.worker
+        self.worker = command.worker
         self._preparation = Preparation(recorder, command.worker.fingerprint, plan, command.outage)
         self._round: Round | None = None
 
-    def is_continued_by(self, command: Adopt) -> bool:
-        """Whether this is the same worker's, and the ground has not shifted since its last."""
-        is_current = self._round and self._state.last_upheaval <= self._round.number
-        return bool(is_current) and command.worker == self._worker
+    @property
+    def is_current(self) -> bool:
+        """Whether it waits for a round, and the ground has not shifted since that was given."""
+        return self._round is not None and self._state.last_upheaval <= self._round.number
 
     def go_on(self, command: Adopt, reply: Reply) -> None:
         """Take a round's outcomes, unless they are a repeat, and answer with the next round."""

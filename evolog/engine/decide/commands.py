@@ -6,7 +6,7 @@ A command is a wish, which the core may refuse. What comes of it is recorded as 
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from evolog.engine.call import Function
 from evolog.engine.decide.proposals import Plan
@@ -37,6 +37,9 @@ class Credentials(Struct, frozen=True):
     tag: str | None
     space: dict[str, str]
     """A digest of each parameter's definition."""
+
+    def __post_init__(self) -> None:
+        json.encode(self)  # which refuses text that the log couldn't store
 
 
 class Command(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):

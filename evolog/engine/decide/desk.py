@@ -54,7 +54,7 @@ class Desk:
         self._judge: Judge | None = None
         self._reason: str | None = None
         """Why a served run has no more points, while its last trials are out."""
-        self._adoption: admission.Adoption | None = None
+        self._adoptions: list[admission.Adoption] = []
 
     def offer(self, terms: Offer) -> None:
         """Hand out trials on these terms from now on."""
@@ -96,9 +96,12 @@ class Desk:
 
     def adopt(self, command: Adopt, reply: Reply) -> None:
         """Take a worker's adoption one round further."""
-        if not (self._adoption and self._adoption.is_continued_by(command)):
-            self._adoption = admission.Adoption(self._recorder, self._planner, command, self.plan)
-        self._adoption.go_on(command, reply)
+        self._adoptions = [x for x in self._adoptions if x.is_current]
+        adoption = next((x for x in self._adoptions if x.worker == command.worker), None)
+        if adoption is None:
+            adoption = admission.Adoption(self._recorder, self._planner, command, self.plan)
+            self._adoptions.append(adoption)
+        adoption.go_on(command, reply)
 
     def report(self, command: Report) -> bool:
         """Take a sign of life, and say whether work on the trial should stop."""

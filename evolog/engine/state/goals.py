@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 import numpy as np
 from msgspec import Struct
 
+from evolog.engine.outcome import storable
 from evolog.engine.state import dominance
 from evolog.errors import UsageError
 
@@ -235,14 +236,14 @@ def directions(goal: Goal) -> Directions:
             f"goal={goal!r} must be 'minimize', 'maximize', or a dict that gives one of those for "
             "each metric, such as {'f1': 'maximize'}."
         )
-    return each
+    return {storable(name): direction for name, direction in each.items()}
 
 
 def bounds(constraints: Constraints) -> Bounds:
     """Check and convert the `constraints` that a user gave."""
     if not isinstance(constraints, Mapping):
         raise UsageError(f"constraints={constraints!r} must be a dict of (low, high) by metric.")
-    return {name: _bounds(name, pair) for name, pair in constraints.items()}
+    return {storable(str(name)): _bounds(name, pair) for name, pair in constraints.items()}
 
 
 def _bounds(name: str, pair: object) -> tuple[float | None, float | None]:

@@ -57,9 +57,13 @@ class Folders:
         then, last = state.latest(Planned, at), state.latest(Planned, self._upto)
         if not (then and last):
             return []
-        beside_last = Path(last.folders).parent / Path(then.folders).name
-        places = filter(None, (then.folders, _usual(state), last.folders, str(beside_last)))
-        return list(filter(os.path.isdir, dict.fromkeys(_root(state, x, at) for x in places)))
+        # Each ask and tell makes a new history, and working paths out takes longer than a look.
+        key = Folders, state.file, then.seq, last.seq, state.count(Forked, at)
+        if (roots := state.cache.get(key)) is None:
+            beside_last = Path(last.folders).parent / Path(then.folders).name
+            places = filter(None, (then.folders, _usual(state), last.folders, str(beside_last)))
+            roots = state.cache[key] = list(dict.fromkeys(_root(state, x, at) for x in places))
+        return list(filter(os.path.isdir, roots))
 
 
 def place(state: RunState, given: Path | None) -> tuple[str, bool]:

@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evolog.engine.batch import single
-from evolog.engine.call import Function, Report
+from evolog.engine.call import Report
 from evolog.engine.evaluator import Job, Workers
 from evolog.engine.outcome import Outcome, Status, headline
 from evolog.errors import ObjectiveError
 from evolog.service.bodies import Assignment
 from evolog.service.worker.patience import Patience
-from evolog.space import Space
+from evolog.service.worker.setup import Setup
 
 logger = logging.getLogger("evolog")
 
@@ -25,18 +25,9 @@ FIRST_WAIT, LEAST_WAIT = 1.0, 0.01
 class Bench:
     """An objective on its evaluator's workers."""
 
-    def __init__(
-        self,
-        workers: Workers,
-        objective: Function,
-        space: Space,
-        root: Path,
-        outage: float,
-        is_batched: bool,
-    ) -> None:
-        self._workers, self._objective, self._space = workers, objective, space
-        self._root, self._outage, self._has_waited = root, outage, False
-        self._is_batched = is_batched
+    def __init__(self, workers: Workers, setup: Setup, root: Path) -> None:
+        self._workers, self._setup, self._root = workers, setup, root
+        self._outage, self._has_waited = setup.outage, False
 
     async def trial(self, assignment: Assignment, report: Report) -> Outcome:
         """Evaluate a trial, from the step that it had reached if that works here."""
@@ -69,10 +60,11 @@ class Bench:
         )
 
     def _job(self, assignment: Assignment, name: str, report: Report) -> Job:
-        space, point, rows = self._space, assignment.point, int(self._is_batched)
+        """Trials come one at a time, so an objective that takes batches gets batches of one."""
+        space, point, rows = self._setup.space, assignment.point, int(bool(self._setup.batch))
         params = space.columns([space.row(point)]) if rows else space.params(point)
-        job = Job(self._objective, params, assignment.id, assignment.seed, report, rows=rows)
-        return replace(job, folder=str(self._root / name))
+        job = Job(self._setup.objective, params, assignment.id, assignment.seed, report)
+        return replace(job, folder=str(self._root / name), rows=rows)
 
     async def _evaluate(self, job: Callable[[], Job]) -> Outcome:
         """An outcome that asks for no retry. The job keeps its slot and its lease meanwhile."""

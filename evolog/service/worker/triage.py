@@ -59,7 +59,9 @@ class Triage:
         self._enough = SHORT
         """How many failures call for a probe. It doubles each time that they stand."""
         self._down: Patience | None = None
-        self._is_blind = self._is_resting = False
+        self._is_blind = False
+        """Whether it is down by the look of its errors, though probes work or there are none."""
+        self._is_resting = self._is_hopeless = False
         self._hope: Patience | None = None
         """While nothing has worked anywhere, the wait for another worker's result."""
         self._in_vain = 0
@@ -72,14 +74,14 @@ class Triage:
         self._probes = -1
 
     @property
-    def is_down(self) -> bool:
-        """Whether only a scout may run."""
-        return self._down is not None
+    def holds_up(self) -> bool:
+        """Whether the trials in flight must end before another begins."""
+        return bool(self._down or self._is_hopeless)
 
     @property
     def is_due(self) -> bool:
         """Whether to `judge` before another trial begins."""
-        is_urgent = self.held and (self.is_down or (self.held[-1].is_misuse and not self.told))
+        is_urgent = self.held and (self.holds_up or (self.held[-1].is_misuse and not self.told))
         return bool(is_urgent) or len(self.held) >= self._enough
 
     async def take(self, assignment: Assignment, outcome: Outcome, began: float) -> None:
@@ -96,7 +98,7 @@ class Triage:
         await self._tell(assignment, outcome)
         return await self._let_stand(cleared)
 
-    async def judge(self, is_ending: bool) -> None:
+    async def judge(self, is_idle: bool, is_ending: bool = False) -> None:
         """Find out about the failures that are held. `is_ending` says that no trial is to come."""
         failures, probe = list(self.held), await self._link.probe()
         if not failures:
@@ -112,8 +114,12 @@ class Triage:
             self._recover()
             self._enough = min(2 * self._enough, LONG)
             await self._let_stand(self._take_out(failures))
+        elif failures[-1].is_misuse or self._in_vain >= FAILURES_BEFORE_STOP[-1]:
+            self._is_hopeless = True
+            if is_idle:  # or else a slower trial may yet work
+                raise self._never_worked(failures[-1])
         else:
-            await self._never_worked(failures[-1], probe, is_ending)
+            await self._hold_on(failures[-1], probe, is_ending)
 
     async def _probe(self, known: list[Assignment]) -> Failure | None:
         """Go round the known points, in case one has a reason of its own to fail."""
@@ -124,12 +130,12 @@ class Triage:
 
     def _may_be_hidden(self, error: str | None) -> bool:
         """Whether this may be an outage that no probe shows, as when a cache answers those."""
-        is_over = self.is_down and not self._is_blind
+        is_over = self._down is not None and not self._is_blind
         is_likely = symptoms.is_of_a_service(error) and symptoms.kind(error) not in self._own
         return is_likely and not is_over
 
     async def _wait_blindly(self, error: str | None, probe: Probe, is_ending: bool) -> None:
-        if not (self.is_down or is_ending or len(self.held) >= LONG):
+        if not (self._down or is_ending or len(self.held) >= LONG):
             self._enough = LONG
             return
         self._is_blind = True
@@ -140,28 +146,28 @@ class Triage:
         self._own.add(symptoms.kind(error))
         self._down = None
 
-    async def _never_worked(self, last: Failure, probe: Probe, is_ending: bool) -> None:
-        """With no point to probe, hold on until a trial works, here or elsewhere."""
-        self._down = None
-        has_hope = not last.is_misuse and self._in_vain < FAILURES_BEFORE_STOP[-1]
-        if has_hope and not is_ending:
-            self._enough = len(self.held) + 1
+    async def _hold_on(self, last: Failure, probe: Probe, is_ending: bool) -> None:
+        """With no point to probe, keep the failures until a trial works, here or elsewhere."""
+        self._down, self._is_hopeless, self._enough = None, False, len(self.held) + 1
+        if not is_ending:
             return
         self._hope = self._hope or Patience(self._outage, longest=LONGEST_PAUSE)
         may_come = probe.asks == "paused" or probe.unfinished > len(self.held)
-        if has_hope and may_come and await self._hope.wait():
+        if may_come and await self._hope.wait():
             return
-        if has_hope and probe.asks == "open":  # the run waits for these very trials
-            await self._let_stand(self._take_out(self.held))
-            return
-        raise ObjectiveError(
+        if probe.asks != "open":
+            raise self._never_worked(last)
+        await self._let_stand(self._take_out(self.held))  # the run waits for these very trials
+
+    def _never_worked(self, last: Failure) -> ObjectiveError:
+        return ObjectiveError(
             f"No trial has worked, and {len(self.held)} failed here. That cost no budget: fix the "
             f"objective and start the worker again. In trial {last.assignment.id}:\n{last.error}"
         )
 
     async def _wait(self, error: str | None) -> bool:
         """Leave the failed trials to other workers for a while. False once patience has run out."""
-        if not self.is_down and symptoms.kind(error) not in self._passing:
+        if not self._down and symptoms.kind(error) not in self._passing:
             logger.warning(
                 "The objective seems to be down (%s). This worker hands its trials back, and waits "
                 "up to %g s for it to work again.",
@@ -176,10 +182,10 @@ class Triage:
         return is_patient
 
     def _recover(self) -> None:
-        if self.is_down or self._hope:
+        if self._down or self._hope:
             self._enough = SHORT
         self._down = self._hope = None
-        self._is_blind, self._in_vain = False, 0
+        self._is_blind, self._is_hopeless, self._in_vain = False, False, 0
 
     async def _let_stand(self, failures: list[Failure]) -> None:
         """Tell failures. One that reads like an outage's gets further tries first."""

@@ -5,57 +5,26 @@ import logging
 import math
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
-from evolog.engine.call import Function
-from evolog.engine.decide.admission import outline
-from evolog.engine.decide.commands import OUTAGE_SECONDS, Credentials, Fingerprint
-from evolog.engine.evaluator import Concurrency, Evaluator, Workers
+from evolog.engine.evaluator import Evaluator, Workers
 from evolog.engine.objective import hooks
 from evolog.engine.outcome import Outcome, Status
 from evolog.errors import EvologError, NothingToAsk, ObjectiveError, UsageError
 from evolog.evaluators.automatic import Automatic
 from evolog.evaluators.processes import Processes
-from evolog.fingerprint.reader import fingerprint, of_choices
 from evolog.service.bodies import Assignment
 from evolog.service.client import Client
 from evolog.service.worker.bench import Bench
 from evolog.service.worker.link import LONGEST_PAUSE, Link
 from evolog.service.worker.patience import Patience
+from evolog.service.worker.setup import Setup
 from evolog.service.worker.triage import Triage
-from evolog.space import Space
 from evolog.threads import on_thread
 
 logger = logging.getLogger("evolog")
-
-
-class Setup(NamedTuple):
-    """What a worker evaluates, and how."""
-
-    objective: Function
-    space: Space
-    log: Path
-    """Where the run's file would be on this machine. It is not opened."""
-    in_place: Evaluator
-    """For an objective that can't be sent to a process."""
-    lease: float
-    tag: str | None = None
-    evaluator: Evaluator | None = None
-    concurrency: Concurrency = 1
-    outage: float = OUTAGE_SECONDS
-    folders: Path | None = None
-    adopts: bool = False
-    batch: int | None = None
-    """With any, the objective gets each trial as a batch of one."""
-
-    def credentials(self) -> Credentials:
-        """What the server is to know of the objective."""
-        parts = fingerprint(self.objective, self.log) if self.tag is None else None
-        digests = Fingerprint(parts, of_choices(self.space, self.log))
-        return Credentials(digests, self.tag, outline(self.space))
 
 
 async def work(client: Client, setup: Setup) -> Counter[Status]:
@@ -68,9 +37,7 @@ async def work(client: Client, setup: Setup) -> Counter[Status]:
         stack.push_async_callback(link.close)
         await link.open(setup.folders or setup.log.parent)
         workers = await _workers(setup, stack)
-        bench = Bench(
-            workers, setup.objective, setup.space, link.root, setup.outage, bool(setup.batch)
-        )
+        bench = Bench(workers, setup, link.root)
         if setup.adopts:
             await _adopt(link, bench, workers)
         triage = Triage(link, bench, setup.outage, not hooks(setup.objective).expects_failures)
@@ -134,9 +101,9 @@ class _Slots:
     async def _fill(self) -> None:
         triage, idle = self._triage, None
         while True:
-            await self._until(0 if triage.is_down else max(self._workers.slots, 1) - 1)
+            await self._until(lambda: 1 if triage.holds_up else max(self._workers.slots, 1))
             if triage.is_due:
-                await triage.judge(is_ending=False)
+                await triage.judge(is_idle=not self._running)
                 continue
             was_busy = bool(self._running)
             try:
@@ -147,7 +114,7 @@ class _Slots:
                 if was_busy:
                     await self._reap(idle.next())
                 elif triage.held:
-                    await triage.judge(is_ending=True)
+                    await triage.judge(is_idle=True, is_ending=True)
                 elif nothing.is_over:
                     return
                 else:
@@ -157,14 +124,14 @@ class _Slots:
         """A trial that is suspected of killing its workers has this one to itself."""
         if assignment.alone:
             logger.warning("Trial %d has lost its worker twice, so it runs alone.", assignment.id)
-            await self._until(0)
+            await self._until()
         self._running.add(asyncio.create_task(self._run(assignment)))
         if assignment.alone:
-            await self._until(0)
+            await self._until()
 
-    async def _until(self, most: int) -> None:
-        """Wait until no more than this many trials are running."""
-        while len(self._running) > most or any(task.done() for task in self._running):
+    async def _until(self, slots: Callable[[], int] = lambda: 1) -> None:
+        """Wait until one of this many slots is free: by default, until no trial is running."""
+        while len(self._running) >= slots() or any(task.done() for task in self._running):
             await self._reap(None)
 
     async def _reap(self, seconds: float | None) -> None:
