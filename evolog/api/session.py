@@ -115,14 +115,18 @@ class Session:
         if isinstance(command, Adjust | Stop):
             await self._steer(command)
             return None
-        result: int | None = await self.dispatcher.send(command)
-        if isinstance(command, Report):
-            return bool(result)
         if isinstance(command, Ask | Tell | Add | Retract | Cancel):
-            if result is None or result >= self._state.trials():
-                raise UsageError(f"key={command.key!r} has been used for another kind of command.")
-            return self.history.trials[result]
-        return None
+            trial = await self.trial_of(command)
+            return self.history.trials[trial]
+        result: int | None = await self.dispatcher.send(command)
+        return bool(result) if isinstance(command, Report) else None
+
+    async def trial_of(self, command: Command) -> int:
+        """Carry out a checked command about a trial, and return only that one's id."""
+        trial: int | None = await self.dispatcher.send(command)
+        if trial is None or trial >= self._state.trials():
+            raise UsageError(f"key={command.key!r} has been used for another kind of command.")
+        return trial
 
     async def respond(self, request: bytes) -> bytes:
         """The reply to a request from another process. Any error goes into the reply."""

@@ -12,9 +12,10 @@ from evolog.api.session import Session
 from evolog.engine.decide import admission, commands
 from evolog.engine.decide.outages import known_to_work
 from evolog.engine.decide.randomness import seed_of
+from evolog.engine.outcome import Status
 from evolog.engine.state import steering
 from evolog.engine.state.events import Paused, Retried
-from evolog.engine.state.snapshot import Trial, strict
+from evolog.engine.state.snapshot import strict
 from evolog.engine.storage import codec
 from evolog.service import bodies
 from evolog.threads import on_thread
@@ -59,8 +60,10 @@ class Routes:
     async def ask(self, body: bodies.Ask) -> bodies.Asked:
         """Get a trial to evaluate."""
         trial = await self._trial(commands.Ask(expires=body.expires, key=body.key))
-        seed = seed_of(self._state, self._state.asked(trial.id))
-        return bodies.Asked(trial.id, strict(trial.params), seed)
+        state, at = self._state, self._state.began(trial).seq
+        asked = self._assignment(trial, at)
+        params = state.space(state.objective(at)).params(asked.point)
+        return bodies.Asked(trial, strict(params), asked.seed)
 
     @_route("POST /trials/{id}/tell", 404, 409)
     async def tell(self, id: bodies.Id, body: bodies.Tell) -> bodies.Standing:
@@ -135,7 +138,7 @@ class Routes:
     async def assign(self, body: bodies.WorkerAsk) -> bodies.Assignment:
         """For `evolog worker`: get a trial, unless its objective is not the run's."""
         ask = commands.WorkerAsk(worker=body.worker, expires=body.expires, key=body.key)
-        state, trial = self._state, (await self._trial(ask)).id
+        state, trial = self._state, await self._trial(ask)
         began = state.began(trial)
         assignment = self._assignment(trial, began.seq)
         assignment.step, assignment.retries = state.step(trial), len(state.retries(trial))
@@ -180,14 +183,13 @@ class Routes:
         asked = self._state.asked(trial, objective)
         return bodies.Assignment(trial, asked.point, seed_of(self._state, asked), objective.goals)
 
-    async def _trial(self, command: commands.Command) -> Trial:
-        trial = await self._session.carry_out(command)
-        assert isinstance(trial, Trial)
-        return trial
+    async def _trial(self, command: commands.Command) -> int:
+        return await self._session.trial_of(keywords.checked_command(command))
 
     async def _standing(self, command: commands.Command) -> bodies.Standing:
-        trial = await self._trial(command)
-        return bodies.Standing(trial.id, trial.status)
+        told = self._state.told(trial := await self._trial(command))
+        status = told.status if told else Status.running
+        return bodies.Standing(trial, Status.retracted if self._state.retraction(trial) else status)
 
     async def _done(self, command: commands.Command) -> bodies.Done:
         await self._session.carry_out(command)
