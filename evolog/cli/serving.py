@@ -17,7 +17,6 @@ from evolog.api import options as keywords
 from evolog.api.summary import printable
 from evolog.cli.config import SearchFile
 from evolog.cli.searching import Toml
-from evolog.engine.call import is_async
 from evolog.engine.decide.desk import LONGEST_LEASE
 from evolog.extras import require
 
@@ -77,8 +76,8 @@ def worker(
     ] = False,
 ) -> None:
     """Evaluate trials for a served run, until its search is over."""
-    from evolog.api.blocking import block_on
-    from evolog.evaluators.local import Inline, Launch, OnThread
+    from evolog.api.blocking import block_on, evaluator_for
+    from evolog.evaluators.local import Launch, OnThread
     from evolog.service import tokens
     from evolog.service.client import Client
     from evolog.service.worker.setup import Setup
@@ -95,9 +94,10 @@ def worker(
     options = keywords.checked({name: x for name, x in given.items() if name in Setup._fields})
 
     def main(on_caller: Launch) -> Any:
+        if "evaluator" in options:
+            options["evaluator"] = evaluator_for(objective, options["evaluator"], on_caller)
         setup = Setup(objective, **options, in_place=OnThread(on_caller), lease=lease, adopts=adopt)
-        is_inline = isinstance(setup.evaluator, Inline) and not is_async(objective)
-        return work(client, setup._replace(evaluator=setup.in_place) if is_inline else setup)
+        return work(client, setup)
 
     try:
         keywords.check_objective(objective := file.objective(), options["space"])

@@ -53,7 +53,7 @@ class Served:
 
         headers = {"Authorization": f"Bearer {TOKEN}"} | more.pop("headers", {})
         headers = {name: value for name, value in headers.items() if value is not None}
-        with httpx.Client(trust_env=False, verify=False) as http:
+        with httpx.Client(trust_env=False, verify=False, timeout=None) as http:
             return http.request(method, self.url + path, headers=headers, **more)
 
     def post(self, path, /, **body):

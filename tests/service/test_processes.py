@@ -71,7 +71,7 @@ def test_a_served_search_from_the_command_line(start, worker, tmp_path, until):
             w, route = trial.params["w"], trial.params["route"]
             assert trial.value == w @ w + route.index(2)
     assert start("-m", "evolog", "adjust", "search.db", "--trials", 4).wait() == 0
-    with httpx.Client(base_url=url, trust_env=False) as http:
+    with httpx.Client(base_url=url, trust_env=False, timeout=None) as http:
         asked = http.post("/ask", headers={"Authorization": f"Bearer {token}"}).json()
         assert (sorted(asked["params"]["route"]), len(asked["params"]["w"])) == ([0, 1, 2], 2)
         if find_spec("vl_convert"):

@@ -152,6 +152,18 @@ async def test_a_broken_worker_burns_nothing(server, result, is_first):
     assert server.statuses == ["done"] * 30
 
 
+async def test_pruned_trials_do_not_vouch_for_a_broken_worker(server):
+    async def broken(params, trial):
+        if trial.id % 2:
+            trial.prune()
+        raise OSError("the disk is full")
+
+    server.post("/add", params={"x": 0}, result=0)
+    with pytest.raises(ObjectiveError, match="cost no budget"):
+        await working(server, broken, outage=0.3)
+    assert "failed" not in server.statuses
+
+
 async def test_a_search_whose_first_points_all_fail_gets_further_with_each_worker(server):
     async def loss(params, trial):
         return 0 if trial.id >= 15 else None

@@ -93,6 +93,8 @@ class Triage:
                 return await self._link.hand_back(assignment.id)
             self._in_vain += not assignment.retries
             return self.held.append(failure)
+        if outcome.status is Status.pruned:  # it may have ended short of where the others fail
+            return await self._tell(assignment, outcome)
         cleared = self._take_out([x for x in self.held if x.ended <= began])
         self._recover()
         await self._tell(assignment, outcome)
