@@ -214,19 +214,42 @@ def speed(options):
     )
 
 
+async def fill(log, floats, trials):
+    """Give a run these trials, with their leases and keys, faster than HTTP could."""
+    space = {name: evolog.Float(-5, 5) for name in names(floats)}
+
+    async def client(run, count):
+        for _ in range(count):
+            trial = await run.ask(expires=60, key=secrets.token_hex(8))
+            await run.tell(trial.id, await sphere(trial.params))
+
+    async with evolog.open_run(log, space, strategy=evolog.strategies.DE()) as run:
+        await asyncio.gather(*(client(run, trials // 20) for _ in range(20)))
+
+
 def growth(options):
-    rows, done = [], 0
-    with harness.scratch() as log:
-        port, file = free_port(), search_file(log, options.floats)
-        with listening(port, command_line, "serve", file, "--port", port) as serving:
-            process = psutil.Process(serving.pid)
-            for total in (1000, 5000, 25_000, 50_000, 75_000, 96_000, 100_000):
+    """Two servers take turns, so that the machine's own changes of speed strike both."""
+    with ExitStack() as stack:
+        servers = {}
+        for size in (1000, 100_000):
+            log, port = stack.enter_context(harness.scratch()), free_port()
+            started(lambda *given: asyncio.run(fill(*given)), log, options.floats, size).join()
+            arguments = "serve", search_file(log, options.floats), "--port", port
+            pid = stack.enter_context(listening(port, command_line, *arguments)).pid
+            rate(over_http, port, 1, 1, options.floats)  # which rebuilds the strategy
+            servers[size] = port, psutil.Process(pid), [], []
+        for _ in range(2 * ROUNDS):
+            for port, process, rates, costs in servers.values():
                 before = sum(process.cpu_times()[:2])
-                speed = rate(over_http, port, options.clients, total - done, options.floats)
-                cost = (sum(process.cpu_times()[:2]) - before) / (total - done)
-                rows.append([f"{done:,} to {total:,}", f"{speed:,.0f}", f"{1e6 * cost:,.0f}"])
-                done = total
-    harness.print_table(["Trials", "Trials a second", "The server's CPU a trial, µs"], rows)
+                rates.append(rate(over_http, port, options.clients, 1000, options.floats))
+                costs.append(1000 * (sum(process.cpu_times()[:2]) - before))
+    harness.print_table(
+        ["Trials so far", "Trials a second", "The server's CPU a trial, µs"],
+        [
+            [f"{size:,}", harness.mean_and_error(rates, 0), harness.mean_and_error(costs, 0)]
+            for size, (_, _, rates, costs) in servers.items()
+        ],
+    )
 
 
 # Kills

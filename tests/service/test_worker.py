@@ -1,6 +1,7 @@
 """Workers in this process, against a real server. `test_processes` has those that are killed."""
 
 import asyncio
+import itertools
 import math
 import shutil
 import sys
@@ -213,6 +214,18 @@ async def test_an_outage_leaves_no_failure(server, first, is_cached):
             refused.append(trial.id)
             raise ConnectionError("503")
         cache.add(trial.id)
+        return 0
+
+    await working(server, loss)
+    assert server.statuses == ["done"] * 30
+
+
+async def test_a_rate_limit_leaves_no_failure(server):
+    calls = itertools.count()
+
+    async def loss(params):
+        if next(calls) % 7 > 3:
+            raise ConnectionError("429 Too Many Requests")
         return 0
 
     await working(server, loss)

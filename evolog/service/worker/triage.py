@@ -36,6 +36,11 @@ class Failure(NamedTuple):
     ended: float
 
     @property
+    def kind(self) -> str:
+        """What it has in common with others of one cause."""
+        return symptoms.kind(self.error)
+
+    @property
     def is_misuse(self) -> bool:
         """Whether it gave something that the goal doesn't fit, as every trial then will."""
         result, goals = self.outcome.result, self.assignment.goals
@@ -69,7 +74,8 @@ class Triage:
         self._passing: set[str] = set()
         self._own: set[str] = set()
         """The kinds of error that outages have had, and those that were waited out in vain."""
-        self._tries: Counter[int] = Counter()
+        self._doubts: dict[int, list[str]] = {}
+        """The kinds of error for which each trial was given another try."""
         self._seen: set[str] = set()
         self._probes = -1
 
@@ -81,8 +87,15 @@ class Triage:
     @property
     def is_due(self) -> bool:
         """Whether to `judge` before another trial begins."""
-        is_urgent = self.held and (self.holds_up or (self.held[-1].is_misuse and not self.told))
-        return bool(is_urgent) or len(self.held) >= self._enough
+        if not self.held:
+            return False
+        is_urgent = self._is_relapse or (self.held[-1].is_misuse and not self.told)
+        return is_urgent or self.holds_up or len(self.held) >= self._enough
+
+    @property
+    def _is_relapse(self) -> bool:
+        """Whether a failure is like an earlier outage's, as under a rate limit."""
+        return not self._down and any(x.kind in self._passing for x in self.held)
 
     async def take(self, assignment: Assignment, outcome: Outcome, began: float) -> None:
         """Take in a trial's outcome. A success clears only failures from before it began."""
@@ -95,13 +108,18 @@ class Triage:
             return self.held.append(failure)
         if outcome.status is Status.pruned:  # it may have ended short of where the others fail
             return await self._tell(assignment, outcome)
-        cleared = self._take_out([x for x in self.held if x.ended <= began])
+        self._passing.update(self._doubts.pop(assignment.id, ()))
+        earlier = [x for x in self.held if x.ended <= began and x.kind not in self._passing]
+        cleared = self._take_out(earlier)
         self._recover()
         await self._tell(assignment, outcome)
         return await self._let_stand(cleared)
 
     async def judge(self, is_idle: bool, is_ending: bool = False) -> None:
         """Find out about the failures that are held. `is_ending` says that no trial is to come."""
+        if self._is_relapse:
+            await self._wait(next(x.error for x in self.held if x.kind in self._passing))
+            return
         failures, probe = list(self.held), await self._link.probe()
         if not failures:
             return
@@ -146,6 +164,7 @@ class Triage:
         if not probe.known:
             raise given_up(self._outage, error)
         self._own.add(symptoms.kind(error))
+        self._passing.discard(symptoms.kind(error))
         self._down = None
 
     async def _hold_on(self, last: Failure, probe: Probe, is_ending: bool) -> None:
@@ -194,11 +213,12 @@ class Triage:
         for assignment, outcome, error, _ in failures:
             kind = symptoms.kind(error)
             is_doubtful = symptoms.is_of_a_service(error) or kind in self._passing
-            self._tries[assignment.id] += 1
-            if is_doubtful and kind not in self._own and self._tries[assignment.id] < TRIES:
+            (doubts := self._doubts.setdefault(assignment.id, [])).append(kind)
+            if is_doubtful and kind not in self._own and len(doubts) < TRIES:
                 await self._link.hand_back(assignment.id)
             else:
-                del self._tries[assignment.id]
+                del self._doubts[assignment.id]
+                self._passing.discard(kind)  # points fail in this way by themselves
                 await self._tell(assignment, outcome)
 
     async def _tell(self, assignment: Assignment, outcome: Outcome) -> None:
@@ -213,6 +233,6 @@ class Triage:
         return taken
 
     def _mention(self, failure: Failure) -> None:
-        if (kind := symptoms.kind(failure.error)) not in self._seen and len(self._seen) < LONG:
-            self._seen.add(kind)
+        if failure.kind not in self._seen and len(self._seen) < LONG:
+            self._seen.add(failure.kind)
             logger.warning("Trial %d failed: %s", failure.assignment.id, headline(failure.error))
