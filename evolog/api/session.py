@@ -6,6 +6,7 @@ import secrets
 import sys
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -92,9 +93,12 @@ class Session:
         """The current space."""
         return self._state.space(self._state.objective())
 
-    def plan(self, options: Checked) -> Plan:
+    async def plan(self, options: Checked) -> Plan:
         """The plan for asks that these keywords describe."""
-        return keywords.plan(options, self.space, Snapshot(self._state, self._state.seq).seed or 0)
+        seed = Snapshot(self._state, self._state.seq).seed or 0
+        plan = partial(keywords.plan, options, self.space, seed)
+        # `allow` has a say in what a start point leaves out.
+        return await on_thread(plan) if options.get("allow") else plan()
 
     async def search(self, objective: Function, options: Checked) -> None:
         """Search to the end, in a task that closing the run cancels."""
@@ -220,7 +224,7 @@ class Session:
             budget=options.get("trials", sys.maxsize),
             slots=lambda: workers.slots,
             batch=options.get("batch"),
-            plan=self.plan(options),
+            plan=await self.plan(options),
             pruner=options.get("pruner"),
             tag=tag,
             outage=options.get("outage", OUTAGE_SECONDS),
@@ -276,7 +280,7 @@ async def opened(
         try:
             await dispatcher.send(Open(**given, new_seed=secrets.randbits(32), environment=here))
             asking = {name: options[name] for name in options.keys() & AskOptions.__annotations__}
-            await dispatcher.send(Offer(plan=session.plan(asking)))
+            await dispatcher.send(Offer(plan=await session.plan(asking)))
             if channel:
                 channel.answer_with(session.respond)
             yield session

@@ -92,6 +92,7 @@ def _details(event: events.Event, history: History) -> str:
     match event:
         case events.Asked():
             origin = f" ({event.origin})" * (event.origin is not events.Origin.strategy)
+            origin += " (moved)" * (event.moved is not None)
             return f"trial {event.trial}{origin}: {pairs(summary.captions(history, event.trial))}"
         case events.RuledOut() | events.Enqueued():
             return pairs(event.point)

@@ -12,6 +12,8 @@ A search also needs no code for change. It sees one problem for its whole life:
   all, with `Dropped` in place of that result. So a memo may name a trial that now has no score.
 - The engine skips proposals that are taken. If a search keeps making those, the engine picks
   a random free point in their place, and ends the run when there is none.
+- If `allow` refuses a proposal, the engine asks for an allowed point near it, with the same memo.
+  So take a trial's point from its facts, and not from the memo. See `Search.instead`.
 - In a noisy run the engine evaluates contenders again. See `Scored.replaces`.
 
 A search that must be cheap works on columns: it proposes `Proposals`, and overrides `started` and
@@ -20,14 +22,14 @@ A search that must be cheap works on columns: it proposes `Proposals`, and overr
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 from msgspec import Struct
 from numpy.random import Generator
 
 from evolog.engine.state.goals import Score
-from evolog.space import Point, Row, Space
+from evolog.space import Point, Row, Space, Units
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -172,6 +174,16 @@ class Search(ABC):
         """Take in results."""
         for fact in block.facts():
             self.observe(fact)
+
+    def instead(
+        self, refused: Proposal, near: Callable[[Units], Row | None], rng: Generator
+    ) -> Iterable[Proposal] | None:
+        """What may stand in for a proposal that `allow` refused. None leaves that to the engine.
+
+        The first that is allowed and free is asked. If none is, the search has nothing to offer.
+        `near` looks for such a point close to a position in the unit cube. Change nothing.
+        """
+        return None
 
     def population(self) -> Sequence[int]:
         """The ids of the scored trials that the search breeds from, if it is of that kind."""

@@ -78,7 +78,8 @@ async def _offer(session: Session, options: Checked) -> Path:
     """Begin the served search, and return the folder for its trials."""
     planned = session.planned(options)
     root = await on_thread(folders.settle, session.history.run_state, planned.folders)
-    terms = Offer(plan=session.plan(options), planned=planned, pruner=options.get("pruner"))
+    plan = await session.plan(options)
+    terms = Offer(plan=plan, planned=planned, pruner=options.get("pruner"))
     await session.dispatcher.send(terms)
     return root
 

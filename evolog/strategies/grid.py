@@ -27,7 +27,7 @@ class Grid(Strategy, frozen=True, kw_only=True):
         evolog.minimize(loss, space, trials=1000, strategy=Grid(levels=7))
 
     A Choice, an Int and a Float with a step take all their values. Any other Float takes `levels`
-    values from its low to its high, evenly spaced on its scale. An array's elements count as
+    values from its low to its high, evenly spaced on its scale. An array's elements levels as
     parameters, and a Permutation takes every order. Shares have no grid.
     """
 
@@ -51,34 +51,60 @@ class _GridSearch(Search):
             if parameter.size is None
         }
         self._cursor = 0
+        self._asked: set[int] = set()
         self._dropped: dict[Key, Point] = {}
-        # A grid may be far too large to list. These two only cache the walk through it.
-        self._walk = enumerate(problem.space.points(self._levels))
+        # A grid may be far too large to list. These only cache two walks through it.
+        self._walk = self._whole()
         self._walked: deque[Proposal] = deque()
+        self._scout, self._scouted = self._whole(), 0
 
     def propose(self, rng: Generator) -> list[Proposal]:
         offers = chain(map(Proposal, self._dropped.values()), self._from_cursor())
-        return list(islice((o for o in offers if not self._problem.taken(o.point)), BLOCK))
+        return self._free(offers, BLOCK) or self._free(self._passed_over(), 1)
+
+    def instead(self, refused: Proposal, near: object, rng: Generator) -> Iterator[Proposal]:
+        """No point between the levels will do."""
+        yield from map(Proposal, list(self._dropped.values()))
+        if self._scouted > self._cursor:
+            self._scout, self._scouted = self._whole(), 0
+        for proposal in self._scout:
+            self._scouted += 1
+            if self._scouted > self._cursor:
+                yield proposal
+        yield from self._passed_over()
 
     def observe(self, fact: Fact) -> None:
         if isinstance(fact, Moved):
             return
         if fact.memo is not None:
             self._cursor = max(self._cursor, fact.memo + 1)
+            self._asked.add(fact.memo)
         key = self._problem.space.key(fact.point)
         if isinstance(fact, Dropped) and self._is_on_grid(fact.point):
             self._dropped[key] = fact.point
         else:
             self._dropped.pop(key, None)
 
+    def _whole(self) -> Iterator[Proposal]:
+        points = self._problem.space.points(self._levels)
+        return (Proposal(point, index) for index, point in enumerate(points))
+
     def _from_cursor(self) -> Iterator[Proposal]:
         while self._walked and self._walked[0].memo < self._cursor:
             self._walked.popleft()
         yield from self._walked
-        for index, point in self._walk:
-            if index >= self._cursor:
-                self._walked.append(Proposal(point, index))
-                yield self._walked[-1]
+        for proposal in self._walk:
+            if proposal.memo >= self._cursor:
+                self._walked.append(proposal)
+                yield proposal
+
+    def _passed_over(self) -> Iterator[Proposal]:
+        """Those behind the cursor that `allow` may have refused, and may allow by now."""
+        behind = self._cursor if len(self._asked) < self._cursor else 0
+        return (x for x in islice(self._whole(), behind) if x.memo not in self._asked)
+
+    def _free(self, offers: Iterator[Proposal], most: int) -> list[Proposal]:
+        return list(islice((x for x in offers if not self._problem.taken(x.point)), most))
 
     def _is_on_grid(self, point: Point) -> bool:
         return self._problem.space.holds(point) and all(

@@ -33,6 +33,7 @@ FIELDS = {
     "value": st.floats(),
     "folders": names,
     "folder": st.none() | names,
+    "moved": st.none() | st.integers(0, 2**32 - 1),
     "seconds": finite,
     "key": names,
     "duration": st.none() | finite,

@@ -12,6 +12,8 @@ and carries out the effects (see `driver`). The order of work is the core's own:
 """
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 
 from evolog.engine.decide import epochs, results, steer, visits
 from evolog.engine.decide.commands import (
@@ -41,10 +43,11 @@ from evolog.engine.decide.commands import (
 from evolog.engine.decide.desk import Desk
 from evolog.engine.decide.driver import Driver, Recorder, Reply, answer
 from evolog.engine.decide.planner import Planner
+from evolog.engine.decide.proposals import Plan
 from evolog.engine.decide.registry import Registry
 from evolog.engine.decide.scheduling import Scheduler
 from evolog.engine.objective import hooks
-from evolog.engine.state.events import Asked, Closed, Forked, Keyed, Opened
+from evolog.engine.state.events import Asked, Closed, Event, Forked, Keyed, Opened
 from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
 
@@ -100,17 +103,38 @@ class Core:
                 self._desk.adopt(command, reply)
             elif isinstance(command, Ask) and reply:
                 self._desk.ask(command, reply, scheduler.plan if scheduler else None)
+            elif type(command) is Enqueue and reply and self._plan().allow:
+                self._enqueue(command, reply)
             else:
-                result = self._act(command)
-                if command.key is not None:
-                    self._recorder.record(
-                        Keyed(command.key, None if result is None else int(result))
-                    )
-                answer(reply, result)
+                self._reply(command, reply, self._act(command))
         except Exception as raised:
             if reply is None:
                 raise
             answer(reply, error=raised)
+
+    def _reply(self, command: Command, reply: Reply | None, result: int | None) -> None:
+        if command.key is not None:
+            self._recorder.record(Keyed(command.key, None if result is None else int(result)))
+        answer(reply, result)
+
+    def _enqueue(self, command: Enqueue, reply: Reply) -> None:
+        """Have a point held against `allow` on a thread, once no other work is there."""
+
+        def conclude(event: Callable[[], Event], _: int) -> None:
+            try:
+                self._recorder.record(event())
+                self._reply(command, reply, None)
+            except Exception as error:
+                answer(reply, error=error)
+
+        if self._planner.conclude:
+            self._held.append((command, reply))
+        else:
+            work = partial(steer.enqueued, self._state, command, self._plan())
+            self._planner.think(work, conclude)
+
+    def _plan(self) -> Plan:
+        return self._scheduler.plan if self._scheduler else self._desk.plan
 
     def _act(self, command: Command) -> int | None:
         """Carry out a command that has its answer at once."""
@@ -202,13 +226,12 @@ class Core:
             scheduler.end("error" if error else "interrupted", error)
 
     def _steer(self, command: Command) -> int | None:
-        recorder, scheduler = self._recorder, self._scheduler
-        plan = scheduler.plan if scheduler else self._desk.plan
+        recorder, scheduler, plan = self._recorder, self._scheduler, self._plan()
         match command:
             case Adjust():
                 recorder.record(steer.adjustment(command, plan))
             case Enqueue():
-                steer.enqueue(recorder, command, plan)
+                recorder.record(steer.enqueued(self._state, command, plan))
             case Cancel(trial):
                 trial = steer.cancel(recorder, trial)
                 if scheduler:

@@ -213,7 +213,7 @@ class Desk:
             match self._planner.enact(decision):
                 case Asks(trial=trial):
                     self._hand_out(trial, command, reply)
-                case Wait():
+                case Wait.idle | Wait.for_results:
                     self._reason = "exhausted"
                     raise self._nothing(
                         "The strategy has no point to offer: the space is exhausted, or it waits "

@@ -13,7 +13,7 @@ from evolog.engine.decide.proposals import Decision, Plan, Wait
 from evolog.engine.decide.proposer import Proposer, problem
 from evolog.engine.decide.registry import Registry, describe
 from evolog.engine.state.blocks import Asks
-from evolog.engine.state.events import ObjectiveSet, RuledOut, Stopped, StrategySet
+from evolog.engine.state.events import ObjectiveSet, Origin, RuledOut, Stopped, StrategySet
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.space import Space
@@ -22,8 +22,8 @@ logger = logging.getLogger("evolog")
 
 QUICK_BACKLOG = 1000
 """Catching up on more events than this takes too long for an event loop."""
-MAX_RULED_OUT = 10_000
-"""How many points in a row `allow` may refuse."""
+MAX_RULED_OUT = 30
+"""For how many proposals in a row no stand-in may be found, in about a thousand tries each."""
 
 Conclude: TypeAlias = Callable[[Callable[[], Any], int], None]
 """Takes a function that returns the decision or raises, and the last event that it knew of."""
@@ -91,6 +91,7 @@ class Planner:
         if (
             proposer is not None
             and not proposer.search.slow
+            and not plan.allow  # which may take any time
             and upto - proposer.position < QUICK_BACKLOG
             and not proposer.is_outdated(upto)
         ):
@@ -117,12 +118,13 @@ class Planner:
             return self._recorder.record(decision)
         if isinstance(decision, (Wait, Stopped)):
             return decision
-        self._ruled_out += type(decision) is RuledOut
+        self._ruled_out += type(decision) is RuledOut and decision.origin is Origin.strategy
         if self._ruled_out > MAX_RULED_OUT:
             self._ruled_out = 0
             raise UsageError(
-                f"allow refused {MAX_RULED_OUT:,} points in a row. Loosen it, or narrow the space "
-                "to where points are allowed."
+                "allow refused all of some 30,000 new points. Give a point that it allows, as "
+                "start_from=[{...}], and the search moves on from there. If it has one, there is "
+                "no room around it: write an equality as a band, or use Shares for a fixed sum."
             )
         if type(decision) is not ObjectiveSet:
             return self._recorder.record(decision)

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import takewhile
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evolog.engine.decide import refusals
 from evolog.engine.decide.proposer import Proposer
+from evolog.engine.decide.refusals import Miss
 from evolog.engine.state.blocks import Asks, Manner, packed
 from evolog.engine.state.events import Asked, Event, Origin, RuledOut, Stopped
+from evolog.engine.strategy import Proposal
 from evolog.errors import UsageError
 from evolog.space import Point, Space
 
@@ -67,8 +70,9 @@ class Wait(Enum):
     """An ordered run needs a result that is in flight."""
     idle = auto()
     """The strategy has no point to offer."""
-    not_stopped = auto()
-    """The plan was only to ask the stop rules, and none holds."""
+    not_yet = auto()
+    """Nothing is to be recorded or waited for: the plan was only to ask the stop rules, or the
+    look for an allowed point goes on at the next request."""
 
 
 Decision: TypeAlias = Event | Wait
@@ -105,7 +109,7 @@ def decide(proposer: Proposer, plan: Plan, seconds: float, most: int = 1) -> Dec
     """What should come next: at most so many asks. It reads no further than the proposer has."""
     inbox = proposer.inbox
     if plan.only_stops:
-        return _stop(Progress(proposer, seconds), plan) or Wait.not_stopped
+        return _stop(Progress(proposer, seconds), plan) or Wait.not_yet
     if plan.window is None:
         proposer.hear()
     else:
@@ -177,8 +181,7 @@ def _chosen(proposer: Proposer, plan: Plan, choice: Choice) -> Decision:
     space, heard = proposer.space, proposer.inbox.heard
     if plan.allow and "repeats" not in choice and not plan.allows(space, choice["point"]):
         return RuledOut(**choice, heard=heard)
-    asked = Asked(**choice, heard=heard, trial=proposer.next_trial, epoch=proposer.objective.epoch)
-    return Asks.of(replace(asked, ordered=plan.window is not None, outside=plan.outside), space)
+    return _ask(proposer, plan, choice)
 
 
 def _proposed(proposer: Proposer, plan: Plan, most: int) -> Decision:
@@ -191,8 +194,8 @@ def _proposed(proposer: Proposer, plan: Plan, most: int) -> Decision:
     if plan.allow:
         rows = [*takewhile(lambda row: plan.allows(space, space.point_of(row)), rows)]
         if not rows:
-            point = space.point_of(offer.rows[0])
-            return RuledOut(point=point, memo=memos[0], heard=heard, block=block)
+            refused = Proposal(space.point_of(offer.rows[0]), memos[0])
+            return _in_place_of(proposer, plan, refused, block)
     return Asks(
         trial=proposer.next_trial,
         space=space,
@@ -202,6 +205,26 @@ def _proposed(proposer: Proposer, plan: Plan, most: int) -> Decision:
         heard=heard,
         block=block,
     )
+
+
+def _in_place_of(proposer: Proposer, plan: Plan, refused: Proposal, block: int) -> Decision:
+    space, heard = proposer.space, proposer.inbox.heard
+    refusals.note_rule(proposer, plan.allow)
+    found = refusals.stand_in(proposer, partial(plan.allows, space), refused)
+    if found is Miss.unlucky:
+        return RuledOut(point=refused.point, memo=refused.memo, heard=heard, block=block)
+    if isinstance(found, Miss):
+        return Wait.idle if found is Miss.exhausted else Wait.not_yet
+    found = Proposal(space.point_of(space.row(found.point)), found.memo)
+    choice = {"point": found.point, "memo": found.memo, "moved": refusals.seal(refused, found)}
+    return _ask(proposer, plan, choice | {"block": block})
+
+
+def _ask(proposer: Proposer, plan: Plan, choice: Choice) -> Asks:
+    epoch, heard = proposer.objective.epoch, proposer.inbox.heard
+    asked = Asked(**choice, heard=heard, trial=proposer.next_trial, epoch=epoch)
+    asked = replace(asked, ordered=plan.window is not None, outside=plan.outside)
+    return Asks.of(asked, proposer.space)
 
 
 @lru_cache(maxsize=16)

@@ -11,12 +11,14 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from typing import Any, Self, cast
 
+from numpy.random import Generator
+
 from evolog.engine.decide import grounds
 from evolog.engine.decide.excesses import Excesses
 from evolog.engine.decide.inbox import Inbox
 from evolog.engine.decide.randomness import Randomness
 from evolog.engine.decide.standings import Standings
-from evolog.engine.decide.supply import Supply
+from evolog.engine.decide.supply import ATTEMPTS, Supply
 from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state.blocks import Asks, Tells
 from evolog.engine.state.events import (
@@ -83,7 +85,9 @@ class Proposer:
         has_scores = any(told and told.status is Status.done for _, told in earlier)
         self.leads = () if has_scores else grounds.leads(state, self.position)
         # In a noisy run a strategy may propose a point as often as it likes.
-        barred = set() if objective.noisy else self.taken
+        self.barred = barred = set() if objective.noisy else self.taken
+        self.cache: dict[str, Any] = {}
+        """For work that takes several decisions. Any entry may be dropped."""
         batch = logged.batch if logged else 1
         self.search = strategy.start(problem(objective, self.space, self.leads, barred, batch))
         self._supply = Supply(self.search, self.space, barred)
@@ -133,6 +137,10 @@ class Proposer:
         """The number of a block of the strategy's, and its next proposals, if there are any."""
         return self._supply.peek(most, self.chosen, self._randomness)
 
+    def spare_randomness(self) -> Generator:
+        """Random numbers for the next choice that no proposal draws on."""
+        return self._randomness.at(self.chosen, ATTEMPTS + 1)
+
     def free_start(self, points: Sequence[Point]) -> Point | None:
         """The first of the user's points in the space that has had neither a result nor a turn."""
         first = self._passed[1] if self._passed[0] is points else 0
@@ -158,7 +166,7 @@ class Proposer:
         manner = asks.manner
         # No search took part in some, so the log can't say how much one had heard.
         self.hear(sys.maxsize if manner.origin in _UNPROPOSED else asks.heard)
-        self._count(asks.rows, asks.block)
+        self._count(asks.rows, asks.block, manner.moved is not None)
         trials, self.next_trial = asks.trials, self.next_trial + len(asks.rows)
         for trial in trials if manner.ordered else ():
             self.inbox.expect(trial)
@@ -204,10 +212,10 @@ class Proposer:
                 self._seed, self._randomness = seed, Randomness(seed)
                 self._supply.drop()
 
-    def _count(self, rows: Sequence[Row], block: int | None) -> None:
+    def _count(self, rows: Sequence[Row], block: int | None, moved: bool = False) -> None:
         if block is not None:
             recover = self._randomness if block == self._last_block else None
-            self._supply.issued(rows, block, self.chosen, recover)
+            self._supply.issued(rows, block, self.chosen, recover, moved)
         self.chosen += len(rows)
 
     # Facts

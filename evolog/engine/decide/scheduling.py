@@ -213,7 +213,7 @@ class Scheduler:
         decision = None if is_stale else self._planner.enact(decide())
         if type(decision) is Asks:
             self.jobs.launch(decision)
-        elif isinstance(decision, Wait) and decision is not Wait.not_stopped:
+        elif isinstance(decision, Wait) and decision is not Wait.not_yet:
             self._wait = decision, upto
         elif isinstance(decision, Stopped):
             self._stop = decision

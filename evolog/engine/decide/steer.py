@@ -20,6 +20,7 @@ from evolog.engine.state.events import (
     Stopping,
     Told,
 )
+from evolog.engine.state.run import RunState
 from evolog.errors import ConflictingResult, UsageError
 
 logger = logging.getLogger("evolog")
@@ -43,14 +44,13 @@ def adjustment(command: Adjust, plan: Plan) -> Adjusted:
     return Adjusted(trials, slots)
 
 
-def enqueue(recorder: Recorder, command: Enqueue, plan: Plan) -> None:
-    """Put a point in the queue."""
-    state = recorder.state
+def enqueued(state: RunState, command: Enqueue, plan: Plan) -> Enqueued:
+    """The event that puts a point in the queue. With an `allow`, this may take a while."""
     space, seed = state.space(state.objective()), next(state.backward(Opened)).seed
     point = starts.completed(command.params, space, plan, seed, state.count(Enqueued))
     if not plan.allows(space, point):
         raise UsageError(f"`allow` refuses {space.params(point)}. Enqueue a point that it allows.")
-    recorder.record(Enqueued(point))
+    return Enqueued(point)
 
 
 def cancel(recorder: Recorder, trial: int) -> int:

@@ -37,12 +37,13 @@ class Supply:
         return chosen, self._free_run(block, 0, most)
 
     def issued(
-        self, rows: Sequence[Row], number: int, chosen: int, recover: Randomness | None
+        self, rows: Sequence[Row], number: int, chosen: int, recover: Randomness | None, moved: bool
     ) -> None:
         """Follow the log past some proposals of the block with this number.
 
         If they open a block that was proposed before a restart, `recover` proposes that again.
         Should that come out otherwise, as it may under another numpy, the block is dropped.
+        A `moved` row stands in for the next proposal.
         """
         offered, self._offered = self._offered, None
         if number == chosen:
@@ -51,7 +52,9 @@ class Supply:
                 self._block = offered[1]
             else:
                 self._block = self._propose(chosen, recover) if recover else _NONE
-        if self._block.rows:
+        if moved:
+            self._next = self._first_free(self._block.rows, self._next) + 1
+        elif self._block.rows:
             try:
                 self._next = self._block.rows.index(rows[0], self._next) + len(rows)
             except ValueError:

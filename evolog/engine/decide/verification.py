@@ -6,10 +6,11 @@ from typing import NamedTuple, cast
 
 from evolog.engine.decide.proposals import Choice, derive
 from evolog.engine.decide.proposer import Proposer
+from evolog.engine.decide.refusals import seal
 from evolog.engine.state.blocks import Asks, packed
 from evolog.engine.state.events import Asked, Event, Opened, Origin, Proposed, StrategySet
 from evolog.engine.state.snapshot import Snapshot
-from evolog.engine.strategy import Strategy
+from evolog.engine.strategy import Proposal, Strategy
 
 _GIVEN = (Origin.start, Origin.enqueued, Origin.added, Origin.check)
 
@@ -91,7 +92,7 @@ def _is_derived(record: Event) -> bool:
 
 def _agrees(proposer: Proposer, asks: Asks) -> bool:
     """Whether a whole block is what the strategy proposes."""
-    if asks.manner.origin is not Origin.strategy:
+    if asks.manner.origin is not Origin.strategy or asks.manner.moved is not None:
         return False
     proposer.hear(asks.heard)
     block, offer = proposer.peek(len(asks.rows))
@@ -118,7 +119,11 @@ def _derived(proposer: Proposer, event: Proposed) -> Choice | None:
     block, offer = proposer.peek(1)
     if not offer.rows:
         return None
-    return {"point": proposer.space.point_of(offer.rows[0]), "memo": offer.memos[0], "block": block}
+    proposal = Proposal(proposer.space.point_of(offer.rows[0]), offer.memos[0])
+    is_moved = isinstance(event, Asked) and event.moved is not None
+    if is_moved and cast(Asked, event).moved == seal(proposal, Proposal(event.point, event.memo)):
+        return {"block": block}
+    return {"point": proposal.point, "memo": proposal.memo, "block": block}
 
 
 def _changes(history: Snapshot, here: dict[str, str]) -> list[str]:

@@ -34,6 +34,7 @@ class Manner(Struct, frozen=True, gc=False):
     enqueued: int | None = None
     stray: bytes | None = None
     """A logged point that no row can hold, as JSON. A user's own strategy may have made one."""
+    moved: int | None = None
 
     def point(self) -> Point | None:
         """The stray point."""
@@ -69,7 +70,7 @@ class Asks(Event, frozen=True, kw_only=True):
             space=space,
             rows=[row],
             memos=b"" if asked.memo is None else packed([asked.memo]),
-            manner=Manner(*shared, asked.seed, asked.folder, asked.enqueued, stray),
+            manner=Manner(*shared, asked.seed, asked.folder, asked.enqueued, stray, asked.moved),
             heard=asked.heard,
             block=asked.block,
         )
@@ -111,6 +112,7 @@ class Asks(Event, frozen=True, kw_only=True):
             outside=manner.outside,
             seed=manner.seed,
             folder=manner.folder,
+            moved=manner.moved,
         )
 
     def events(self) -> Iterator[Asked]:

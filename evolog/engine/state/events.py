@@ -231,10 +231,12 @@ class Asked(Proposed, frozen=True, kw_only=True):
     """Its seed, if that is not the one that follows from its id."""
     folder: str | None = None
     """Its folder's name, if that is not its id."""
+    moved: int | None = None
+    """If its point stands in for a proposal that `allow` refused, a checksum of the two."""
 
 
 class RuledOut(Proposed, frozen=True):
-    """The `allow` check refused a point, which therefore is no trial."""
+    """`allow` refused a given point, or a proposal that no stand-in was found for."""
 
     kind = "ruled_out"
 

@@ -55,6 +55,11 @@ class Question(NamedTuple):
         rows = Ascent(acquisition, self.cube, model.embed, rng).ranked(leaders)
         return rows, model.fitted, rng
 
+    def values(self, rows: Units, weights: Floats) -> Floats:
+        """The acquisition at these rows, with these weights for the goals."""
+        model = self._model()
+        return model.acquisition(self._promise, weights)[0](model.embed(rows))
+
     def belief(self, rows: Units) -> Belief:
         """The model of the first loss at these rows."""
         model = self._model()

@@ -22,6 +22,7 @@ from evolog.engine.strategy import (
     Strategy,
 )
 from evolog.space import Point, Units
+from evolog.strategies.bayes.allowed import Near, best_allowed
 from evolog.strategies.bayes.blas import on_one_thread
 from evolog.strategies.bayes.cube import Cube
 from evolog.strategies.bayes.evidence import Evidence, Record, is_finite, without_blowups
@@ -87,11 +88,19 @@ class BayesSearch(Search):
         self._new_records = 0
 
     def propose(self, rng: Generator) -> Sequence[Proposal]:
-        missing = self._initial - self._results - len(self._pending)
-        if missing > 0 or not self._can_steer():
-            design = latin_hypercube(rng, max(missing, 1), self._cube.dimensions)
+        if unplanned := self._unplanned():
+            design = latin_hypercube(rng, unplanned, self._cube.dimensions)
             return [Proposal(point) for point in self._problem.space.decode(design)]
         return [self._most_promising(rng)]
+
+    def instead(self, refused: Proposal, near: Near, rng: Generator) -> list[Proposal] | None:
+        """The model knows nothing of `allow`, so the allowed points are searched by sampling."""
+        if self._unplanned():
+            return None
+        kernels = self._kernels | (refused.memo or {})
+        question = self._question()._replace(kernels=kernels, refit=False)
+        row = best_allowed(question, self._cube, self._cube.encode(refused.point), near, rng)
+        return None if row is None else [Proposal(self._problem.space.point_of(row), refused.memo)]
 
     def observe(self, fact: Fact) -> None:
         if isinstance(fact, Moved):
@@ -133,6 +142,10 @@ class BayesSearch(Search):
             losses = (fact.loss, *[0.0] * (self._problem.goals - 1))
             return Record(row, Score(0.0, losses), pruned_at=fact.step)
         return Record(row)
+
+    def _unplanned(self) -> int:
+        """How many points are to be drawn before the model has its say."""
+        return max(self._initial - self._results - len(self._pending), not self._can_steer())
 
     def _can_steer(self) -> bool:
         """Whether a trial has finished and another ended otherwise, so that points differ."""
