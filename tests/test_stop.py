@@ -19,7 +19,7 @@ def square(params):
 def test_time_stops_asking_and_lets_trials_in_flight_end():
     history = simulate(Random(), square, SPACE, trials=999, in_flight=3, stop=[Time(20)])
     assert history.stop_reason == "time"
-    assert history.run_state.asked(-1).time < 20 <= history.events[-1].time
+    assert history.run_state.asked(len(history.trials) - 1).time < 20 <= history.events[-1].time
     assert {trial.status for trial in history.trials} == {"done"}
 
 

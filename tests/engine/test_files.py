@@ -284,7 +284,7 @@ def test_any_damage_gives_a_log_error_or_a_run_that_reads(name, tmp_path):
             verdicts.add("refused")
         else:
             verdicts.add("read")
-            assert len(table.as_rows(history)[1]) == len(history.trials)
+            assert len(table.as_columns(history)["id"]) == len(history.trials)
             assert summary.as_html(history)
             assert text.as_json(text.run_data(history, 5))
             assert all(text.event_text(event, history) for event in history.events)
