@@ -7,7 +7,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from copy import deepcopy
-from functools import partial
+from queue import Empty, SimpleQueue
 from time import perf_counter
 from typing import TypeAlias
 
@@ -22,6 +22,8 @@ from evolog.evaluators.cores import slots_for
 from evolog.evaluators.processes import Processes
 from evolog.space.choice import is_own
 
+BRIEF_SECONDS = 0.001
+"""A trial in place that ends this soon is waited for, which costs less than a turn of the loop."""
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0
 
 Launch: TypeAlias = Callable[[Callable[[], None]], Callable[[], None] | None]
@@ -124,7 +126,7 @@ class _OnLoop(Workers):
 class _OffLoop(_OnLoop):
     def __init__(self, slots: int, launch: Launch) -> None:
         super().__init__(slots)
-        self._launch = launch
+        self._launch, self._is_brief = launch, False
 
     async def resize(self, slots: int) -> None:
         if slots > self.slots and self._launch is not _on_new_thread:
@@ -137,14 +139,17 @@ class _OffLoop(_OnLoop):
     async def evaluate(self, job: Job) -> Outcome:
         if job.is_suspect and (isolated := await _isolated(job)):
             return isolated
-        answer: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        interrupt = self._launch(partial(_evaluate, self._call(job.objective), job, answer))
+        errand = _Errand(self._call(job.objective), job, self._is_brief)
+        interrupt = self._launch(errand)
         try:
-            return await answer
+            outcome = errand.wait_briefly() or await errand.answer
         except asyncio.CancelledError:
             if interrupt:
                 interrupt()
             raise
+        is_in_place = self.slots == 1 and self._launch is not _on_new_thread
+        self._is_brief = is_in_place and (outcome.duration or 0.0) < BRIEF_SECONDS / 2
+        return outcome
 
 
 class _Limited(Workers):
@@ -203,23 +208,41 @@ async def _isolated(job: Job) -> Outcome | None:
     return replace(outcome, error=outcome.error and f"{note}\n{outcome.error}")
 
 
-def _evaluate(call: Call, job: Job, answer: asyncio.Future[Outcome]) -> None:
-    """Run a job on this thread, and answer on the loop's."""
-    loop = answer.get_loop()
+class _Errand:
+    """A job for another thread, which answers on the loop's unless that is waiting for it."""
 
-    live = replace(job, report=lambda *given: answer.done() or job.report(*given))
+    def __init__(self, call: Call, job: Job, is_waited_for: bool) -> None:
+        self._call, self._job, self._is_waited_for = call, job, is_waited_for
+        self.answer: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._direct: SimpleQueue[Outcome] = SimpleQueue()
+        self._claim = threading.Lock()
+        """Taken by the job if it ends first, and by the loop if that gives up waiting first."""
 
-    def report(trial: int, step: int, value: float) -> bool:
-        return answer.done() or live.wait_on(loop, trial, step, value)  # which stops if cancelled
-
-    def deliver(outcome: Outcome) -> None:
-        if not answer.done():
-            answer.set_result(outcome)
-
-    if not answer.done():
-        outcome = call.run(job.params, job.running(report))
+    def __call__(self) -> None:
+        if self.answer.done():
+            return
+        outcome = self._call.run(self._job.params, self._job.running(self._report))
+        if self._is_waited_for and self._claim.acquire(blocking=False):
+            self._direct.put(outcome)
+            return
         with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
-            loop.call_soon_threadsafe(deliver, outcome)
+            self.answer.get_loop().call_soon_threadsafe(self._deliver, outcome)
+
+    def wait_briefly(self) -> Outcome | None:
+        """The outcome, if it was to be waited for and comes soon."""
+        try:
+            return self._direct.get(timeout=BRIEF_SECONDS) if self._is_waited_for else None
+        except Empty:
+            return None if self._claim.acquire(blocking=False) else self._direct.get()
+
+    def _report(self, trial: int, step: int, value: float) -> bool:
+        answer, job = self.answer, self._job
+        live = replace(job, report=lambda *given: answer.done() or job.report(*given))
+        return answer.done() or live.wait_on(answer.get_loop(), trial, step, value)  # or cancelled
+
+    def _deliver(self, outcome: Outcome) -> None:
+        if not self.answer.done():
+            self.answer.set_result(outcome)
 
 
 def _on_new_thread(work: Callable[[], None]) -> None:
