@@ -145,7 +145,7 @@ class BayesSearch(Search):
 
     def _unplanned(self) -> int:
         """How many points are to be drawn before the model has its say."""
-        return max(self._initial - self._results - len(self._pending), not self._can_steer())
+        return max(self._initial - self._results - len(self._pending), int(not self._can_steer()))
 
     def _can_steer(self) -> bool:
         """Whether a trial has finished and another ended otherwise, so that points differ."""
