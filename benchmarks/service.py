@@ -146,16 +146,23 @@ def optuna_proxy(kind, path, port):
     storages.run_grpc_proxy_server(storage, host=HOST, port=port)
 
 
+def spent():
+    """The CPU seconds of all servers and clients so far."""
+    alive = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+    return alive + sum(os.times()[2:4])
+
+
 def rate(client, port, clients, trials, floats):
-    """Trials a second, from when all clients are ready until the last has ended."""
+    """Trials a second and CPU seconds a trial, from when all clients are ready."""
     barrier = FORK.Barrier(clients + 1)
     each = [started(client, port, trials // clients, floats, barrier.wait) for _ in range(clients)]
     barrier.wait(60)
-    began = time.perf_counter()
+    began, before = time.perf_counter(), spent()
     for process in each:
         process.join()
         assert process.exitcode == 0
-    return trials // clients * clients / (time.perf_counter() - began)
+    count = trials // clients * clients
+    return count / (time.perf_counter() - began), (spent() - before) / count
 
 
 def ours(client, trials, clients, floats):
@@ -170,11 +177,12 @@ def workers(trials, clients, floats):
     with harness.scratch() as log:
         port, file = free_port(), search_file(log, floats, trials=trials)
         with listening(port, command_line, "serve", file, "--port", port):
-            arguments = "worker", file, "--url", f"http://{HOST}:{port}"
+            arguments, before = ("worker", file, "--url", f"http://{HOST}:{port}"), spent()
             for process in [started(command_line, *arguments) for _ in range(clients)]:
                 process.join()
+            cost = (spent() - before) / trials
         state = evolog.replay(log).run_state
-        return state.count(Told) / (state.latest(Told).time - state.asked(0).time)
+        return trials / (state.latest(Told).time - state.asked(0).time), cost
 
 
 def theirs(kind, trials, clients, floats):
@@ -203,15 +211,15 @@ def speed(options):
     for _ in range(ROUNDS):
         for name, (function, *arguments) in ENTRANTS.items():
             rates[name].append(function(*arguments, options.clients, options.floats))
-    rival = statistics.median(rates[RIVAL])
-    harness.print_table(
-        ["Entrant", "Trials a second", "Range", "Ratio"],
-        [
-            [name, f"{middle:,.0f}", f"{min(x):,.0f} to {max(x):,.0f}", f"{middle / rival:.1f}"]
-            for name, x in rates.items()
-            for middle in [statistics.median(x)]
-        ],
-    )
+    medians = {name: [*map(statistics.median, zip(*x, strict=True))] for name, x in rates.items()}
+    rival, its_cost = medians[RIVAL]
+    rows = []
+    for name, (middle, cost) in medians.items():
+        span = f"{min(rates[name])[0]:,.0f} to {max(rates[name])[0]:,.0f}"
+        speeds = f"{middle:,.0f}", span, f"{middle / rival:.1f}"
+        rows.append([name, *speeds, f"{1000 * cost:.1f}", f"{its_cost / cost:.1f}"])
+    header = ["Entrant", "Trials a second", "Range", "Ratio", "CPU a trial, ms", "Ratio"]
+    harness.print_table(header, rows)
 
 
 async def fill(log, floats, trials):
@@ -241,7 +249,7 @@ def growth(options):
         for _ in range(2 * ROUNDS):
             for port, process, rates, costs in servers.values():
                 before = sum(process.cpu_times()[:2])
-                rates.append(rate(over_http, port, options.clients, 1000, options.floats))
+                rates.append(rate(over_http, port, options.clients, 1000, options.floats)[0])
                 costs.append(1000 * (sum(process.cpu_times()[:2]) - before))
     harness.print_table(
         ["Trials so far", "Trials a second", "The server's CPU a trial, µs"],
