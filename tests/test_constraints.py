@@ -10,6 +10,8 @@ from evolog import Float
 from evolog.engine.strategy import Proposal, Scored, Search, Strategy
 from evolog.evaluators import Processes
 from evolog.strategies import DE, GA, Bayes, Random, Tracker
+from evolog.strategies.penalties import penalised
+from evolog.testing import simulate
 
 SQUARE = {"x": Float(0, 1), "y": Float(0, 1)}
 LOSS = {"goal": {"loss": "minimize"}}
@@ -115,3 +117,78 @@ def test_a_constraints_units_change_no_point(strategy):
         return [t.params for t in evolog.optimize(measure, SQUARE, **LOSS, **settings).trials]
 
     assert points(1.0) == points(2.0**30)
+
+
+L8_SPACE = {"power": Float(0, 1200, shape=2), "angle": Float(-0.55, 0.55, shape=2)}
+L8_BEST = 5126.4981
+
+
+def l8(params):
+    """The problem L8 of scipy's tests, which is also G5. It has three equalities."""
+    (a, b), (c, d) = params["power"], params["angle"]
+    flows = 1000 * np.sin(np.array([[-c, -d], [c, c - d], [d, d - c]]) - 0.25).sum(axis=1)
+    off = flows + np.array([894.8 - a, 894.8 - b, 1294.8])
+    return {"loss": 3 * a + 1e-6 * a**3 + 2 * b + 2e-6 / 3 * b**3, "off": off, "gap": c - d}
+
+
+@pytest.mark.parametrize(
+    ("strategy", "trials", "error"), [(GA(), 1000, 1e-5), (Bayes(), 40, 0.01)], ids=["GA", "Bayes"]
+)
+def test_equalities_as_bands_are_followed(strategy, trials, error):
+    limits = {"off": (-1e-3, 1e-3), "gap": (-0.55, 0.55)}
+    history = simulate(strategy, l8, L8_SPACE, trials=trials, **LOSS, constraints=limits)
+    assert history.best.value == pytest.approx(L8_BEST, rel=error)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES, ids=repr)
+def test_a_band_is_searched_just_as_its_two_sides_are(strategy):
+    def measure(params):
+        result = l8(params)
+        return {**result, "under": -result["off"] - 1, "over": result["off"] - 1}
+
+    def losses(limits):
+        trials = 12 if isinstance(strategy, Bayes) else 150
+        history = simulate(strategy, measure, L8_SPACE, trials=trials, **LOSS, constraints=limits)
+        return [trial.value for trial in history.trials]
+
+    assert losses({"off": (-1, 1)}) == losses({"under": (None, 0), "over": (None, 0)})
+
+
+@pytest.mark.parametrize(
+    ("strategy", "trials", "error"), [(GA(), 400, 1e-3), (Bayes(), 25, 0.03)], ids=["GA", "Bayes"]
+)
+def test_a_long_array_steers(strategy, trials, error):
+    angles = np.linspace(0, math.pi / 2, 500)
+
+    def measure(params):  # The tangents of the unit circle
+        x, y = params.values()
+        return {"loss": -3 * x - 4 * y, "over": x * np.cos(angles) + y * np.sin(angles) - 1}
+
+    assert simulate(strategy, measure, SQUARE, trials=trials, **OVER).best.value < error - 5
+
+
+@pytest.mark.parametrize(("strategy", "trials"), [(GA(), 400), (Bayes(), 35)], ids=["GA", "Bayes"])
+def test_a_penalty_over_most_of_the_space_hides_neither_loss_nor_constraint(strategy, trials):
+    def measure(params):
+        x, y, z = params.values()
+        if x + y > 0.8:
+            return {"loss": 1e10, "over": 1e10}
+        return {"loss": (x - 0.3) ** 2 + (y - 0.2) ** 2 + 0.6 - z, "over": z - 0.6}
+
+    space = {**SQUARE, "z": Float(0, 1)}
+    assert simulate(strategy, measure, space, trials=trials, **OVER).best.value < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("values", "count"),
+    [
+        ([-3, 5, 1e10, 1e10, 1e10 + 7], 3),
+        ([1, 2, math.inf], 1),
+        ([1e-9, 2e-9, 0.5, 1, 3], 0),
+        ([5, 5 + 1e-9, 9, 9], 0),
+        ([0, 0, 1, 1], 0),
+        ([7], 0),
+    ],
+)
+def test_only_like_values_far_above_all_others_are_penalties(values, count):
+    assert penalised(np.array(values, float)[:, None]).sum() == count

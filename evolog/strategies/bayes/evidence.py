@@ -9,7 +9,7 @@ import numpy as np
 from evolog.engine.state.goals import Score
 from evolog.space import Units
 from evolog.strategies.bayes.cube import Floats
-from evolog.strategies.bayes.warp import LARGEST
+from evolog.strategies.penalties import LARGEST, penalised
 
 CAPACITY = 256
 """The most records that a model is fitted to. A fit's cost grows with the cube of this."""
@@ -77,6 +77,13 @@ def best_first(records: list[Record]) -> list[int]:
     beaten_by = (no_worse & ~no_worse.T & (violations <= violations[:, None])).sum(axis=1)
     indices = list(scores)
     return [indices[rank] for rank in np.lexsort((beaten_by, violations))]
+
+
+def without_penalties(records: list[Record]) -> list[Record]:
+    """The records, with those that have a penalty in a loss or an excess turned into failures."""
+    rows = {i: r.score.losses + r.excesses for i, r in enumerate(records) if r.score and r.finished}
+    marks = dict(zip(rows, penalised(np.array([*rows.values()])), strict=True))
+    return [Record(r.row) if marks.get(i) else r for i, r in enumerate(records)]
 
 
 def without_blowups(records: list[Record]) -> list[Record]:

@@ -11,7 +11,8 @@ from evolog.strategies.bayes.acquisition import Acquisition, Term
 from evolog.strategies.bayes.cube import Cube, Embedding, Floats
 from evolog.strategies.bayes.evidence import Record, final_losses
 from evolog.strategies.bayes.process import KERNELS, Data, Process, fit, prior
-from evolog.strategies.bayes.warp import Warp, margins
+from evolog.strategies.bayes.warp import Warp, margins, squeezed
+from evolog.strategies.repair import binding
 
 LEADERS = 5
 """How many of the best results the search for the next point looks around."""
@@ -22,6 +23,8 @@ PRUNED_NOISE = 4.0
 CAUTION = 8.0
 """The power of the chance of not failing. A failure says nothing of the loss, so the loss's model
 goes on promising much in a failing region, and the plain chance would not outweigh that."""
+MOST_SIDES = 12
+"""The most processes for constraints, which bounds the cost of a long array."""
 
 
 class Model:
@@ -106,17 +109,15 @@ class Model:
         return process.assuming(features, np.maximum(process.predict(features).mean, best))
 
     def _chances(self) -> list[tuple[Process, Term]]:
-        """A term for keeping each constraint that some trial broke, and one for not failing."""
+        """A term for keeping each bound that some trial broke, and one for not failing."""
         chances: list[tuple[Process, Term]] = []
         finished = self._features[~self._failed][self._finished]
         shares = self._noise_shares[self._finished]
-        for index, excesses in enumerate(
-            np.array([r.excesses for r in self._scored if r.finished]).T
-        ):
-            if (excesses > 0).any():
-                targets, limit = margins(excesses)
-                process = self._process(f"constraint {index}", finished, targets, shares)
-                chances.append((process, partial(terms.log_chance, limit=limit)))
+        table = np.array([r.excesses for r in self._scored if r.finished])
+        for name, excesses in _modelled(table).items():
+            targets, limit = margins(excesses)
+            process = self._process(f"constraint {name}", finished, targets, shares)
+            chances.append((process, partial(terms.log_chance, limit=limit)))
         if self._failed.any():
             signs = np.where(self._failed, 1.0, -1.0)
             process = self._process("failure", self._features, signs, np.ones(len(signs)))
@@ -137,3 +138,13 @@ class Model:
             logs = fit(self._kernel, logs, data).round(2)
             self.fitted[name] = logs.tolist()
         return Process(self._kernel, logs, data)
+
+
+def _modelled(table: Floats) -> dict[int | str, Floats]:
+    """The columns of excesses that some trial broke. If they are many, one stands for the rest."""
+    broken = binding(table).tolist()
+    own = broken if len(broken) <= MOST_SIDES else broken[: MOST_SIDES - 1]
+    columns: dict[int | str, Floats] = {side: table[:, side] for side in sorted(own)}
+    if rest := broken[len(own) :]:
+        columns["rest"] = np.max([squeezed(table[:, side]) for side in rest], axis=0)
+    return columns

@@ -23,10 +23,19 @@ from evolog.engine.strategy import (
 )
 from evolog.space import Point, Units
 from evolog.strategies.bayes.allowed import Near, best_allowed
+from evolog.strategies.bayes.bands import into_band
 from evolog.strategies.bayes.blas import on_one_thread
 from evolog.strategies.bayes.cube import Cube
-from evolog.strategies.bayes.evidence import Evidence, Record, is_finite, without_blowups
+from evolog.strategies.bayes.evidence import (
+    Evidence,
+    Record,
+    is_finite,
+    without_blowups,
+    without_penalties,
+)
 from evolog.strategies.bayes.question import Belief, Question
+from evolog.strategies.misses import Misses
+from evolog.strategies.repair import Sample
 from evolog.strategies.sampling import latin_hypercube
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check
@@ -72,7 +81,10 @@ class Bayes(Strategy, frozen=True, kw_only=True):
 
 
 class BayesSearch(Search):
-    """A Latin hypercube first, then one point at a time from a model made afresh for each ask."""
+    """A Latin hypercube first, then one point at a time from a model made afresh for each ask.
+
+    A memo holds the kernels that were fitted or, in a list, the trial of a near miss.
+    """
 
     slow = True
 
@@ -86,18 +98,20 @@ class BayesSearch(Search):
         self._results = 0
         self._kernels: dict[str, list[float]] = {}
         self._new_records = 0
+        self._sample, self._misses = Sample(problem), Misses()
+        self._best: Score | None = None
 
     def propose(self, rng: Generator) -> Sequence[Proposal]:
         if unplanned := self._unplanned():
             design = latin_hypercube(rng, unplanned, self._cube.dimensions)
             return [Proposal(point) for point in self._problem.space.decode(design)]
-        return [self._most_promising(rng)]
+        return [self._retry() or self._most_promising(rng)]
 
     def instead(self, refused: Proposal, near: Near, rng: Generator) -> list[Proposal] | None:
         """The model knows nothing of `allow`, so the allowed points are searched by sampling."""
         if self._unplanned():
             return None
-        kernels = self._kernels | (refused.memo or {})
+        kernels = self._kernels | (refused.memo if isinstance(refused.memo, dict) else {})
         question = self._question()._replace(kernels=kernels, refit=False)
         row = best_allowed(question, self._cube, self._cube.encode(refused.point), near, rng)
         return None if row is None else [Proposal(self._problem.space.point_of(row), refused.memo)]
@@ -107,11 +121,17 @@ class BayesSearch(Search):
             return
         if isinstance(fact, Started):
             self._pending[fact.trial] = self._cube.encode(fact.point)
-            if fact.memo:
+            if isinstance(fact.memo, list):
+                self._misses.retried(fact.trial, *fact.memo)
+            elif fact.memo:
                 self._kernels |= fact.memo
                 self._new_records = 0
             return
         self._pending.pop(fact.trial, None)
+        if not isinstance(fact, Scored):
+            self._misses.ended(fact)
+        elif self._sample.is_of_use:
+            self._note_constraints(fact)
         if isinstance(fact, Scored) and fact.replaces is not None:
             self._evidence.discard(fact.replaces)
         if isinstance(fact, Scored | Pruned | Failed):
@@ -152,14 +172,37 @@ class BayesSearch(Search):
         records = self._evidence.records()
         return any(r.finished for r in records) and len({r.score for r in records}) > 1
 
+    def _note_constraints(self, fact: Scored) -> None:
+        row, self._best = self._cube.encode(fact.point), min(fact.score, self._best or fact.score)
+        self._sample.add(row, fact.excesses)
+        self._misses.scored(fact, row, self._best, self._best)
+
+    def _retry(self) -> Proposal | None:
+        """The latest near miss, repaired."""
+        for trial, miss in [*self._misses.waiting.items()][-1:]:
+            if point := self._repaired(miss.row, miss.excesses):
+                return Proposal(point, [trial])
+        return None
+
+    def _repaired(self, row: Units, excesses: tuple[float, ...] | None = None) -> Point | None:
+        if not self._sample.is_of_use:
+            return None
+        repaired = on_one_thread(into_band, self._sample, row, excesses)
+        point = None if repaired is None else self._cube.decode(repaired)
+        return None if point is None or self._problem.taken(point) else point
+
     def _most_promising(self, rng: Generator) -> Proposal:
         rows, fitted, used = on_one_thread(self._question().ranked, rng)
         rng.bit_generator.state = used.bit_generator.state  # it may have been a copy
         free = (point for point in map(self._cube.decode, rows) if not self._problem.taken(point))
-        return Proposal(next(free, self._cube.decode(rows[0])), fitted or None)
+        point = next(free, self._cube.decode(rows[0]))
+        return Proposal(self._repaired(self._cube.encode(point)) or point, fitted or None)
 
     def _question(self) -> Question:
-        records, settings = without_blowups(self._evidence.records()), self._settings
+        records, settings = (
+            without_blowups(without_penalties(self._evidence.records())),
+            self._settings,
+        )
         goals, (rate,) = self._problem.goals, self.rates().values()
         return Question(
             self._cube.lattice(),

@@ -3,15 +3,17 @@
 import numpy as np
 
 from evolog.strategies.bayes.cube import Floats
+from evolog.strategies.penalties import LARGEST
 
-LARGEST = 1e150
-"""Values are clipped to this, so that their differences and ratios can't overflow."""
 KNEE = 2.5
 """How far above the median, in spreads, losses start to count by their logarithm."""
 WIDEST_GAP = 3.0
 """The most spreads between one target and the next. It takes the sting out of outliers."""
 WIDEST_MARGIN = 4.0
 """A squeezed excess is clipped to this, about 27 times the typical one."""
+LEAST_TYPICAL = 0.05
+"""The least typical excess, as a share of a large one. Results that crowd along a band would
+otherwise squeeze a smooth metric into a step."""
 LEAST_SPREAD = 0.1
 """Keeps excesses that are all but equal from being stretched into large differences."""
 
@@ -49,13 +51,18 @@ class Warp:
         return np.asarray(np.interp(targets, heights, knots) + beyond * slopes)
 
 
-def margins(excesses: Floats) -> tuple[Floats, float]:
-    """Standardised targets for a constraint's excesses, and the target at which it is just kept."""
+def squeezed(excesses: Floats) -> Floats:
+    """A bound's excesses in units of the typical one, with the large ones by their logarithm."""
     clipped = np.clip(excesses, -LARGEST, LARGEST)
     sizes = np.abs(clipped[clipped != 0])
-    squeezed = np.arcsinh(clipped / max(np.median(sizes) if len(sizes) else 1.0, 1 / LARGEST))
+    middle, large = np.quantile(sizes, [0.5, 0.9]) if len(sizes) else (1.0, 1.0)
+    typical = max(middle, LEAST_TYPICAL * large, 1 / LARGEST)
+    return np.asarray(np.arcsinh(clipped / typical))
+
+
+def margins(excesses: Floats) -> tuple[Floats, float]:
+    """Standardised targets for a bound's excesses, and the target at which it is just kept."""
     # An excess that never goes below 0 would leave the model unsure of every feasible point.
-    squeezed = np.clip(squeezed, -WIDEST_MARGIN, WIDEST_MARGIN) - (clipped == 0)
-    centre, spread = squeezed.mean(), squeezed.std()
-    spread = max(spread, LEAST_SPREAD)
-    return (squeezed - centre) / spread, float(-centre / spread)
+    targets = np.clip(squeezed(excesses), -WIDEST_MARGIN, WIDEST_MARGIN) - (excesses == 0)
+    centre, spread = targets.mean(), max(targets.std(), LEAST_SPREAD)
+    return (targets - centre) / spread, float(-centre / spread)

@@ -11,9 +11,11 @@ from evolog import checks
 from evolog.engine.strategy import (
     Dropped,
     Fact,
+    Failed,
     Moved,
     Problem,
     Proposal,
+    Pruned,
     Scored,
     Search,
     Started,
@@ -23,7 +25,9 @@ from evolog.space import Key, Point, Units
 from evolog.strategies.ga.era import Era, era_of, spreads_of
 from evolog.strategies.ga.genome import Genome, Mask, Mixing
 from evolog.strategies.ga.orders import Orders
+from evolog.strategies.misses import Misses
 from evolog.strategies.population import is_slow
+from evolog.strategies.repair import Sample
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check
 
@@ -40,8 +44,14 @@ NEAR_LEADS = 0.5
 """The share of the founders that are mutants of an earlier objective's best points."""
 LEAD_SPREAD = 0.01
 """The finest step of those mutations, as a share of a parameter's range."""
+REPAIRED_SHARE = 0.9
+"""Under constraints, the other children are left as they are, in case the model is wrong."""
+WELL_RANKED = 0.25
+"""An infeasible child is tried again if it would have been among this share of the members."""
+SLOW_REPAIRS_ABOVE = 10
+"""With more genes than this, the model of the constraints takes milliseconds to fit."""
 SLOW_ABOVE = 200
-"""With more genes than this, a block takes milliseconds to breed."""
+"""With more genes or excesses than this, a block takes milliseconds to breed."""
 
 
 class GA(Strategy, frozen=True, kw_only=True):
@@ -53,7 +63,7 @@ class GA(Strategy, frozen=True, kw_only=True):
     the worst, unless it is worse still. Numbers get simulated binary crossover and polynomial
     mutation; choices are inherited whole and resampled. A permutation gets one of four moves or
     four crossovers, more often those that have lately worked; `mutation` and `crossover` weigh the
-    two kinds.
+    two kinds. Under constraints, a model of them moves children's numbers to where they are kept.
     """
 
     population: int | None = None
@@ -86,7 +96,8 @@ class _GeneticSearch(Search):
     """A proposal's memo is the number of its era, and an era begins with its first ask.
 
     So the log fixes when each renewal came, and a retraction can't move one. With permutations
-    a child's memo is a list: the era, its parent's trial, and the operators that made it.
+    a child's memo is a list: the era, its parent's trial, and the operators that made it. That of
+    a near miss's retry has the first two.
     """
 
     def __init__(self, settings: GA, problem: Problem) -> None:
@@ -99,9 +110,11 @@ class _GeneticSearch(Search):
         self._first_size = settings.population or max(usual, problem.batch)
         self._era = Era(0, self._first_size, problem, extra_founders=len(problem.leads))
         self._results = 0
-        self.slow = problem.space.dimensions > SLOW_ABOVE or is_slow(
-            self._first_size, problem.goals
-        )
+        self._sample, self._misses = Sample(problem), Misses()
+        self._repairs = self._sample.is_of_use and not self._orders.spans
+        self.slow = problem.space.dimensions > (
+            SLOW_REPAIRS_ABOVE if self._repairs else SLOW_ABOVE
+        ) or is_slow(self._first_size, problem.goals)
 
     def propose(self, rng: Generator) -> list[Proposal]:
         era = self._era
@@ -112,18 +125,20 @@ class _GeneticSearch(Search):
         elif self._orders.spans:
             return self._reordered(rng)
         else:
-            points = self._offspring(rng)
+            return self._offspring(rng)
         return [Proposal(point, era.number) for point in points]
 
     def observe(self, fact: Fact) -> None:
         if isinstance(fact, Moved):
             return
         if (era := era_of(fact.memo)) is not None and era > self._era.number:
-            self._era = self._next_era(era)
+            self._era, self._misses = self._next_era(era), Misses()
         if isinstance(fact, Scored) and isinstance(fact.memo, list):
             _, parent, *uses = fact.memo
             if member := self._era.members.get(parent):
                 self._orders.learn(uses, fact.score.dominates(member.score))
+        if self._repairs:
+            self._note_constraints(fact)
         if fact.trial >= 0:  # A point that was ruled out cost nothing, and counts for nothing.
             self._results += not isinstance(fact, Started | Dropped)
             self._era.observe(fact)
@@ -141,6 +156,19 @@ class _GeneticSearch(Search):
             "mutation": rate_at(self._settings.mutation, time),
         }
 
+    def _note_constraints(self, fact: Started | Scored | Pruned | Failed | Dropped) -> None:
+        if isinstance(fact, Scored):
+            genes = self._problem.space.encode(fact.point, math.nan)
+            self._sample.add(genes, fact.excesses)
+            self.slow |= len(fact.excesses) > SLOW_ABOVE
+            if era_of(fact.memo) == self._era.number and (ranked := self._era.members.ranked()):
+                bar = ranked[int(WELL_RANKED * len(ranked))]
+                self._misses.scored(fact, genes, ranked[0].score, bar.score)
+        elif not isinstance(fact, Started):
+            self._misses.ended(fact)
+        elif isinstance(fact.memo, list):
+            self._misses.retried(fact.trial, fact.memo[1])
+
     def _next_era(self, number: int) -> Era:
         grown = min(round(self._era.members.size * GROWTH), LARGEST_GROWN)
         return Era(number, self._settings.population or grown, self._problem)
@@ -156,11 +184,20 @@ class _GeneticSearch(Search):
         rows = rows[np.arange(near) % len(leads)]
         return np.vstack([self._mutated(rng, rows, LEAD_SPREAD), spread])
 
-    def _offspring(self, rng: Generator) -> list[Point]:
+    def _offspring(self, rng: Generator) -> list[Proposal]:
         ranked = self._era.rows()
         spreads = spreads_of(ranked)
         first, second = ranked[self._parents(rng, len(ranked))]
-        return self._untaken(rng, self._children(rng, first, second, spreads), spreads)
+        children, number = self._children(rng, first, second, spreads), self._era.number
+        retries: dict[int, Units] = {}
+        if self._repairs and (model := self._sample.model(ranked[0])):
+            chosen = rng.random((len(children), 1)) < REPAIRED_SHARE
+            children = np.where(chosen, model.repaired(children), children)
+            retries = self._misses.repaired(model)
+        return [
+            *(Proposal(self._points(rng, row[None])[0], [number, t]) for t, row in retries.items()),
+            *(Proposal(point, number) for point in self._untaken(rng, children, spreads)),
+        ]
 
     def _reordered(self, rng: Generator) -> list[Proposal]:
         """The offspring in a space with permutations."""
