@@ -1,6 +1,8 @@
 """Steering and leases, in simulated time."""
 
+import itertools
 import random
+from concurrent.futures import Future
 
 import pytest
 
@@ -13,6 +15,7 @@ from evolog.engine.decide.commands import (
     Ask,
     Cancel,
     Change,
+    Decided,
     Enqueue,
     Offer,
     Pause,
@@ -22,6 +25,7 @@ from evolog.engine.decide.commands import (
     Tell,
 )
 from evolog.engine.decide.proposals import Plan
+from evolog.engine.decide.steer import MOST_DROPPED
 from evolog.engine.outcome import Outcome
 from evolog.engine.state.events import Planned
 from evolog.pruners import Median
@@ -209,3 +213,67 @@ def test_any_steering_keeps_its_promises_and_verifies(seed):
                 run.send(Adjust(concurrency=rng.randint(1, 4)))
     assert len(run.finish().trials) >= 76
     assert verification.verify(run.history, REGISTRY.rebuild, {}).ok
+
+
+class Thoughtful(Simulation):
+    """Each decision is made on a thread that ends only when the test says so."""
+
+    def think(self, decide):
+        self.thought = Future()
+        self.thought.set_result(decide())
+
+    def submit(self, command):
+        self._core.submit(command, reply := Future())
+        while self._core.step():
+            pass
+        return reply
+
+    def conclude(self):
+        self.submit(Decided(self.thought.result))
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+@pytest.mark.parametrize("kind", [Add, Adjust])
+def test_commands_go_ahead_of_a_slow_decision_and_yet_cannot_starve_the_search(kind, is_served):
+    run, rng = Thoughtful(DE(population=5), SPACE), random.Random(0)
+    if is_served:
+        run.send(Offer(plan=Plan(allow=lambda _: True), planned=Planned("")))
+        for _ in range(20):
+            run.submit(Ask())
+    else:
+        run.run(sphere, 1000, in_flight=20, allow=lambda _: True, watch=500)  # one ask a decision
+    run.conclude()  # of the review, which comes before any decision
+    at_once, replies = [], []
+    for _ in range(3 * (MOST_DROPPED + 1)):
+        added = Add({"x": rng.random(), "y": 0}, Outcome.of(rng.random()))
+        replies.append(run.submit(added if kind is Add else Adjust(1000)))
+        at_once.append(replies[-1].done())
+        run.conclude()
+    assert at_once == [*[True] * MOST_DROPPED, False] * 3
+    assert all(reply.exception(0) is None for reply in replies)
+    assert sum(trial.origin == "strategy" for trial in run.history.trials) == 3
+    assert verification.verify(run.history, REGISTRY.rebuild, {}).ok
+
+
+def test_a_trial_that_waits_for_a_retry_outlasts_a_stop_that_is_lifted():
+    tries = itertools.count()
+
+    def busy_at_first(params):
+        if not next(tries):
+            raise errors.Retry(after=100)
+        return sphere(params)
+
+    run = Simulation(Random(), SPACE)
+    run.run(busy_at_first, 20, in_flight=3)
+    run.send(Stop())
+    run._core.step()
+    run.send(Resume())
+    assert {trial.status for trial in run.finish().trials} == {"done"}
+
+
+def test_a_pause_takes_the_place_of_a_stop_that_has_yet_to_end_the_search():
+    run = Simulation(Random(), SPACE)
+    run.run(sphere, 3, in_flight=3)
+    run.send(Stop())
+    run.send(Pause())
+    assert (run.finish().state, run.history.stop_reason) == ("paused", None)

@@ -7,8 +7,8 @@ and carries out the effects (see `driver`). The order of work is the core's own:
 
 1. Results that wait together are recorded as one block, and free slots are refilled before the
    next command is taken.
-2. A slow decision is made on a thread. Results are recorded meanwhile, and commands that would
-   undermine the decision are held until it is made.
+2. A slow decision is made on a thread. Results are recorded meanwhile. Steering and `Add` go
+   ahead too, and have the decision dropped. Other commands that would undermine it are held.
 """
 
 from collections import deque
@@ -61,10 +61,13 @@ class Core:
     def __init__(self, state: RunState, registry: Registry, driver: Driver) -> None:
         self._state, self._recorder = state, Recorder(state, driver)
         self._planner = Planner(self._recorder, registry)
+        self._decisions = steer.Decisions(state, self._planner)
         self._scheduler: Scheduler | None = None
         self._queue: deque[tuple[Command, Reply | None]] = deque()
         self._held: deque[tuple[Command, Reply | None]] = deque()
-        self._desk = Desk(self._recorder, self._planner, lambda *ask: self._held.appendleft(ask))
+        self._desk = Desk(
+            self._recorder, self._planner, self._decisions, lambda *ask: self._held.appendleft(ask)
+        )
 
     def submit(self, command: Command, reply: Reply | None = None) -> None:
         """Queue a command. With no `reply` to take it, an error ends the search."""
@@ -72,9 +75,8 @@ class Core:
 
     def step(self) -> bool:
         """Do one short piece of work. False means that there is none until the next command."""
-        is_free = self._planner.conclude is None
         try:
-            if self._held and is_free:
+            if self._held and not self._must_wait(self._held[0][0]):
                 self.carry_out(*self._held.popleft())
             elif self._advance():
                 pass
@@ -83,10 +85,10 @@ class Core:
             elif self._scheduler and type(self._queue[0][0]) is Finish:
                 self._scheduler.finish(self._arrived())
                 self._advance()  # in the same step, so that results share the next asks' commit
-            elif is_free or not self._queue[0][0].waits:
-                self.carry_out(*self._queue.popleft())
+            elif self._must_wait(self._queue[0][0]):
+                self._hold(*self._queue.popleft())
             else:
-                self._held.append(self._queue.popleft())
+                self.carry_out(*self._queue.popleft())
         except Exception as error:
             self._interrupt(error)
         return True
@@ -111,6 +113,22 @@ class Core:
             if reply is None:
                 raise
             answer(reply, error=raised)
+
+    def _must_wait(self, command: Command) -> bool:
+        """Whether the work that is being done on a thread, if any, has to end first."""
+        if self._planner.conclude is None:
+            return False
+        if type(command) is Enqueue and self._plan().allow:  # which needs the thread itself
+            return True
+        if self._decisions.is_pending and isinstance(command, steer.OVERTAKING):
+            return self._decisions.is_starved
+        return command.waits
+
+    def _hold(self, command: Command, reply: Reply | None) -> None:
+        """Steering goes ahead of the asks that wait, each of which takes a decision of its own."""
+        asks = (place for place, (held, _) in enumerate(self._held) if isinstance(held, Ask))
+        end, overtakes = len(self._held), isinstance(command, steer.OVERTAKING)
+        self._held.insert(next(asks, end) if overtakes else end, (command, reply))
 
     def _reply(self, command: Command, reply: Reply | None, result: int | None) -> None:
         if command.key is not None:
@@ -214,7 +232,7 @@ class Core:
         if reply.done():
             return
         epochs.enter(self._recorder, epochs.under_tag(self._state, command.tag))
-        self._scheduler = Scheduler(self._recorder, self._planner, command, reply)
+        self._scheduler = Scheduler(self._recorder, self._planner, self._decisions, command, reply)
         steer.begin(self._recorder, command.planned)
 
     def _interrupt(self, error: BaseException | None) -> None:

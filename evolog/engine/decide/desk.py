@@ -41,11 +41,15 @@ class Desk:
     """Answers an ask with, in this order: a trial whose lease ran out, a new one, or why not."""
 
     def __init__(
-        self, recorder: Recorder, planner: Planner, again: Callable[[Ask, Reply], None]
+        self,
+        recorder: Recorder,
+        planner: Planner,
+        decisions: steer.Decisions,
+        again: Callable[[Ask, Reply], None],
     ) -> None:
         """`again` has an ask taken up once more, ahead of all other commands."""
         self._recorder, self._state, self._planner = recorder, recorder.state, planner
-        self._again, self._leases = again, Leases(recorder)
+        self._decisions, self._again, self._leases = decisions, again, Leases(recorder)
         self.plan = Plan(outside=True)
         self.is_reviewed = False
         """Whether the results have been held against this plan's `allow`."""
@@ -92,7 +96,7 @@ class Desk:
         self._planner.prepare(horizon if budget is None else budget)
         plan = replace(self.plan, allow=search.allow) if search else self.plan
         seconds = self._recorder.driver.monotonic() - self._began
-        return self._planner.request(plan, seconds, partial(self._conclude, command, reply))
+        return self._decisions.request(plan, seconds, partial(self._conclude, command, reply))
 
     def adopt(self, command: Adopt, reply: Reply) -> None:
         """Take a worker's adoption one round further."""
@@ -201,14 +205,13 @@ class Desk:
         self, command: Ask, reply: Reply, decide: Callable[[], Decision], upto: int
     ) -> None:
         try:
-            decision = decide()
-            # Steering may undo a decision that was made meanwhile, and a result a wait.
-            is_stale = upto < (
-                self._state.seq if isinstance(decision, Wait) else self._state.last_steered
-            )
+            is_stale = self._decisions.drops(upto)
             if reply.done():
                 return None
             if is_stale:
+                return self._again(command, reply)
+            decision = decide()
+            if isinstance(decision, Wait) and upto < self._state.seq:  # a result may end the wait
                 return self._again(command, reply)
             match self._planner.enact(decision):
                 case Asks(trial=trial):

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evolog.engine.decide import results, rules
+from evolog.engine.decide import results, rules, steer
 from evolog.engine.decide.checking import Check
 from evolog.engine.decide.commands import Change, Finish, Start
 from evolog.engine.decide.driver import Recorder, Reply, answer
@@ -42,9 +42,17 @@ LOOK_SECONDS = 1.0
 class Scheduler:
     """Gives a free slot to, in this order: checks, probes, trials to run again, new trials."""
 
-    def __init__(self, recorder: Recorder, planner: Planner, start: Start, reply: Reply) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        planner: Planner,
+        decisions: steer.Decisions,
+        start: Start,
+        reply: Reply,
+    ) -> None:
         self._recorder, self._state, self._driver = recorder, recorder.state, recorder.driver
         self._planner, self._start, self.plan, self._reply = planner, start, start.plan, reply
+        self._decisions = decisions
         rules.use_allow(recorder, start.plan)
         pruner = rules.use_pruner(recorder, planner.registry, start.pruner)
         self._judge = pruner and Judge(pruner, self._state, start.plan.window)
@@ -142,7 +150,7 @@ class Scheduler:
         if wait or not (most := min(jobs.room(trials), self.budget - trials)) > 0:
             return False
         seconds = self._driver.monotonic() - self._began
-        self._planner.request(self.plan, seconds, self._conclude, most)
+        self._decisions.request(self.plan, seconds, self._conclude, most)
         return True
 
     def _follow_steering(self) -> None:
@@ -190,8 +198,9 @@ class Scheduler:
 
     def _leave_off(self) -> bool:
         """Start nothing more, and end once the trials in flight have."""
-        self.jobs.waiting.clear()
-        self._endings.again.clear()
+        if self._endings.error or self._stop:  # and not for `stop`, which `resume` may yet lift
+            self.jobs.waiting.clear()
+            self._endings.again.clear()
         reason = "outage" if self._endings.error else self._stop.reason if self._stop else "asked"
         return not self.jobs.in_flight and self.end(reason, self._endings.error)
 
@@ -203,13 +212,13 @@ class Scheduler:
             return True
         if self.plan.stop and not self._preparation and now >= self._looked + LOOK_SECONDS:
             self._looked, plan = now, replace(self.plan, only_stops=True)
-            self._planner.request(plan, now - self._began, self._conclude)
+            self._decisions.request(plan, now - self._began, self._conclude)
             self._driver.wake(LOOK_SECONDS)
             return True
         return False
 
     def _conclude(self, decide: Callable[[], Decision], upto: int) -> None:
-        is_stale = self.is_over or self._state.last_steered > upto
+        is_stale = self._decisions.drops(upto) or self.is_over
         decision = None if is_stale else self._planner.enact(decide())
         if type(decision) is Asks:
             self.jobs.launch(decision)

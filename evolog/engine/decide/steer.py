@@ -4,8 +4,9 @@ import logging
 
 from evolog import checks
 from evolog.engine.decide import results, starts
-from evolog.engine.decide.commands import Adjust, Enqueue
+from evolog.engine.decide.commands import Add, Adjust, Enqueue
 from evolog.engine.decide.driver import Recorder
+from evolog.engine.decide.planner import Conclude, Planner
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.outcome import Status
 from evolog.engine.state import steering
@@ -27,6 +28,37 @@ logger = logging.getLogger("evolog")
 
 MOST_SLOTS = 1_000_000
 MOST_TRIALS = 10**15
+MOST_DROPPED = 2
+"""After so many stale decisions in a row, commands wait for the next, or they could starve it."""
+OVERTAKING = (Add, Adjust, Enqueue)
+"""The commands that make a decision stale, and that a program may well send in a stream."""
+
+
+class Decisions:
+    """The strategy's decisions. One that a command has overtaken is dropped, and made again."""
+
+    def __init__(self, state: RunState, planner: Planner) -> None:
+        self._state, self._planner, self._dropped = state, planner, 0
+        self.is_pending = False
+
+    @property
+    def is_starved(self) -> bool:
+        """Whether the next had better not be overtaken."""
+        return self._dropped >= MOST_DROPPED
+
+    def request(self, plan: Plan, seconds: float, conclude: Conclude, most: int = 1) -> None:
+        """As `Planner.request`. `conclude` begins by asking `drops`."""
+        self.is_pending = True
+        self._planner.request(plan, seconds, conclude, most)
+
+    def drops(self, upto: int) -> bool:
+        """Whether the decision made at this event has gone stale, by steering or an added trial."""
+        state, self.is_pending = self._state, False
+        is_stale = upto < state.seq and (
+            upto < state.last_steered or state.trials(upto) < state.trials()
+        )
+        self._dropped = self._dropped + 1 if is_stale else 0
+        return is_stale
 
 
 def adjustment(command: Adjust, plan: Plan) -> Adjusted:
@@ -67,8 +99,8 @@ def cancel(recorder: Recorder, trial: int) -> int:
 
 
 def pause(recorder: Recorder) -> None:
-    """Hold the run, unless it is held already or about to stop."""
-    if not (type(steering.hold(recorder.state)) is Paused or steering.is_stopping(recorder.state)):
+    """Hold the run, also in place of a stop that has yet to end the search."""
+    if type(steering.hold(recorder.state)) is not Paused:
         recorder.record(Paused())
 
 

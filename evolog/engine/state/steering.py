@@ -1,7 +1,7 @@
 """What steering has made of a run. It is all in the log, and so outlasts the call that was steered.
 
-A pause holds until `resume` or `stop`. A stop holds until `resume`, or until it has ended a search
-and the next one starts. An adjusted setting holds until a call gives another value than the call
+Of a pause, a stop and a resume, the latest counts. A stop also ends once it has ended a search and
+the next one starts. An adjusted setting holds until a call gives another value than the call
 before it did, so that the same script, started again after a crash, goes on as it was steered.
 """
 
