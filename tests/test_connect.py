@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 import threading
@@ -9,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Client
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -286,6 +288,8 @@ def test_a_run_that_is_not_there_is_not_made(log):
         pass
     with pytest.raises(evolog.UsageError, match="URL"):
         evolog.connect(log, token="secret")
+    with pytest.raises(evolog.LogError, match="write http://node:80"), evolog.connect("node:80"):
+        pass
     assert not [*log.parent.iterdir()]
 
 
@@ -318,3 +322,27 @@ async def test_a_stop_that_comes_while_the_search_gets_ready_is_not_lost(log):
         search = asyncio.create_task(run.optimize(lambda params: time.sleep(0.01) or 1, trials=99))
         await run.stop()
         assert (await search).stop_reason == "asked"
+
+
+def test_a_second_search_is_told_how_to_have_more_workers(log):
+    with evolog.open_run(log, SPACE), pytest.raises(evolog.LogError, match=r"concurrency.*worker"):
+        evolog.minimize(lambda params: 0, SPACE, trials=1, log=log)
+
+
+def test_copies_of_the_documented_script_share_a_run(start, tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "steering.md").read_text()
+    source = re.search(r'title="copy_of_many.py"\n(.*?)```', page, re.DOTALL)[1]
+    for copy in [start("-c", source) for _ in range(2)]:
+        assert (copy.communicate()[1], copy.returncode) == ("", 0)
+    assert [x.status for x in evolog.replay(tmp_path / "shared.db").trials] == ["done"] * 9
+    assert evolog.verify(tmp_path / "shared.db").ok
+
+
+def test_what_is_no_id_or_no_point_is_refused_as_such(log):
+    with evolog.connect(begun(log)) as run:
+        trial = [run.ask(), run.ask()][0]
+        for wrong, words in ((trial, "trial.id"), (True, "whole number"), ("0", "whole number")):
+            with pytest.raises(evolog.UnknownTrial, match=words):
+                run.cancel(wrong)
+        with pytest.raises(evolog.UsageError, match="dict of parameter"):
+            run.enqueue(None)

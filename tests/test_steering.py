@@ -103,3 +103,11 @@ async def test_the_errors_of_tell_can_be_told_apart(log):
         await run.tell(trial.id, 1.0)
         with pytest.raises(evolog.ConflictingResult):
             await run.tell(trial.id, 2.0)
+
+
+async def test_a_search_says_that_its_budget_had_no_room_for_an_enqueued_point(log, caplog):
+    async with evolog.open_run(log, SPACE) as run:
+        for _ in range(3):
+            await run.enqueue({})
+        await run.optimize(quick, trials=1)
+    assert "no room for: 2." in caplog.text

@@ -9,12 +9,16 @@ from evolog.engine.state.snapshot import Snapshot
 
 
 def remarks(history: Snapshot, began: int) -> str:
-    """Why the search since event `began` evaluated nothing, had failures, or has no best."""
+    """Why the search since event `began` evaluated nothing, had failures, or fell short."""
     state = history.run_state
     rare = state.rare_ends(history.seq, began)
     real = [x for x in rare if x.status is not Status.abandoned and not state.is_void(x, state.seq)]
     ended = len(state.every(Told, history.seq, began)) - len(rare) + len(real)
-    lines = (_failures(real, ended) if ended else _idle(history), _no_best(history))
+    lines = (
+        _failures(real, ended) if ended else _idle(history),
+        _untried(history),
+        _no_best(history),
+    )
     return " ".join(filter(None, lines))
 
 
@@ -27,6 +31,11 @@ def _idle(history: Snapshot) -> str:
     if history.stop_reason == "exhausted":
         return "No new trial: the strategy has no point left to try. Widen the space to go on."
     return f"No new trial: the stop rule ({history.stop_reason}) holds already."
+
+
+def _untried(history: Snapshot) -> str:
+    count = history.stop_reason == "budget" and len(history.run_state.queue(history.seq))
+    return f"Enqueued points that the budget had no room for: {count:,}." if count else ""
 
 
 def _failures(ends: list[Told], ended: int) -> str:

@@ -1,6 +1,7 @@
 """Reaching a run on this machine: through its holder's channel, or else by writing to its file."""
 
 import os
+import re
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +25,9 @@ class Local(Transport):
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             what = "a folder" if path.is_dir() else "not there"
-            raise LogError(f"There is no run at {path}: it is {what}.")
+            is_address = re.fullmatch(r"[\w.-]+:\d+", path.name)
+            hint = f" For a served run, write http://{path.name}." if is_address else ""
+            raise LogError(f"There is no run at {path}: it is {what}.{hint}")
         self._path = path.resolve()
         self.reading = Reading(self._path)
         self._visitor: Visitor | None = None

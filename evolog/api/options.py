@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from evolog import checks
 from evolog.engine.call import Function
-from evolog.engine.decide.commands import Ask, Command, Report
+from evolog.engine.decide.commands import Add, Ask, Cancel, Command, Enqueue, Report, Retract, Tell
 from evolog.engine.decide.desk import LONGEST_LEASE
 from evolog.engine.decide.proposals import Plan, StopRule
 from evolog.engine.decide.pruning import Pruner
@@ -24,7 +24,7 @@ from evolog.engine.outcome import as_number, storable
 from evolog.engine.state.goals import Constraints, bounds, directions
 from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Strategy
-from evolog.errors import MalformedResult, UsageError
+from evolog.errors import MalformedResult, UnknownTrial, UsageError
 from evolog.space import Space
 from evolog.space.given import as_many
 
@@ -95,6 +95,10 @@ def checked_command(command: Command) -> Command:
         raise checks.refusal("key", key, f"text of 1 to {LONGEST_KEY} characters")
     if key is not None and key != storable(key):
         command = replace(command, key=storable(key))
+    if isinstance(command, Tell | Cancel | Retract | Report):
+        _check_id(command.trial)
+    if isinstance(command, Enqueue | Add) and command.params is None:
+        raise checks.refusal("params", None, "a dict of parameter values")
     if isinstance(command, Ask):
         checks.whole_or_none("trials", command.trials, 0)
     if isinstance(command, Report):
@@ -106,6 +110,13 @@ def checked_command(command: Command) -> Command:
         step = None if step is None else checks.whole("step", step, 0, most=MOST_TRIALS)
         return replace(command, step=step, value=value)
     return command
+
+
+def _check_id(trial: object) -> None:
+    if isinstance(trial, Trial):
+        raise UnknownTrial(f"Give the trial's id, `trial.id`, and not trial {trial.id} itself.")
+    if isinstance(trial, bool) or not hasattr(trial, "__index__"):
+        raise UnknownTrial(f"There is no trial {trial!r}: an id is a whole number.")
 
 
 def plan(options: Checked, space: Space, seed: int = 0) -> Plan:

@@ -52,6 +52,7 @@ from evolog.engine.state.events import Planned
 from evolog.engine.state.run import RunState
 from evolog.engine.state.snapshot import Snapshot, Trial
 from evolog.engine.storage import folders
+from evolog.engine.storage.locks import Held
 from evolog.engine.storage.log import Log, Terms
 from evolog.engine.storage.presence import Presence
 from evolog.errors import UsageError
@@ -66,6 +67,11 @@ T = TypeVar("T")
 logger = logging.getLogger("evolog")
 
 OPEN_KEYWORDS = ("space", "goal", "constraints", "noisy", "strategy", "seed", "tag")
+_MORE_WORKERS = (
+    "For more trials at once, give the one search more workers: `concurrency=8`, or while it runs "
+    "`evolog adjust RUN --concurrency 8`. Copies of a script share a run through the `ask` and "
+    "`tell` of evolog.connect, and machines through `evolog serve` and `evolog worker`."
+)
 
 
 class Session:
@@ -266,7 +272,10 @@ async def opened(
             if channel := None if is_brief else Channel():
                 stack.push_async_callback(lambda: _uninterrupted(on_thread(channel.close)))
             terms = Terms(Presence(channel.notice if channel else None), is_brief)
-            log = await stack.enter_async_context(holding(path, terms))
+            try:
+                log = await stack.enter_async_context(holding(path, terms))
+            except Held as held:
+                raise Held(f"{held} {_MORE_WORKERS}") from None
         state = log.state if log else options.get("state") or RunState()
         if not (state.seq or "space" in options):
             raise UsageError(f"There is no run in {options.get('log')} yet, so it needs a space.")
