@@ -70,6 +70,9 @@ class Array(Vector):
             return super().pack(coordinate)
         return [x + 0.0 for x in coordinate]
 
+    def can_unpack(self, cells: Cells) -> bool:
+        return self.elements[0].can_unpack(cells.reshape(-1, 1))
+
     def column(self, cells: Cells) -> NDArray[Any]:
         return cells.astype(np.int64 if self._is_whole else float).reshape(-1, *self.shape)
 

@@ -101,6 +101,9 @@ class Choice(Scalar):
     def unpack(self, cells: Cells) -> list[str]:
         return [self.labels[index] for index in cells[:, 0].astype(np.intp).tolist()]
 
+    def can_unpack(self, cells: Cells) -> bool:
+        return bool(np.isin(cells, np.arange(len(self.labels))).all())
+
     def column(self, cells: Cells) -> NDArray[Any]:
         return objects(self.each(cells))
 

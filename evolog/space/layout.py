@@ -148,13 +148,11 @@ class Layout(Mapping[str, Parameter]):
 
     def from_cells(self, cells: Cells) -> list[Row]:
         """The rows of a matrix that `cells` gave. It raises ValueError if one is no point."""
-        rows = self._rows(cells.astype(float))
-        try:
-            if np.isinf(cells).any() or (self._choices and not self.points_of(rows)):
-                raise ValueError("A point has an infinite number.")
-        except LookupError:
-            raise ValueError("A point has an unknown choice.") from None
-        return rows
+        cells = cells.astype(float)
+        for name, parameter, part, _ in self._parts(cells):
+            if not (np.isfinite(part).all() and parameter.can_unpack(part)):
+                raise ValueError(f"A point has no value of {name!r}.")
+        return self._rows(cells)
 
     def cells(self, rows: Sequence[Row]) -> Cells:
         """The rows as a matrix, which can't be written to."""

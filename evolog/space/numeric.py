@@ -260,6 +260,9 @@ class Int(Numeric):
             return list(limbs[:, 0].tolist())
         return [sum(x << LIMB * place for place, x in enumerate(row)) for row in limbs.tolist()]
 
+    def can_unpack(self, cells: Cells) -> bool:
+        return bool((np.abs(cells) <= EXACT).all() and (cells == np.rint(cells)).all())
+
     def column(self, cells: Cells) -> NDArray[Any]:
         if self.width == 1:
             return cells[:, 0].astype(np.int64)

@@ -114,6 +114,10 @@ class Parameter(ABC):
     def unpack(self, cells: Cells) -> list[Any]:
         """The coordinate in each row."""
 
+    def can_unpack(self, cells: Cells) -> bool:
+        """Whether `pack` could have given each of these rows of finite numbers."""
+        return True
+
     def listed(self, cells: Cells) -> list[Any]:
         """The same, with lists in place of tuples."""
         return self.unpack(cells)

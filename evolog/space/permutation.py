@@ -71,6 +71,9 @@ class Permutation(Vector):
     def to_units(cells: Cells) -> Units:
         return np.asarray((cells.argsort(axis=1, kind="stable") + 0.5) / cells.shape[1])
 
+    def can_unpack(self, cells: Cells) -> bool:
+        return bool((np.sort(cells) == np.arange(self.width)).all())
+
     def listed(self, cells: Cells) -> list[Any]:
         return list(objects(self._sorted)[cells.astype(np.intp)].tolist())
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from evolog import Choice, Float, Int, UsageError
-from evolog.space import Space
+from evolog.space import Permutation, Space
 
 FLOATS = {"a": Float(-1, 1), "b": Float(0, 1e300)}
 SCALARS = {
@@ -134,3 +134,22 @@ def test_a_point_that_no_row_can_hold_is_refused(point):
 def test_a_malformed_table_is_refused(table):
     with pytest.raises(ValueError, match=r"point|entry|value|shape"):
         Space(FLOATS).from_json(json.dumps(table).encode())
+
+
+@pytest.mark.parametrize(
+    ("parameter", "cells"),
+    [
+        (Choice(["a", "b"]), [-1]),
+        (Choice(["a", "b"]), [0.5]),
+        (Int(0, 9), [1e300]),
+        (Int(0, 9, shape=2), [1, 0.5]),
+        (Float(0, 1, shape=2), [0.5, np.nan]),
+        (Float(0, 1), [np.inf]),
+        (Permutation(["a", "b"]), [0, 9]),
+        (Permutation(2), [1, 1]),
+    ],
+    ids=repr,
+)
+def test_cells_that_are_no_point_are_refused(parameter, cells):
+    with pytest.raises(ValueError, match="no value of 'p'"):
+        Space({"p": parameter}).from_cells(np.array([cells], float))

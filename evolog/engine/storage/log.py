@@ -175,7 +175,7 @@ class Log:
         return nullcontext() if self._terms.is_brief else locks.turn(self.path, threading.Event())
 
     def _open(self) -> Appender:
-        appender = Appender(self.path, is_new=not self._stored)
+        appender = Appender(self.path)
         self._files = {end: status(beside(self.path, end)) for end in ("", "-wal", "-shm")}
         self._marks, self._has_checkpointed = self._read_marks(appender), True
         return appender

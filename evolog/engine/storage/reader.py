@@ -18,7 +18,7 @@ from evolog.errors import LogError
 logger = logging.getLogger("evolog")
 
 BUSY_SECONDS = 30.0
-ROWS_PER_READ = 5000
+EVENTS_PER_READ = 5000
 """Reads are kept short, since a writer that opens the run has to wait for them."""
 COPY_ATTEMPTS = 20
 WAL_HEADER_BYTES = 32
@@ -75,26 +75,41 @@ def _fold(db: sqlite3.Connection, path: Path, state: RunState, upto: int) -> boo
     if version > FORMAT:
         raise LogError(f"it is of a newer format ({version}; this reads {FORMAT}). Upgrade evolog.")
     db.text_factory = bytes  # text that damage has made invalid must not hide which event it is in
-    query = f"SELECT * FROM {records(db)} WHERE seq > ? ORDER BY seq LIMIT ?"
     if state.seq and time_at(db, state.seq) != state.event(state.seq).time:
         raise LogError("it now holds another run. Open it again.")
     before = -1
     with suppress(IllegalEvent) if is_cut else nullcontext():
         while before < state.seq < upto:
             before = state.seq
-            for row in db.execute(query, (before, min(ROWS_PER_READ, upto - before))):
-                if state.seq >= upto:
-                    break
-                state.apply(packing.decode(row, state))
+            _read(db, state, min(before + EVENTS_PER_READ, upto))
     if is_cut and state.seq < upto:
         raise IllegalEvent("the file is cut short")
     return bool(journal == "wal")
 
 
+def _read(db: sqlite3.Connection, state: RunState, upto: int) -> None:
+    with _selected(db, "*", "seq > ? ORDER BY seq", state.seq) as rows:
+        for row in rows:
+            state.apply(packing.decode(row, state))
+            if state.seq >= upto:
+                break
+
+
+@contextmanager
+def _selected(db: sqlite3.Connection, what: str, where: str, seq: int) -> Iterator[sqlite3.Cursor]:
+    """Records, from one transaction, as a writer may migrate the file between any two."""
+    db.execute("BEGIN")
+    try:
+        with closing(db.execute(f"SELECT {what} FROM {records(db)} WHERE {where}", [seq])) as rows:
+            yield rows
+    finally:
+        db.rollback()
+
+
 def time_at(db: sqlite3.Connection, seq: int) -> float | None:
     """When the record that an event would be in was stored."""
-    query = f"SELECT time FROM {records(db)} WHERE seq <= ? ORDER BY seq DESC LIMIT 1"
-    return next((time for (time,) in db.execute(query, [seq]).fetchall()), None)
+    with _selected(db, "time", "seq <= ? ORDER BY seq DESC LIMIT 1", seq) as rows:
+        return next((time for (time,) in rows), None)
 
 
 @contextmanager

@@ -64,20 +64,32 @@ CREATE TRIGGER IF NOT EXISTS no_delete BEFORE DELETE ON records {_REFUSE};
 COMMIT;
 """
 
-MIGRATION = f"""
+_MIGRATION = f"""
+PRAGMA legacy_alter_table = ON;
 BEGIN IMMEDIATE;
 ALTER TABLE events RENAME TO records;
 ALTER TABLE records ADD COLUMN items;
 {_VIEW}
 COMMIT;
 """
-"""From format 1, whose table had a row for each event. No row is touched."""
+"""From format 1, whose table had a row for each event. No row is touched.
+
+Without the pragma, SQLite would point a user's own views at `records`, or fail on a broken one.
+"""
+
+
+def setup(db: sqlite3.Connection) -> str:
+    """The script that brings an empty file, or a log of any format, to the current one."""
+    return "" if _has(db, "records") else _MIGRATION if _has(db, "events") else SCHEMA
 
 
 def records(db: sqlite3.Connection) -> str:
     """What to select a run's records from, in any format."""
-    is_current = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'records'").fetchone()
-    return "records" if is_current else "(SELECT *, NULL AS items FROM events)"
+    return "records" if _has(db, "records") else "(SELECT *, NULL AS items FROM events)"
+
+
+def _has(db: sqlite3.Connection, name: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchall())
 
 
 def beside(path: Path, ending: str) -> Path:

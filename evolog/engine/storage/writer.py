@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evolog.engine.state.events import Event
 from evolog.engine.storage import locks, packing, reader
-from evolog.engine.storage.schema import MIGRATION, SCHEMA, beside, connect, records
+from evolog.engine.storage.schema import SCHEMA, beside, connect, setup
 from evolog.errors import LogError, UsageError
 
 ROWS_PER_INSERT = 1000
@@ -30,13 +30,12 @@ SELECT seq FROM records LIMIT 1;
 class Appender:
     """A connection to a locked run. When `append` returns, the events are on the disk."""
 
-    def __init__(self, path: Path, is_new: bool) -> None:
+    def __init__(self, path: Path) -> None:
         self._path, self._pins = path, ExitStack()
         self._db = connect(path, "mode=rwc", reader.BUSY_SECONDS)
         try:
-            setup = SCHEMA if is_new else "" if records(self._db) == "records" else MIGRATION
             self._db.executescript(
-                f"{setup} {_SYNCED} PRAGMA busy_timeout = {BUSY_SECONDS * 1000};"
+                f"{setup(self._db)} {_SYNCED} PRAGMA busy_timeout = {BUSY_SECONDS * 1000};"
             )
             self._pins.enter_context(locks.pinned(path))
         except BaseException:
