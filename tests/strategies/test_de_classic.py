@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from evolog import Float, inspect
+from evolog.engine.state.goals import Score
 from evolog.strategies import DE
 from evolog.strategies.de.classic import VARIANTS
+from evolog.strategies.de.seats import Seats
 from evolog.strategies.schedules import Exponential, Inverse
 from evolog.testing import check_strategy, simulate
 
@@ -100,3 +102,15 @@ def test_it_never_restarts():
     moments = range(100, history.seq, 200)
     worst = [inspect.population(history.at(seq))[-1].value for seq in moments]
     assert all(later <= earlier for earlier, later in pairwise(worst))
+
+
+def test_seats_know_their_worst_whatever_came_before():
+    rng, seats, scores = np.random.default_rng(0), Seats(6, 1), {}
+    for trial in range(500):
+        score = scores[trial] = Score(0.0, (float(rng.integers(5) - trial // 20),))
+        parent = int(rng.integers(6)) if rng.random() < 0.3 else None
+        best = sorted([*seats.trials, trial], key=lambda x: (scores[x], -x))[:6]
+        seats.offer(trial, b"", score, parent, None)
+        ranked = [seats.trials[seat] for seat in seats.ranked()]
+        assert ranked == sorted(seats.trials, key=lambda x: (scores[x], -x))
+        assert parent is not None or ranked == best

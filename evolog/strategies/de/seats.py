@@ -1,5 +1,9 @@
 """The population of a classic DE, in which each member has a seat until a better one takes it."""
 
+from bisect import insort
+from itertools import count
+from operator import neg
+
 from evolog.engine.state.goals import Score
 from evolog.space import Row
 from evolog.strategies.pareto import ParetoRanking
@@ -14,6 +18,8 @@ class Seats:
         self._scores: list[Score] = []
         self._size = size
         self._front = ParetoRanking(size + 1, goals) if goals > 1 else None
+        self._order: list[tuple[Score, int, int]] = []
+        """`_sorted()`, or empty. It is kept up while only the worst members are replaced."""
 
     def offer(
         self, trial: int, row: Row, score: Score, parent: int | None, replaces: int | None
@@ -39,16 +45,17 @@ class Seats:
         if self._front:
             seats = {trial: seat for seat, trial in enumerate(self.trials)}
             return [seats[trial] for trial in self._front.order()]
-        return sorted(range(len(self.rows)), key=lambda x: (self._scores[x], -self.trials[x]))
+        return [seat for _, _, seat in self._order or self._sorted()]
+
+    def _sorted(self) -> list[tuple[Score, int, int]]:
+        return sorted(zip(self._scores, map(neg, self.trials), count()))
 
     def _worst(self, trial: int, score: Score) -> int | None:
         """The seat of the worst, unless that is the newcomer."""
         if self._front is None:
-            worst = max(self._scores)
-            if score > worst:
-                return None
-            tied = (seat for seat, other in enumerate(self._scores) if other == worst)
-            return min(tied, key=self.trials.__getitem__)
+            self._order = self._order or self._sorted()
+            worst, _, seat = self._order[-1]
+            return None if score > worst else seat
         self._front.add(trial, score)
         left = self._front.worst()
         self._front.remove(trial, score)
@@ -59,5 +66,10 @@ class Seats:
             if seat < len(self.rows):
                 self._front.remove(self.trials[seat], self._scores[seat])
             self._front.add(trial, score)
+        elif self._order:
+            if self._order.pop()[-1] == seat:
+                insort(self._order, (score, -trial, seat))
+            else:
+                self._order = []
         at = slice(seat, seat + 1)
         self.trials[at], self.rows[at], self._scores[at] = [trial], [row], [score]
