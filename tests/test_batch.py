@@ -10,6 +10,7 @@ from evolog import Choice, Float, Int, ObjectiveError, Permutation, UsageError
 from evolog.evaluators import Command, Processes, Threads
 from evolog.pruners import Median
 from evolog.strategies import DE, GA, Bayes, Grid, Random, Tracker
+from evolog.strategies.de.classic import ClassicRound
 from evolog.testing import simulate
 from evolog.testing.simulation import Simulation
 
@@ -203,3 +204,28 @@ def test_what_cannot_work_is_refused(objective, options):
 def test_a_program_takes_no_batches():
     with pytest.raises(UsageError, match="Command takes one point a call"):
         evolog.minimize(Command(["true"]), SPACE, trials=5, batch=5)
+
+
+def test_a_cornered_search_is_not_asked_for_a_block_for_each_row(monkeypatch, log):
+    calls, propose = [], ClassicRound.propose
+    monkeypatch.setattr(ClassicRound, "propose", lambda *x: calls.append(1) or propose(*x))
+    stuck = DE(variant="rand/1/bin", F=0)  # whose children are copies
+    options = {"strategy": stuck, "batch": 100, "log": log, "seed": 0}
+    history = evolog.minimize(lambda p: p["n"], {"n": Int(0, 9999)}, trials=400, **options)
+    assert (len({x.params["n"] for x in history.trials}), len(calls) < 50) == (400, True)
+    assert evolog.verify(log).ok
+
+
+def test_a_large_batch_is_asked_in_parts_and_evaluated_whole():
+    options = {"strategy": DE(variant="rand/1/bin"), "trials": 1500, "batch": 1500}
+    history = evolog.minimize(recording(sizes := []), SPACE, **options)
+    asks = [x for x in history.run_state.records() if x.kind == "asked"]
+    assert (sizes, len(asks)) == ([1500], 2)
+
+
+def test_a_resume_that_leaves_batch_out_says_so(log, caplog):
+    for trials, batch in ((10, 5), (20, 10)):
+        evolog.minimize(bowl, SPACE, trials=trials, batch=batch, log=log, strategy=Random())
+    assert "batch=" not in caplog.text
+    evolog.minimize(bowl, SPACE, trials=30, log=log)
+    assert "This run had batch=10" in caplog.text

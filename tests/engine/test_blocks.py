@@ -9,17 +9,22 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 import evolog
 from evolog import Choice, Float, Int, Permutation
 from evolog.api.history import History
+from evolog.engine.outcome import Status
+from evolog.engine.state.blocks import packed
 from evolog.engine.state.events import Asked, Told
 from evolog.engine.state.run import RunState
-from evolog.engine.storage import codec, writer
+from evolog.engine.storage import codec, reader, writer
+from evolog.engine.strategy import Proposal, Search, Strategy
 from evolog.strategies import DE, GA
 
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1.db"
 FLOATS = {"x": Float(-1, 1), 'a "b".c': Float(1e-9, 1, log=True)}
 MIXED = {
     **FLOATS,
@@ -89,7 +94,7 @@ def test_the_shell_reads_a_wide_spaces_numbers(log):
 
 
 def test_a_format_1_log_keeps_its_rows_and_gains_the_view(log):
-    shutil.copy(Path(__file__).parents[1] / "fixtures" / "format-1.db", log)
+    shutil.copy(FORMAT_1, log)
     text = "SELECT seq, time, kind, version, body FROM events ORDER BY seq"
     before = query(log, text)
     with evolog.open_run(log) as run:
@@ -100,12 +105,43 @@ def test_a_format_1_log_keeps_its_rows_and_gains_the_view(log):
         query(log, "DELETE FROM records")
 
 
-def test_a_logged_point_that_fits_no_row_still_reads(log):
+def test_a_users_own_views_survive_the_migration(log):
+    shutil.copy(FORMAT_1, log)
+    query(log, "CREATE VIEW mine AS SELECT * FROM events")
+    query(log, "CREATE VIEW broken AS SELECT * FROM gone")
+    writer.Appender(Path(log)).close()
+    assert query(log, "SELECT * FROM mine") == query(log, "SELECT * FROM events")
+
+
+def test_a_format_1_log_that_died_before_its_first_event_takes_a_run(log):
+    shutil.copy(FORMAT_1, log)
+    with closing(sqlite3.connect(log)) as db:
+        db.executescript("DROP TRIGGER no_delete; DELETE FROM events")
+    assert search(log, FLOATS).trials == evolog.replay(log).trials
+
+
+def test_a_reader_goes_on_across_a_migration(log, monkeypatch):
+    shutil.copy(FORMAT_1, log)
+    read = reader._read
+
+    def read_and_migrate(*arguments):
+        read(*arguments)
+        writer.Appender(Path(log)).close()
+
+    expected = evolog.replay(log).events
+    monkeypatch.setattr(reader, "EVENTS_PER_READ", 100)
+    monkeypatch.setattr(reader, "_read", read_and_migrate)
+    assert evolog.replay(log).events == expected
+
+
+def test_a_logged_point_that_fits_no_row_still_reads_and_resumes(log):
     events = search(None, {"x": Int(0, 999)}).events
     first = next(event for event in events if type(event) is Asked)
     stray = replace(first, point={"x": 2.5, "other": 1})
-    writer.create(log, [*events[: first.seq - 1], stray])
-    assert evolog.replay(log).events[-1] == stray
+    told = Told(0, Status.done, 1.0, seq=first.seq + 1, time=first.time)
+    writer.create(log, [*events[: first.seq - 1], stray, told])
+    assert evolog.replay(log).events[-2] == stray
+    assert len(search(log, {"x": Int(0, 999)}, GA()).trials) == 120
 
 
 @pytest.mark.parametrize("space", [FLOATS, WIDE], ids=["floats", "wide"])
@@ -121,3 +157,25 @@ def test_a_damaged_block_is_named(space, kind, items, log):
         )
     with pytest.raises(evolog.LogError, match=f"damaged at event {seq}:"):
         evolog.replay(log)
+
+
+def test_memos_may_mix_arrays_with_none_and_an_object_is_named():
+    assert packed([None, np.arange(2)]) == b"[null,[0,1]]"
+    with pytest.raises(evolog.UsageError, match="of type object"):
+        packed([object()])
+
+
+def test_an_infinite_proposal_is_refused_before_it_spoils_the_log(log):
+    class Endless(Search):
+        def propose(self, rng):
+            return [Proposal({"x": math.inf})]
+
+        def observe(self, fact): ...
+
+    class Own(Strategy, frozen=True):
+        def start(self, problem):
+            return Endless()
+
+    with pytest.raises(evolog.UsageError, match="infinite"):
+        search(log, {"x": Float(0, 1)}, Own())
+    assert not evolog.replay(log).trials

@@ -6,7 +6,7 @@ from itertools import islice
 
 from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import ranking
-from evolog.engine.state.events import Asked, ObjectiveSet, Retracted, StrategySet, Told
+from evolog.engine.state.events import ObjectiveSet, Retracted, StrategySet, Told
 from evolog.engine.state.ranking import Ranking
 from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
@@ -28,8 +28,8 @@ def basis(state: RunState, strategy: Strategy, upto: int) -> tuple[int, int]:
 
 def known(
     state: RunState, objective: ObjectiveSet, upto: int, horizon: int
-) -> Iterator[tuple[Asked, Told | None]]:
-    """The trials that are in flight or whose end still says something, in this problem's terms.
+) -> Iterator[tuple[int, Told | None]]:
+    """The trials that are in flight or whose end still says something about this problem.
 
     A failure that has been taken back by `horizon` never happened.
     """
@@ -43,11 +43,11 @@ def known(
         is_failure = told.status in FAILURES and told.seq > forgiven
         return is_failure or told.cancelled or told.status is Status.pruned
 
-    for asked in filter(Ranking(state, objective).covers, state.asks(objective.epoch, upto)):
-        told = state.told(asked.trial, upto)
+    for trial in filter(Ranking(state, objective).holds, state.ids(objective.epoch, upto)):
+        told = state.told(trial, upto)
         told = None if told and state.is_void(told, horizon) else told
         if told is None or tells(told):
-            yield state.asked(asked.trial, objective), told
+            yield trial, told
 
 
 def leads(state: RunState, upto: int) -> tuple[Point, ...]:

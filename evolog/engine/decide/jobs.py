@@ -18,6 +18,7 @@ from evolog.engine.decide.randomness import seed_of, seeds_of
 from evolog.engine.evaluator import Job
 from evolog.engine.outcome import Outcome, headline
 from evolog.engine.state.blocks import Asks
+from evolog.engine.state.events import StrategySet
 from evolog.errors import ObjectiveError
 from evolog.space import Row, Space
 
@@ -70,6 +71,12 @@ class Jobs:
         self._state, self._driver, self._report = recorder.state, recorder.driver, report
         self._waits: Counter[int | Check] = Counter()
         self._waited: dict[int | Check, float] = {}
+        if not start.batch and (logged := self._state.latest(StrategySet)) and logged.batch > 1:
+            logger.warning(
+                "This run had batch=%d, and now the objective gets one point a call. If it takes "
+                "arrays, pass `batch` again.",
+                logged.batch,
+            )
 
     def free(self) -> int:
         """How many more jobs may start."""

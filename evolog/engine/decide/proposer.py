@@ -22,7 +22,6 @@ from evolog.engine.decide.supply import ATTEMPTS, Supply
 from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state.blocks import Asks, Tells
 from evolog.engine.state.events import (
-    Asked,
     Enqueued,
     Event,
     ObjectiveSet,
@@ -90,7 +89,7 @@ class Proposer:
         """For work that takes several decisions. Any entry may be dropped."""
         batch = logged.batch if logged else 1
         self.search = strategy.start(problem(objective, self.space, self.leads, barred, batch))
-        self._supply = Supply(self.search, self.space, barred)
+        self._supply = Supply(self.search, self.space, barred, batch)
         self._enter(objective)
 
     @classmethod
@@ -319,16 +318,16 @@ class Proposer:
                 self._recall(block)
         self.standings.stale = 0  # patience is with one problem and one strategy
 
-    def _recall(self, known: Iterable[tuple[Asked, Told | None]]) -> None:
+    def _recall(self, known: Iterable[tuple[int, Told | None]]) -> None:
         """Tell of some done trials, or of one other."""
-        asks, ends = zip(*known, strict=True)
-        trials = [asked.trial for asked in asks]
-        self._start(trials, [self.space.row(x.point) for x in asks], [None] * len(trials))
+        trials, ends = zip(*known, strict=True)
+        rows = [self.state.row(trial, self.objective) for trial in trials]
+        self._start(trials, rows, [None] * len(trials))
         if ends[0] and ends[0].status is Status.done:
             self._done(trials, [*map(self.objective.goals.read, ends)])
         elif ends[0]:
             self._unscored(ends[0])
-        elif asks[0].ordered:
+        elif self.state.manner(trials[0]).ordered:
             self.inbox.expect(trials[0])
 
 

@@ -3,15 +3,19 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+import numpy as np
+
 from evolog.engine.decide.randomness import Randomness
-from evolog.engine.strategy import Proposals, Search
+from evolog.engine.strategy import Proposal, Proposals, Search
 from evolog.errors import UsageError
-from evolog.space import Point, Row, Space
+from evolog.space import Row, Space
 
 ATTEMPTS = 4
 """How many blocks of taken points a search may offer in a row before the engine steps in."""
 RANDOM_DRAWS = (8, 256)
 """How many random points the engine then tries, before it goes through the space in order."""
+MOST_AT_ONCE = 1024
+"""A larger batch is asked in parts, since a look at one ask costs a pass over its block."""
 
 _NONE = Proposals((), ())
 
@@ -19,8 +23,8 @@ _NONE = Proposals((), ())
 class Supply:
     """What is left of the last block that a search proposed."""
 
-    def __init__(self, search: Search, space: Space, taken: set[Row]) -> None:
-        self._search, self._space, self._taken = search, space, taken
+    def __init__(self, search: Search, space: Space, taken: set[Row], batch: int) -> None:
+        self._search, self._space, self._taken, self._batch = search, space, taken, batch
         self._block, self._number, self._next = _NONE, 0, 0
         self._offered: tuple[int, Proposals] | None = None
 
@@ -66,28 +70,40 @@ class Supply:
 
     def _propose(self, chosen: int, randomness: Randomness) -> Proposals:
         for attempt in range(ATTEMPTS):
-            block = self._search.propose(randomness.at(chosen, attempt))
-            if not isinstance(block, Proposals):
-                block = list(block)
-                block = Proposals(self._rows(x.point for x in block), [x.memo for x in block])
+            block = self._as_columns(self._search.propose(randomness.at(chosen, attempt)))
             # Later ones may turn out to be taken too; `peek` passes over those.
             first = self._first_free(block.rows, 0)
             if first < len(block.rows) or not block.rows:
                 return Proposals(block.rows[first:], block.memos[first:]) if first else block
-        rng, space = randomness.at(chosen, ATTEMPTS), self._space
+        # Within a batch the search learns nothing, so it would fail like this for every row.
+        wanted = min(len(block.rows), self._batch - chosen % self._batch)
+        return self._stand_ins(wanted, randomness.at(chosen, ATTEMPTS))
+
+    def _stand_ins(self, wanted: int, rng: np.random.Generator) -> Proposals:
+        space = self._space
         for draws in RANDOM_DRAWS:
-            if (free := self._free(space.rows(rng.random((draws, space.dimensions))), 1)).rows:
+            rows = space.rows(rng.random((draws + wanted - 1, space.dimensions)))
+            if (free := self._free(rows, wanted)).rows:
                 return free
         is_discrete = all(parameter.size for parameter in space.values())
         return (
             self._free(map(space.row, space.points()), RANDOM_DRAWS[-1]) if is_discrete else _NONE
         )
 
-    def _rows(self, points: Iterable[Point]) -> list[Row]:
+    def _as_columns(self, block: Iterable[Proposal] | Proposals) -> Proposals:
+        if isinstance(block, Proposals):
+            return block
+        each = list(block)
         try:
-            return [*map(self._space.row, points)]
+            rows = [self._space.row(x.point) for x in each]
+            if np.isinf(self._space.cells(rows)).any():  # which no log could be read back with
+                raise ValueError("It has an infinite number.")
         except ValueError as error:
-            raise UsageError(f"The strategy proposed a point outside the space: {error}") from None
+            raise UsageError(
+                f"The strategy proposed a point outside the space: {error} Make its points with "
+                "space.decode."
+            ) from None
+        return Proposals(rows, [x.memo for x in each])
 
     def _first_free(self, rows: Sequence[Row], start: int) -> int:
         while start < len(rows) and rows[start] in self._taken:
@@ -96,7 +112,7 @@ class Supply:
 
     def _free_run(self, block: Proposals, start: int, most: int) -> Proposals:
         """The proposals from a free one on, as far as they are free and all differ."""
-        rows = block.rows[start : start + most]
+        rows = block.rows[start : start + min(most, MOST_AT_ONCE)]
         if len(rows) > 1 and len({*rows} - self._taken) < len(rows):
             seen: set[Row] = set()
             while (row := rows[len(seen)]) not in seen and row not in self._taken:

@@ -6,6 +6,7 @@ trial is a block of one. The events themselves are made only for those who ask t
 """
 
 from collections.abc import Iterator, Sequence
+from types import NoneType
 from typing import Any, Self
 
 import msgspec
@@ -18,7 +19,15 @@ from evolog.errors import UsageError
 from evolog.space import Point, Row, Space
 
 _DONE = Status.done
-_encode = msgspec.json.Encoder(enc_hook=lambda value: value.tolist()).encode
+
+
+def _listed(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"one holds a value of type {type(value).__name__}")
+    return value.tolist()
+
+
+_encode = msgspec.json.Encoder(enc_hook=_listed).encode
 
 
 class Manner(Struct, frozen=True, gc=False):
@@ -61,7 +70,7 @@ class Asks(Event, frozen=True, kw_only=True):
         try:
             row, stray = space.row(asked.point), None
         except ValueError:
-            row, stray = space.row(space.nearest({})), _encode(asked.point)
+            row, stray = space.row(space.nearest(asked.point)), _encode(asked.point)
         shared = asked.epoch, asked.origin, asked.ordered, asked.outside, asked.repeats
         return cls(
             seq=asked.seq,
@@ -156,6 +165,6 @@ def is_plain(told: Told) -> bool:
 def packed(memos: Sequence[Any]) -> bytes:
     """Memos as a block holds them."""
     try:
-        return b"" if memos[0] is None and memos.count(None) == len(memos) else _encode(memos)
-    except (TypeError, AttributeError, UnicodeError) as error:
+        return b"" if memos[0] is None and {*map(type, memos)} == {NoneType} else _encode(memos)
+    except (TypeError, UnicodeError, RecursionError) as error:
         raise UsageError(f"A strategy's memos must be plain JSON data ({error}).") from None

@@ -48,7 +48,7 @@ class Ranking:
 
     def covers(self, asked: Asked) -> bool:
         """Whether a trial is of this epoch, inside this space, and still holds."""
-        return asked.epoch == self.objective.epoch and self._holds(asked.trial)
+        return asked.epoch == self.objective.epoch and self.holds(asked.trial)
 
     def asked(self, trial: int) -> Asked:
         """How a trial began, with its point in the terms of this space."""
@@ -78,10 +78,11 @@ class Ranking:
             for seq, trial, result, score in zip(seqs, trials, results, scores, strict=True):
                 if score is None or (skips and self.leader and score > self.leader.score):
                     continue
-                if trial not in retracted and self._holds(trial):
+                if trial not in retracted and self.holds(trial):
                     yield seq, self.add(trial, result, score)
 
-    def _holds(self, trial: int) -> bool:
+    def holds(self, trial: int) -> bool:
+        """Whether it covers a trial that is known to be of this epoch."""
         if trial in self._state.watches:  # it may have met the next objective, so it ranks nowhere
             return False
         if trial >= self._first_trial:

@@ -183,6 +183,11 @@ class RunState(Timeline):
         ids = self._asks[epoch]
         return Made(lambda n: self._asked.event(ids[n]), range(bisect_left(ids, self.trials(upto))))
 
+    def ids(self, epoch: int, upto: int = NOW) -> Sequence[int]:
+        """The same as ids, at less cost."""
+        ids = self._asks[epoch]
+        return ids[: bisect_left(ids, self.trials(upto))]
+
     def results(self, epoch: int, upto: int = NOW, after: int = 0) -> Sequence[Told]:
         """The results of an epoch's done trials as they came, whether or not retracted since."""
         places = self._results[epoch]
@@ -371,7 +376,7 @@ class RunState(Timeline):
         for place, whole in self._told.whole.copy().items():
             if place < ends and self._places[whole.trial] == place:
                 statuses[whole.trial] = whole.status
-        for trial in self._voided:
+        for trial in self._voided.copy():
             if told := self.told(trial, upto):
                 statuses[trial] = told.status
         for retracted in self.every(Retracted, upto):
