@@ -15,7 +15,7 @@ from benchmarks import harness
 SEEDS = (101, 102, 103)
 """Tuning used seeds below 100."""
 FLOOR = 1e-8
-BUDGETS = {"DE": 1000, "GA": 1000, "Tracker": 1000, "Random": 200, "Bayes": 50}
+BUDGETS = {"DE": 400, "GA": 400, "Tracker": 400, "Random": 100, "Bayes": 40}
 TEN = np.arange(10)
 
 

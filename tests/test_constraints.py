@@ -65,6 +65,17 @@ def test_each_element_of_an_array_is_bounded(how, tmp_path):
     assert evolog.verify(log).ok
 
 
+def test_the_rows_of_a_batch_may_have_arrays_of_any_length():
+    def measure(params):
+        return {
+            "loss": -params["x"],
+            "over": [[-1.0] * int(x * 8) + [x - 0.5] for x in params["x"]],
+        }
+
+    history = evolog.optimize(measure, SQUARE, **OVER, batch=8, trials=16, strategy=Random())
+    assert [t.feasible for t in history.trials] == [t.params["x"] <= 0.5 for t in history.trials]
+
+
 def test_a_constraint_added_later_ranks_the_arrays_that_were_returned(tmp_path):
     settings = {"trials": 30, "log": tmp_path / "run.db", "strategy": Random(), "seed": 0}
     assert not keeps(evolog.minimize(corner, SQUARE, **settings).best)

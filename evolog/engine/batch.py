@@ -54,7 +54,9 @@ def _column(name: str, values: Any, rows: int, dtype: type | None) -> Any:
         is_masked = hasattr(values, "filled")
         column = np.asarray(values.astype(float).filled(np.nan) if is_masked else values, dtype)
     except (TypeError, ValueError, RuntimeError, OverflowError):
-        raise _misshapen(name, f"is {reprlib.repr(values)}", rows) from None
+        if dtype or not isinstance(values, list | tuple):
+            raise _misshapen(name, f"is {reprlib.repr(values)}", rows) from None
+        column = np.fromiter(values, object)  # the rows' arrays differ in length
     if values is None or (len(column) if column.ndim else 1) != rows:
         shape = f"has the shape {column.shape}" if column.ndim else f"is {reprlib.repr(values)}"
         raise _misshapen(name, shape, rows)
