@@ -170,7 +170,7 @@ class Session:
     async def _steer(self, command: Adjust | Stop) -> None:
         """Get the workers ready for another concurrency, if there is one, and send the command."""
         async with self._prepared():
-            if isinstance(command, Adjust) and not self._state.keyed(command.key):
+            if isinstance(command, Adjust) and not self._state.keyed(steer.key_of(command)):
                 slots = self._workers and steer.adjustment(command, self._plan).concurrency
                 if self._workers and slots:
                     await self._workers.resize(slots)

@@ -277,3 +277,12 @@ def test_a_pause_takes_the_place_of_a_stop_that_has_yet_to_end_the_search():
     run.send(Stop())
     run.send(Pause())
     assert (run.finish().state, run.history.stop_reason) == ("paused", None)
+
+
+def test_a_key_that_another_command_had_swallows_nothing():
+    run = served()
+    for trial in (run.send(Ask(key="k")), run.send(Ask())):
+        assert run.send(Report(trial, key="k")) is False
+        run.send(Tell(trial, Outcome.of(1.0), key="k"))
+    run.send(Pause(key="k"))
+    assert ([x.value for x in run.history.trials], run.history.state) == ([1, 1], "paused")

@@ -97,7 +97,7 @@ class Core:
         """Act on a command now, as a driver may do with one that can't wait in the queue."""
         scheduler = self._scheduler
         try:
-            if keyed := self._state.keyed(command.key):
+            if keyed := self._state.keyed(steer.key_of(command)):
                 answer(reply, keyed.trial)
             elif type(command) is Start and reply:
                 self._start(command, reply)
@@ -131,8 +131,8 @@ class Core:
         self._held.insert(next(asks, end) if overtakes else end, (command, reply))
 
     def _reply(self, command: Command, reply: Reply | None, result: int | None) -> None:
-        if command.key is not None:
-            self._recorder.record(Keyed(command.key, None if result is None else int(result)))
+        if (key := steer.key_of(command)) is not None:
+            self._recorder.record(Keyed(key, None if result is None else int(result)))
         answer(reply, result)
 
     def _enqueue(self, command: Enqueue, reply: Reply) -> None:

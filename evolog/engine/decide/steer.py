@@ -4,7 +4,17 @@ import logging
 
 from evolog import checks
 from evolog.engine.decide import results, starts
-from evolog.engine.decide.commands import Add, Adjust, Enqueue
+from evolog.engine.decide.commands import (
+    Add,
+    Adjust,
+    Ask,
+    Cancel,
+    Command,
+    Enqueue,
+    Report,
+    Retract,
+    Tell,
+)
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.planner import Conclude, Planner
 from evolog.engine.decide.proposals import Plan
@@ -59,6 +69,17 @@ class Decisions:
         )
         self._dropped = self._dropped + 1 if is_stale else 0
         return is_stale
+
+
+def key_of(command: Command) -> str | None:
+    """The key that a command is logged under, which only a repeat of that command shares.
+
+    A client may well give one request's id to both its ask and its tell, and must lose no result.
+    """
+    if command.key is None or isinstance(command, Ask):
+        return command.key
+    trial = f" {command.trial}" if isinstance(command, Tell | Report | Cancel | Retract) else ""
+    return f"{type(command).__name__.lower()}{trial}: {command.key}"
 
 
 def adjustment(command: Adjust, plan: Plan) -> Adjusted:
