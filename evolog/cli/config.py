@@ -183,6 +183,8 @@ class SearchFile:
 
 def log_of(path: Path) -> Path:
     """The run's file, given that or its search's TOML file."""
+    if path.parts[:1] in (("http:",), ("https:",)):
+        raise UsageError("This command takes the run's file, and not a URL. Use it on the server.")
     return SearchFile(path).log if is_toml(path) else path
 
 

@@ -1,15 +1,22 @@
 """The commands that only read a run."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from evolog.api import past
+from evolog.api.connection import connect, is_url
+from evolog.api.history import History
 from evolog.api.summary import printable
 from evolog.cli import text
 from evolog.cli.config import log_of, own_strategies
+from evolog.cli.steering import Run
+from evolog.engine.state.run import NOW
 
 POLL_SECONDS = 0.2
 
@@ -18,32 +25,33 @@ Upto = Annotated[int | None, typer.Option(min=1, help="Take the run as it was af
 
 
 def show(
-    log: Log,
+    run: Run,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     top: Annotated[int, typer.Option(min=0, help="How many trials to list.")] = 5,
     upto: Upto = None,
 ) -> None:
     """Show a run's state, its best point and its top trials."""
-    history = past.replay(log_of(log), upto)
+    with _reading(run, upto) as read:
+        history = read()
     print(text.as_json(text.run_data(history, top)) if as_json else text.run_text(history, top))
 
 
 def replay(
-    log: Log,
+    run: Run,
     upto: Upto = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on until the run closes.")] = False,
 ) -> None:
     """Print a run's events."""
-    follower, shown = past.Follower(log_of(log)), 0
-    while True:
-        history = follower.poll()
-        history = history.at(upto or history.seq)
-        for event in history.run_state.events(shown, history.seq):
-            print(text.event_text(event, history), flush=follow)
-        shown = history.seq
-        if not follow or shown == upto or history.state == "closed":
-            return
-        time.sleep(POLL_SECONDS)
+    with _reading(run, upto) as read:
+        shown = 0
+        while True:
+            history = read()
+            for event in history.run_state.events(shown, history.seq):
+                print(text.event_text(event, history), flush=follow)
+            shown = history.seq
+            if not follow or shown == upto or history.state == "closed":
+                return
+            time.sleep(POLL_SECONDS)
 
 
 def verify(log: Log) -> None:
@@ -59,3 +67,13 @@ def fork(
     """Copy a run, even a live one, into a new file that can go on by itself."""
     past.fork(log_of(log), new, upto)
     print(printable(f"Forked to {new}."))
+
+
+@contextmanager
+def _reading(run: str, upto: int | None) -> Iterator[Callable[[], History]]:
+    """Gives a function that reads what is new of a file or a served run, as far as `upto`."""
+    if is_url(run):
+        with connect(run) as served:
+            yield lambda: (history := served.history).at(min(upto or NOW, history.seq))
+    else:
+        yield partial(past.Follower(log_of(Path(run))).poll, upto or NOW)
