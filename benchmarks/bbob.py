@@ -25,8 +25,11 @@ COLUMNS = ((10, 100), (10, 1000), (5, 250), (5, 1000), (20, 100), (20, 500), (40
 CLOSE = {5: (4, 1000), 10: (5, 1000), 20: (2, 500), 40: (2, 100)}
 DISTANT = {5: (2, 1000), 10: (2, 1000), 20: (2, 100), 40: (2, 100)}
 PLAN = {
-    "evolog DE": CLOSE,
+    "evolog DE": CLOSE | {20: (4, 500)},
+    "pycma lq": {10: (1, 100), 20: (1, 100)},
+    "scipy SLSQP": CLOSE,
     "pycma IPOP": CLOSE,
+    "Nevergrad NGOpt": {10: (1, 100)},
     "scipy DE": DISTANT,
     "pymoo DE": DISTANT,
     "Nevergrad DE": {5: (1, 250), 10: (1, 1000), 20: (1, 100), 40: (1, 100)},
@@ -77,11 +80,11 @@ def draw(results, entrants, path):
 
     rows = []
     for entrant in entrants:
-        for at in CHECKPOINTS:
+        for at in CHECKPOINTS[: CHECKPOINTS.index(PLAN[entrant][10][1]) + 1]:
             mean, error, _ = summary(results, entrant, 10, at)
             band = {"low": mean - (error or 0), "high": mean + (error or 0)}
             rows.append({"entrant": entrant, "evaluations": 10 * at, "score": mean, **band})
-    ranking = sorted(entrants, key=lambda entrant: -summary(results, entrant, 10, 1000)[0])
+    ranking = sorted(entrants, key=lambda entrant: -summary(results, entrant, 10, 100)[0])
     base = alt.Chart(alt.Data(values=rows)).encode(
         alt.X("evaluations:Q", title="Evaluations")
         .scale(type="log")

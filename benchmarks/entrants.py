@@ -68,17 +68,33 @@ def evolog_entrant(name):
     return run
 
 
-def pycma_ipop(meter, seed):
-    import cma
+def pycma_entrant(function, **options):
+    def run(meter, seed):
+        import cma
 
-    rng = np.random.default_rng(seed)
-    cma.fmin2(
-        meter,
-        lambda: rng.uniform(0.8 * meter.low, 0.8 * meter.high),
-        2.0,
-        {"bounds": [meter.low, meter.high], "seed": seed, "verbose": -9},
-        restarts=9,
-    )
+        rng = np.random.default_rng(seed)
+        getattr(cma, function)(
+            meter,
+            lambda: rng.uniform(0.8 * meter.low, 0.8 * meter.high),
+            0.2 * (meter.high - meter.low).max(),
+            {"bounds": [meter.low, meter.high], "seed": seed, "verbose": -9, **options},
+            restarts=9,
+        )
+
+    return run
+
+
+def scipy_local(method, **options):
+    """From a random start, on finite differences. At its default tolerance it would stop short."""
+
+    def run(meter, seed):
+        from scipy.optimize import Bounds, minimize
+
+        start = np.random.default_rng(seed).uniform(0.8 * meter.low, 0.8 * meter.high)
+        options.update(maxiter=meter.budget, ftol=1e-15)
+        minimize(meter, start, method=method, bounds=Bounds(meter.low, meter.high), options=options)
+
+    return run
 
 
 def scipy_de(meter, seed):
@@ -104,17 +120,21 @@ def pymoo_entrant(name):
     return run
 
 
-def nevergrad_de(meter, seed):
-    import nevergrad
+def nevergrad_entrant(name):
+    def run(meter, seed):
+        import nevergrad
 
-    box = nevergrad.p.Array(init=(meter.low + meter.high) / 2, lower=meter.low, upper=meter.high)
-    box.random_state = np.random.RandomState(seed)
-    optimizer = nevergrad.optimizers.TwoPointsDE(box, budget=meter.budget)
-    while True:
-        candidate = optimizer.ask()
-        x = candidate.value.copy()
-        x[: meter.integers] = x[: meter.integers].round()
-        optimizer.tell(candidate, meter(x))
+        middle = (meter.low + meter.high) / 2
+        box = nevergrad.p.Array(init=middle, lower=meter.low, upper=meter.high)
+        box.random_state = np.random.RandomState(seed)
+        optimizer = nevergrad.optimizers.registry[name](box, budget=meter.budget)
+        while True:
+            candidate = optimizer.ask()
+            x = candidate.value.copy()
+            x[: meter.integers] = x[: meter.integers].round()
+            optimizer.tell(candidate, meter(x))
+
+    return run
 
 
 def deap_ga(meter, seed):
@@ -164,11 +184,16 @@ def optuna_entrant(sampler):
 ENTRANTS = {
     "evolog DE": evolog_entrant("DE"),
     "evolog GA": evolog_entrant("GA"),
-    "pycma IPOP": pycma_ipop,
+    "pycma IPOP": pycma_entrant("fmin2"),
+    "pycma diagonal": pycma_entrant("fmin2", CMA_diagonal=True),
+    "pycma lq": pycma_entrant("fmin_lq_surr2"),
+    "scipy SLSQP": scipy_local("SLSQP"),
+    "scipy L-BFGS-B": scipy_local("L-BFGS-B", maxfun=10**9),
     "scipy DE": scipy_de,
     "pymoo DE": pymoo_entrant("DE"),
     "pymoo GA": pymoo_entrant("GA"),
-    "Nevergrad DE": nevergrad_de,
+    "Nevergrad DE": nevergrad_entrant("TwoPointsDE"),
+    "Nevergrad NGOpt": nevergrad_entrant("NGOpt"),
     "DEAP GA": deap_ga,
     "Optuna TPE": optuna_entrant("TPESampler"),
     "Optuna NSGA-II": optuna_entrant("NSGAIISampler"),

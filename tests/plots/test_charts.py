@@ -128,6 +128,7 @@ def test_the_band_and_the_animation_end_at_the_strategys_population():
     chart = plots.population(history, frames=5)
     last = [(r["x"], r["y"]) for r in drawn(chart, "circle") if r["frame"] == 4]
     assert chart.frames == 5
+    members.sort(key=lambda member: (member.value, member.id))  # Some are tied.
     assert last[::-1] == [(member.params["x"], member.params["y"]) for member in members]
 
 

@@ -13,6 +13,7 @@ from evolog.engine.decide.commands import Add, Change, Retract
 from evolog.engine.outcome import Outcome
 from evolog.engine.state.events import Asked
 from evolog.strategies import DE
+from evolog.strategies.de import memos
 from evolog.strategies.schedules import Exponential
 from evolog.testing import check_strategy, simulate
 from evolog.testing.simulation import Simulation
@@ -55,7 +56,14 @@ def points(history):
 
 
 def rounds(history):
-    return [event.memo[0] for event in history.run_state.every(Asked) if event.memo]
+    """How many restarts came before each of the population's trials."""
+    notes = [event.memo for event in history.run_state.every(Asked)]
+    return [memo // memos.ROUND - 1 for memo in notes if memo and not memos.is_probe(memo)]
+
+
+def stepped(dimensions):
+    """A space that is left to the population."""
+    return {f"x{axis}": Float(-5, 5, step=2**-30) for axis in range(dimensions)}
 
 
 @pytest.mark.parametrize("strategy", [DE(population=6), DE(population=5, F=Exponential(1, 0.3, 1))])
@@ -74,7 +82,7 @@ def test_the_model_learns_a_narrow_rotated_valley():
     def ellipsoid(params):
         return float(np.sum((stretched @ (np.array([*params.values()]) - 1)) ** 2))
 
-    assert median_best(ellipsoid, box(8), 600) < 1e-8
+    assert median_best(ellipsoid, stepped(8), 600) < 1e-8
 
 
 def test_it_follows_a_curved_valley():
@@ -86,7 +94,7 @@ def test_it_reaches_an_optimum_on_the_bounds():
 
 
 def test_restarts_leave_local_optima():
-    histories = searches(rastrigin, box(5), 4000)
+    histories = searches(rastrigin, stepped(5), 4000)
     assert all(max(rounds(history)) >= 1 for history in histories)
     assert statistics.median(history.best.value for history in histories) < 1e-3
 
@@ -102,7 +110,7 @@ def test_the_scale_of_the_objective_changes_no_point(factor):
 def test_it_resumes_exactly_around_each_restart():
     whole = simulate(DE(), sphere, box(2), trials=500, in_flight=3, ordered=3)
     asked = whole.run_state.every(Asked)
-    firsts = [b for a, b in pairwise(asked) if a.memo[0] != b.memo[0]]
+    firsts = [b for a, b in pairwise(asked) if a.memo // memos.ROUND != b.memo // memos.ROUND]
     assert len(firsts) >= 2
     for cut in (first.seq + shift for first in firsts[:2] for shift in (-1, 0, 3)):
         run = Simulation(DE(), box(2), events=whole.events[:cut])
@@ -185,15 +193,16 @@ def test_on_a_constant_it_keeps_exploring():
     assert statistics.stdev(params["x0"] for params in points(history)[-100:]) > 1
 
 
-@pytest.mark.parametrize("bad", [math.nan, math.inf, 1.7e308])
+@pytest.mark.parametrize("bad", [math.nan, math.inf, 1.7e308, 1e10])
 def test_an_optimum_at_the_edge_of_a_bad_region(bad):
     histories = searches(lambda p: bad if p["x0"] > 0.5 else sphere(p), box(3), 700)
     assert statistics.median(history.best.value for history in histories) < 0.25 + 1e-3
 
 
-def test_few_trials_are_spent_in_a_failing_region():
-    histories = searches(lambda p: math.nan if p["x0"] > 0.5 else sphere(p), box(5), 400)
-    assert statistics.fmean(p["x0"] > 0.5 for h in histories for p in points(h)) < 0.4
+@pytest.mark.parametrize("bad", [math.nan, 1e10])
+def test_few_trials_are_spent_in_a_failing_or_penalised_region(bad):
+    histories = searches(lambda p: bad if p["x0"] > 0.5 else sphere(p), box(5), 400)
+    assert statistics.fmean(p["x0"] > 0.5 for h in histories for p in points(h)) < 0.3
 
 
 def test_it_starts_from_nothing_but_infinities():

@@ -4,26 +4,31 @@ The mutation, the archive and the adapted rates follow JADE (Zhang and Sanderson
 in the population's eigenbasis follows Guo and Yang (2015).
 """
 
-from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
-from evolog.engine.strategy import Problem, Proposal, Scored
-from evolog.space import Point, Units
+from evolog.engine.state.goals import Score
+from evolog.engine.strategy import Problem, Proposals
+from evolog.space import Row, Units
+from evolog.strategies.de import memos
 from evolog.strategies.de.axes import Axes, Indices, Mask, binomial, mixed_choices
+from evolog.strategies.de.members import Front, Members
 from evolog.strategies.de.model import Model, Sample
-from evolog.strategies.de.round import Round
+from evolog.strategies.de.round import FEWEST_MEMBERS, SLOW_ABOVE, seeds
 from evolog.strategies.de.successes import Successes
-from evolog.strategies.population import Member
+from evolog.strategies.population import is_slow
 from evolog.strategies.schedules import Rate, rate_at
+
+Result: TypeAlias = tuple[int, Row, int | None, Score | None, tuple[float, ...], int | None]
+"""A trial, its row, memo, score, excesses, and the trial it replaces. A failure has no score."""
 
 Given: TypeAlias = tuple[Rate | None, Rate | None]
 """F and CR, or None for each that is to be adapted."""
 
-BLOCK = 64
+BLOCK = 128
 """A block is half a population, and at most this."""
 PBEST = 0.1
 """The share of the members from which a child's leader is drawn."""
@@ -43,11 +48,11 @@ SLOW_TERMS = 150
 """A model with more terms than this takes milliseconds to fit."""
 
 
-class AdaptiveRound(Round):
-    """Each result replaces the worst member, if it is no worse.
+class AdaptiveRound:
+    """One population's life. Each result replaces the worst member, if it is no worse.
 
-    A child's memo holds its parent, its F and CR in percent, and 1 if it was crossed in the
-    eigenbasis. One that the model moved holds only its parent, as it says nothing about the rates.
+    Results wait in `inbox` until the members are needed, so a resume does next to no work for a
+    round that has ended.
     """
 
     def __init__(
@@ -59,64 +64,84 @@ class AdaptiveRound(Round):
         leads: Sequence[Units],
         given: Given,
     ) -> None:
-        super().__init__(problem, axes, size, number, leads)
-        self._problem, self._given = problem, given
-        self._archive: deque[Units] = deque(maxlen=size)
+        self.size, self.number = size, number
+        self.inbox: list[Result] = []
+        self.sown = 0
+        """How many first points it has had, with the results from elsewhere."""
+        self._problem, self._axes, self._leads, self._given = problem, axes, leads, given
+        self._members = Members(size) if problem.goals == 1 else Front(size, problem.goals)
+        self._results = 0
         self._successes = Successes()
         self._sample = Sample(axes, problem)
         self._rotates = 1 < axes.numbers <= MOST_ROTATED
-        self.slow = self.slow or self._sample.terms > SLOW_TERMS
+        self._has_slow_model = self._sample.terms > SLOW_TERMS
+        self.slow = self._has_slow_model or axes.count > SLOW_ABOVE or is_slow(size, problem.goals)
+
+    def members(self) -> Members:
+        """The members, once each result in the inbox has competed for a place."""
+        if self.inbox:
+            self._select(self.inbox)
+            self.inbox.clear()
+        return self._members
 
     def rates(self) -> Mapping[str, float]:
+        self.members()
         pairs = zip(self._given, self._successes.means(), strict=True)
         rates = (mean if given is None else rate_at(given, self._age) for given, mean in pairs)
         return dict(zip(("F", "CR"), rates, strict=True))
 
-    def _learn_failure(self, point: Point) -> None:
-        self._sample.add(self._axes.encode(point), None)
+    def propose(self, rng: Generator, few: int | None = None) -> Proposals:
+        """The first points, and then children. Just a `few` of those don't pay for a slow model."""
+        size, wanted = len(self.members()), self.size - self.sown
+        if wanted <= 0 and size >= FEWEST_MEMBERS:
+            count = few or max(min(BLOCK, size // 2), self._problem.batch)
+            return self._breed(rng, count, not (few and self._has_slow_model))
+        units = seeds(rng, wanted if wanted > 0 else FEWEST_MEMBERS, self._axes.count, self._leads)
+        memo = memos.of_round(self.number, memos.SEED)
+        return Proposals(self._axes.rows(units), [memo] * len(units))
 
-    def _select(self, fact: Scored, row: Units) -> None:
-        self._sample.add(row, fact.score.losses + fact.excesses)
-        memo = fact.memo
-        is_trial_of_rates = memo is not None and len(memo) > 2
-        parent = self.members.get(memo[1]) if is_trial_of_rates else None
-        left = self.members.add(fact, row)
-        stays = left is None or left.trial != fact.trial
-        if left is not None and stays:
-            self._archive.append(left.units)
-        if is_trial_of_rates:
-            # A parent that has left was worse than every member.
-            won = stays and (parent is None or not parent.score.dominates(fact.score))
-            self._successes.add(memo[2], memo[3], memo[4], won)
+    @property
+    def _age(self) -> float:
+        """The time that schedules read."""
+        return self._results / self.size
 
-    def _breed(self, rng: Generator, ranked: list[Member]) -> list[Proposal]:
-        axes, size = self._axes, len(ranked)
-        rows = axes.filled(rng, np.array([*(member.units for member in ranked), *self._archive]))
-        model = self._sample.model(rows[0])
-        count = min(BLOCK, size // 2)
-        parents = rng.permutation(size)[:count]
+    def _select(self, results: list[Result]) -> None:
+        members, sample = self._members, []
+        first_child = memos.of_round(self.number, memos.PLAIN)
+        for trial, row, memo, score, excesses, replaces in results:
+            if replaces is not None and not members.remove(replaces) and self.number > 1:
+                continue  # A noisy run's repeat may be of a point from an earlier round.
+            sample.append((row, score and score.losses + excesses))
+            if score:
+                self._results += 1
+                rank = members.add(trial, row, score)
+                if memo and first_child <= memo < first_child + 2 * memos.DETAILS:
+                    kind, parent, weight, crossover = memos.child(memo)
+                    won = rank is not None and 100 * rank <= parent * self.size
+                    self._successes.add(weight, crossover, kind == memos.ROTATED, won)
+        self._sample.extend(sample)
+
+    def _breed(self, rng: Generator, count: int, is_modelled: bool) -> Proposals:
+        axes, size, (_, ranked, _) = self._axes, len(self._members), self._members.ranked()
+        rows = axes.filled(rng, axes.units([*ranked, *self._members.evicted]))
+        model = self._sample.model(rows[0]) if is_modelled else None
+        parents = rng.permutation(max(size, count))[:count] % size
         weights, crossovers = self._drawn_rates(rng, count)
         rotated = rng.random(count) < self._rotates * self._successes.rotated_share()
 
-        bases = rows[parents]
-        variations = 1 if model is None else LATER_CANDIDATES if self.number else CANDIDATES
+        variations = 1 if model is None else LATER_CANDIDATES if self.number > 1 else CANDIDATES
         donors = self._donors(rng, rows, size, (variations, count))
-        candidates = self._crossed(rng, rows, bases, donors, weights, crossovers, rotated)
-        steered = np.zeros(count, bool)
+        candidates = self._crossed(rng, rows, rows[parents], donors, weights, crossovers, rotated)
+        kinds = memos.PLAIN + rotated
         if model:
             candidates = self._screened(rng, model, candidates)
             # Under noise no model is sharp, yet it knows more than any one result.
             if model.can_descend and (model.is_sharp or self._problem.noisy):
-                steered = self._steer(rng, model, candidates[0], rows[0])
-
-        rates = np.rint(100 * np.hstack([weights, crossovers])).astype(int).tolist()
-        memos = [
-            [self.number, ranked[parent].trial, *(() if moved else (*pair, int(turned)))]
-            for parent, pair, turned, moved in zip(
-                parents.tolist(), rates, rotated.tolist(), steered.tolist(), strict=True
-            )
-        ]
-        return list(map(Proposal, self._first_free(candidates), memos))
+                kinds[self._steer(rng, model, candidates[0], rows[0])] = memos.STEERED
+        shares = np.column_stack([parents / size, weights, crossovers])
+        return Proposals(
+            self._first_free(candidates), memos.of_children(self.number, kinds, shares)
+        )
 
     def _drawn_rates(self, rng: Generator, count: int) -> tuple[Units, Units]:
         """A column of F and one of CR, with a row for each child."""
@@ -206,13 +231,19 @@ class AdaptiveRound(Round):
         children[part] = model.descend(children[part], damping[steered])
         return steered
 
-    def _first_free(self, candidates: Units) -> list[Point]:
+    def _first_free(self, candidates: Units) -> list[Row]:
         """For each child, the first variation that is not taken, or else the last."""
-        points = self._axes.decode(candidates[0])
-        waiting = list(range(len(points)))
+        rows = self._axes.rows(candidates[0])
+        waiting = list(range(len(rows)))
         for variation in candidates[1:]:
-            if not (waiting := [child for child in waiting if self._problem.taken(points[child])]):
+            if not (
+                waiting := [child for child in waiting if is_taken(self._problem, rows[child])]
+            ):
                 break
-            for child, point in zip(waiting, self._axes.decode(variation[waiting]), strict=True):
-                points[child] = point
-        return points
+            for child, row in zip(waiting, self._axes.rows(variation[waiting]), strict=True):
+                rows[child] = row
+        return rows
+
+
+def is_taken(problem: Problem, row: Row) -> bool:
+    return problem.taken(problem.space.point_of(row))

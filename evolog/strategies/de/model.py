@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
 from evolog.engine.strategy import Problem
-from evolog.space import Units
-from evolog.strategies.de.axes import Axes, Indices
+from evolog.space import Row, Units
+from evolog.strategies.de.axes import Axes, Indices, Mask
 
 MOST_COUPLED = 24
 """With more numbers than this, products of two axes cost too much to fit, and are left out."""
@@ -20,6 +21,8 @@ LEVEL = 0.3
 """Results worse than this quantile weigh ever less, so that the fit is about relative errors."""
 FAILURE = 5.0
 """How many times as far above the best as that quantile a failure counts."""
+PLATEAU = 1e-2
+"""Penalties differ among themselves, as do the other losses, by under this share of their gap."""
 RIDGE = 1e-3
 """The penalty on curvature. Slopes get its square."""
 SCARCE, SCARCE_FACTOR = 1.1, 30
@@ -43,15 +46,11 @@ class Sample:
         terms = 1 + axes.numbers + len(_pairs(axes.numbers)[0]) + int(axes.options.sum())
         self.terms = terms if terms <= MOST_TERMS else 0
         depth = NOISY_RESULTS_A_TERM if problem.noisy else RESULTS_A_TERM
-        self._rows: deque[Units] = deque(maxlen=depth * self.terms)
-        self._outcomes: deque[tuple[float, ...]] = deque(maxlen=depth * self.terms)
-        self._width = problem.goals + problem.constraints
+        self._latest: deque[tuple[Row, tuple[float, ...] | None]] = deque(maxlen=depth * self.terms)
 
-    def add(self, row: Units, outcomes: tuple[float, ...] | None) -> None:
-        """Take in a result in place of the oldest. A failure has no outcomes."""
-        self._rows.append(row)
-        self._outcomes.append(outcomes or ())
-        self._width = len(outcomes) if outcomes else self._width
+    def extend(self, results: Iterable[tuple[Row, tuple[float, ...] | None]]) -> None:
+        """Take in results in place of the oldest. A failure has no outcomes."""
+        self._latest.extend(results)
 
     def model(self, centre: Units) -> "Model | None":
         """The model around the best member, if there are enough results to fit one.
@@ -59,10 +58,12 @@ class Sample:
         A constraint that all results keep is left out. Only a lone outcome may be infinite: among
         several, that counts as the worst finite one.
         """
-        if len(self._rows) < self._axes.count + 2:
+        if len(self._latest) < self._axes.count + 2:
             return None
-        failure = (math.inf,) * self._width
-        outcomes = np.array([*zip(*(x or failure for x in self._outcomes), strict=True)])
+        rows, each = zip(*self._latest, strict=True)
+        failure = (math.inf,) * len(next(filter(None, each), "1"))
+        outcomes = np.array([*zip(*[found or failure for found in each], strict=True)])
+        outcomes[0, _is_penalty(outcomes[0])] = np.inf
         finite = np.isfinite(outcomes)
         if not finite.any(axis=1).all():
             return None
@@ -72,7 +73,7 @@ class Sample:
             binding = (high[:, 0] > 0) | (np.arange(len(high)) < self._goals)
             outcomes = outcomes.clip(low, high)[binding]
         # Divided by 8, two differences of floats can be added with no overflow.
-        return Model(self._axes, centre, np.array(self._rows), outcomes / 8)
+        return Model(self._axes, centre, self._axes.units(rows), outcomes / 8)
 
 
 class Model:
@@ -174,6 +175,17 @@ class Model:
         self._error = math.sqrt(misses @ misses / mass / max(1 - size / results, 0.1))
         self.is_sharp = self._error < SHARP * math.sqrt(spread @ spread / mass)
         return np.asarray(coefficients)
+
+
+def _is_penalty(losses: Units) -> Mask:
+    """Which losses stand for failures, as they lie on a plateau far above all the others."""
+    halves = losses / 2  # so that their differences are finite
+    low, top = halves.min(), halves.max(where=halves < np.inf, initial=-np.inf)
+    if low < top:
+        is_high: Mask = halves >= top - PLATEAU * (top - low)
+        if 0 < halves[~is_high].max() - low < PLATEAU * (top - low) and is_high.sum() > 1:
+            return is_high
+    return np.zeros(len(losses), bool)
 
 
 def _weighed(heights: Units) -> tuple[Units | float, Units, Units]:

@@ -1,9 +1,11 @@
 """DE's settings."""
 
+from typing import ClassVar
+
 from evolog import checks
 from evolog.engine.strategy import Problem, Search, Strategy
 from evolog.strategies.de.classic import VARIANTS, ClassicRound, Recipe
-from evolog.strategies.de.restarts import RestartingSearch
+from evolog.strategies.de.portfolio import Portfolio
 from evolog.strategies.de.round import FEWEST_MEMBERS
 from evolog.strategies.schedules import Rate, check_rate
 from evolog.strategies.settings import check, title
@@ -19,8 +21,11 @@ class DE(Strategy, frozen=True, kw_only=True):
         DE(variant="rand/1/bin", F=0.7, CR=0.6, population=15)
 
     The default adapts its rates, screens children with a quadratic model, and restarts when
-    it has converged. A classic variant does none of that.
+    it has converged. On a continuous space it also runs the local search that suits the objective:
+    line searches, BFGS, SQP or CMA-ES. A classic variant does none of that.
     """
+
+    revision: ClassVar[int] = 2
 
     variant: str = "adaptive"
     """Or a classic: "rand/1", "best/1" or "current-to-pbest/1", and then "/bin" or "/exp"."""
@@ -52,7 +57,7 @@ class DE(Strategy, frozen=True, kw_only=True):
 
     def start(self, problem: Problem) -> Search:
         if self.variant == "adaptive":
-            return RestartingSearch(problem, self.population, (self.F, self.CR))
+            return Portfolio(problem, self.population, (self.F, self.CR))
         usual_size = min(CLASSIC_MEMBERS_AN_AXIS * problem.space.dimensions, MOST_CLASSIC_MEMBERS)
         recipe = Recipe(
             variant=self.variant,
