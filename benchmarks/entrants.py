@@ -13,8 +13,8 @@ IN_FLIGHT = 16
 TARGETS = np.logspace(2, -8, 51)
 
 
-class Finished(BaseException):
-    """The budget is spent or the last target reached. No peer's `except Exception` catches it."""
+class Finished(KeyboardInterrupt):
+    """The budget is spent or the last target reached. No entrant takes it for a failure."""
 
 
 class Meter:
