@@ -56,7 +56,7 @@ async def serve(
     _check_certificate(address)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(address))
-        session = await stack.enter_async_context(opened(options))
+        session = await stack.enter_async_context(opened(options, is_alone=True))
         root = await _offer(session, options)
         token = token or tokens.kept(options["log"])
         app = application(session, root, token, _hosts(address, listener), page)

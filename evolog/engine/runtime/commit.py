@@ -34,7 +34,7 @@ class Committer:
         is_alone: bool,
         on_end: Callable[[EvologError], None],
     ) -> None:
-        """`is_alone` says that the loop has nothing else to do while an ask waits for a commit."""
+        """`is_alone` says that the loop is ours, and may stand still for a small commit."""
         self.committed = self._first = state.seq
         """The last event on the disk. Nothing beyond it may be shown or acted on."""
         self._state, self._log, self._is_alone, self._on_end = state, log, is_alone, on_end
@@ -157,15 +157,16 @@ class Committer:
             raise self._failure
         log, batch, ready = self._log, self._records, len(self._callbacks)
         self._records = []
-        while log and batch and not await self._append(log, batch, self._is_alone and ready > 0):
+        while log and batch and not await self._append(log, batch):
             pass
         self._committed(batch, ready)
         if log and (self._is_upkeep_due or log.wants_upkeep):
             self._is_upkeep_due = False
             await on_thread(log.upkeep)
 
-    async def _append(self, log: Log, batch: list[Event], may_block: bool) -> bool:
+    async def _append(self, log: Log, batch: list[Event]) -> bool:
         """Blocking saves the trip to a thread and back."""
+        may_block = self._is_alone and self.committed > self._first  # the first opens the file
         try:
             if may_block and len(batch) <= CROWDED_ROWS and not self._was_busy:
                 log.append(batch)
