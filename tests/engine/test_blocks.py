@@ -18,7 +18,7 @@ from evolog import Choice, Float, Int, Permutation
 from evolog.api.history import History
 from evolog.engine.outcome import Status
 from evolog.engine.state.blocks import packed
-from evolog.engine.state.events import Asked, Told
+from evolog.engine.state.events import Asked, RuledOut, Told
 from evolog.engine.state.run import RunState
 from evolog.engine.storage import codec, reader, writer
 from evolog.engine.strategy import Proposal, Search, Strategy
@@ -134,14 +134,16 @@ def test_a_reader_goes_on_across_a_migration(log, monkeypatch):
     assert evolog.replay(log).events == expected
 
 
-def test_a_logged_point_that_fits_no_row_still_reads_and_resumes(log):
+@pytest.mark.parametrize("strategy", [None, GA()], ids=["the same", "another"])
+def test_a_logged_point_that_fits_no_row_still_reads_and_resumes(log, strategy):
     events = search(None, {"x": Int(0, 999)}).events
     first = next(event for event in events if type(event) is Asked)
     stray = replace(first, point={"x": 2.5, "other": 1})
     told = Told(0, Status.done, 1.0, seq=first.seq + 1, time=first.time)
-    writer.create(log, [*events[: first.seq - 1], stray, told])
-    assert evolog.replay(log).events[-2] == stray
-    assert len(search(log, {"x": Int(0, 999)}, GA()).trials) == 120
+    refused = RuledOut(point=stray.point, seq=told.seq + 1, time=told.time)
+    writer.create(log, [*events[: first.seq - 1], stray, told, refused])
+    assert evolog.replay(log).events[-3] == stray
+    assert len(search(log, {"x": Int(0, 999)}, strategy).trials) == 120
 
 
 @pytest.mark.parametrize("space", [FLOATS, WIDE], ids=["floats", "wide"])

@@ -20,7 +20,7 @@ from evolog.engine.decide.randomness import Randomness
 from evolog.engine.decide.standings import Standings
 from evolog.engine.decide.supply import ATTEMPTS, Supply
 from evolog.engine.outcome import FAILURES, Status
-from evolog.engine.state.blocks import Asks, Tells
+from evolog.engine.state.blocks import Asks, Tells, fitted
 from evolog.engine.state.events import (
     Enqueued,
     Event,
@@ -194,7 +194,8 @@ class Proposer:
                     self.inbox.put(event)
             case RuledOut(point=point):
                 self.hear(event.heard)
-                self._count([row := self.space.row(point)], event.block)
+                row, _ = fitted(point, self.space)
+                self._count([row], event.block)
                 self.taken.add(row)
                 memo = event.memo if self._keeps_memos else None
                 self.search.started(Starts(self.space, [-self.chosen], [row], [memo]))

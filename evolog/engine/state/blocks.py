@@ -67,10 +67,7 @@ class Asks(Event, frozen=True, kw_only=True):
     @classmethod
     def of(cls, asked: Asked, space: Space) -> Self:
         """One ask as a block."""
-        try:
-            row, stray = space.row(asked.point), None
-        except ValueError:
-            row, stray = space.row(space.nearest(asked.point)), _encode(asked.point)
+        row, stray = fitted(asked.point, space)
         shared = asked.epoch, asked.origin, asked.ordered, asked.outside, asked.repeats
         return cls(
             seq=asked.seq,
@@ -155,6 +152,14 @@ class Tells(Event, frozen=True):
         rows = zip(self.trials, self.results, self.durations, strict=True)
         for seq, (trial, result, duration) in enumerate(rows, self.seq):
             yield Told(trial, _DONE, result, None, None, duration, seq=seq, time=self.time)
+
+
+def fitted(point: Point, space: Space) -> tuple[Row, bytes | None]:
+    """A logged point's row. If no row can hold it, the nearest, with the point as `stray`."""
+    try:
+        return space.row(point), None
+    except ValueError:
+        return space.row(space.nearest(point)), _encode(point)
 
 
 def is_plain(told: Told) -> bool:
