@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, minimize
 
+import evolog
 from evolog import Float, Permutation, Shares
 from evolog.engine.decide.commands import Retract
 from evolog.engine.state.events import Asked
@@ -140,6 +141,25 @@ def test_it_resumes_exactly_within_each_method(objective):
         run = Simulation(DE(), box(10), events=whole.events[: asked[trial].seq])
         run.run(objective, trial + 25, 5, ordered=5)
         assert asks(run.history) == asks(whole)[: trial + 25]
+
+
+def test_a_resume_long_after_the_last_local_search_begins_no_other():
+    def sphere(params):
+        return 1 + float(params["x"] @ params["x"])
+
+    whole = search(sphere, box(10), 1200, in_flight=1)
+    assert not any(memos.is_probe(memo) for _, memo in asks(whole)[700:])
+    run = Simulation(DE(), box(10), events=whole.events[: whole.run_state.every(Asked)[1000].seq])
+    assert asks(run.search(sphere, 1200)) == asks(whole)
+
+
+def test_batches_are_filled_and_the_local_search_still_gets_on():
+    def valley(columns):
+        return [rippled_valley({"x": x}) for x in columns["x"]]
+
+    history = evolog.minimize(valley, box(10), trials=6000, batch=64, strategy=DE(), seed=0)
+    assert 0.1 < probe_share(history) < 0.9
+    assert history.best.value < 1e-5
 
 
 @pytest.mark.parametrize("objective", [separable, rosenbrock, ackley])

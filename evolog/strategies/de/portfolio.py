@@ -43,8 +43,8 @@ BEHIND = 16
 LEAST_COST = 20
 """What a local search counts as having cost at least, in trials for each axis."""
 
-TRAILING, CYCLE = 0.5, 64
-"""A local search that trails the population gets this share of every so many trials."""
+TURN = 32
+"""A local search that trails the population takes turns with it, of so many trials."""
 GRACE = 20
 """But it first gets the trials for a Hessian, and so many more for each axis."""
 
@@ -52,8 +52,6 @@ FEW = 4
 """The smallest block beside a local search, whose next probes must not wait long in line."""
 JITTER = 1e-12
 """How far a probe is moved, in the unit cube, if its point is taken."""
-STUCK = 200
-"""A local search is given up if it has had no trial in flight while so many others ended."""
 
 
 class Portfolio(Search):
@@ -74,16 +72,12 @@ class Portfolio(Search):
 
     def propose(self, rng: Generator) -> Proposals:
         few = max(FEW, (self._begun - self._ended) // FEW, self._problem.batch)
-        if local := self._running():
-            if self._is_over_share(local):
-                return self._rounds.propose(rng, few)
-            notes, units = local.wanted(few)
-        elif self._is_local_due():
+        probes = self._next_probes(rng, few)
+        if probes is None:
+            if not self._is_local_due():
+                return self._rounds.propose(rng)
             number = self._local.number + 1 if self._local else 1
-            notes, units = [memos.of_probe(number, 0)], self._origin(rng)[None]
-        else:
-            return self._rounds.propose(rng)
-        probes = self._free(rng, units, notes)
+            probes = self._free(rng, self._origin(rng)[None], [memos.of_probe(number, 0)])
         if len(probes.rows) >= self._problem.batch:
             return probes
         rest = self._rounds.propose(rng, few - len(probes.rows))
@@ -176,30 +170,27 @@ class Portfolio(Search):
 
     # Shares
 
-    def _running(self) -> LocalSearch | None:
+    def _next_probes(self, rng: Generator, few: int) -> Proposals | None:
+        """None if no local search runs, or if it has nothing in flight and no free point to try."""
         local = self._local
-        if not local or (local.begun == local.ended and self._ended - self._last_probe > STUCK):
+        if not (local and local.is_running()):
             return None
-        return local if local.is_running() else None
-
-    def _is_over_share(self, local: LocalSearch) -> bool:
-        """Whether it trails the population, and has lately had its share of the trials."""
-        count = self._axes.count
-        trails = local.begun > count * (count + GRACE) and beats(
-            self._rounds.best, self._rounds.rival
-        )
-        return trails and self._begun % CYCLE >= TRAILING * CYCLE
+        count, rounds = self._axes.count, self._rounds
+        trails = local.begun > count * (count + GRACE) and beats(rounds.best, rounds.rival)
+        if trails and self._begun // max(TURN, few) % 2:
+            return Proposals([], [])
+        probes = self._free(rng, *local.wanted(few))
+        return probes if probes.rows or local.ended < local.begun else None
 
     def _is_local_due(self) -> bool:
-        rounds = self._rounds
+        local, rounds = self._local, self._rounds
         if self._ended < self._head_start:
             return False
-        if self._local:
-            rest = max(self._local.begun, LEAST_COST * self._axes.count)
-            factor = (REST * (1 + self._barren)) ** 2 * (
-                BEHIND if beats(rounds.best, rounds.rival) else 1
-            )
-            if self._local.is_last or self._ended - self._last_probe < factor * rest:
+        if local:
+            pause = (REST * (1 + self._barren)) ** 2
+            pause *= BEHIND if beats(rounds.best, rounds.rival) else 1
+            pause *= max(local.begun, LEAST_COST * self._axes.count)
+            if local.is_last or self._ended - self._last_probe < pause:
                 return False
         return rounds.is_full()
 

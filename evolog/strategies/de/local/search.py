@@ -89,11 +89,11 @@ class LocalSearch:
         self._inbox.clear()
         return self._method is not None
 
-    def wanted(self, few: int) -> tuple[list[int], Units]:
-        """The memos and positions of the next probes: a few, or half of a long line."""
+    def wanted(self, few: int) -> tuple[Units, list[int]]:
+        """The positions and memos of the next probes: a few, or half of a long line."""
         numbers = self._bench.wanted(max(few, self._bench.queued // 2))
         units = np.array([self._bench.open[number].row for number in numbers])
-        return [memos.of_probe(self.number, number) for number in numbers], units
+        return units, [memos.of_probe(self.number, number) for number in numbers]
 
     def _catch_up(self, method: Waiting[bool | None]) -> bool:
         bench = self._bench
@@ -112,7 +112,9 @@ class LocalSearch:
             except StopIteration as stop:
                 self.has_finished, self.is_last = True, self.is_last or bool(stop.value)
                 return False
-        return bench.ordered < memos.DETAILS
+            if bench.ordered >= memos.DETAILS:  # A memo has no more digits.
+                return False
+        return True
 
     def _is_at(self, row: Row, units: Units) -> bool:
         (meant,) = self._space.rows(units[None])

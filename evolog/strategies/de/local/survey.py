@@ -2,7 +2,7 @@
 
 | The objective | Method |
 |---|---|
-| Separable | `lines`, and then `principal.polish` along the axes |
+| Separable | `lines`, and then `principal.polish` along the axes and `descent` |
 | Smooth, or under constraints | `principal` in the first search, and then `descent` |
 | Rugged or noisy, or with kinks that stop the descent | `cma` |
 | Flat at close range | None: steps are left to the population |
@@ -57,7 +57,8 @@ def explore(bench: Bench, rng: Generator, start: Probe, number: int) -> Waiting[
     if _is_separable(start, corners):
         bench.withdraw(line)
         best = yield from search_lines(bench, start)
-        yield from polish(bench, best, np.eye(len(start.row)), LAST_RADIUS)
+        best = yield from polish(bench, best, np.eye(len(start.row)), LAST_RADIUS)
+        yield from descend(bench, best)  # The test misses a pair of axes within one half.
         return True
     yield from ended(line[:2])
     yield from ended(line[2:], SPARE)
