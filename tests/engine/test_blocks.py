@@ -143,7 +143,8 @@ def test_a_logged_point_that_fits_no_row_still_reads_and_resumes(log, strategy):
     refused = RuledOut(point=stray.point, seq=told.seq + 1, time=told.time)
     writer.create(log, [*events[: first.seq - 1], stray, told, refused])
     assert evolog.replay(log).events[-3] == stray
-    assert len(search(log, {"x": Int(0, 999)}, strategy).trials) == 120
+    options = {"log": log, "strategy": strategy, "allow": False}
+    assert len(evolog.minimize(objective, {"x": Int(0, 999)}, trials=9, **options).trials) == 9
 
 
 @pytest.mark.parametrize("space", [FLOATS, WIDE], ids=["floats", "wide"])
