@@ -1,13 +1,18 @@
 """What an objective returns for a batch, taken apart into a result for each row."""
 
+import math
 import reprlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
-from evolog.engine.outcome import Outcome, Status, storable
+from evolog.engine.outcome import Outcome, Status, as_number, storable
 from evolog.errors import ObjectiveError, UsageError
+
+_REAL = "fiub"
+"""The kinds of numpy type that hold real numbers."""
 
 
 def outcome_of(returned: Any, rows: int, duration: float) -> Outcome:
@@ -35,24 +40,28 @@ def _each(returned: Any, rows: int) -> list[Any]:
     if isinstance(returned, list) and len(returned) == rows and isinstance(returned[0], Mapping):
         return [*map(Outcome.of, returned)]
     if not (isinstance(returned, Mapping) or hasattr(returned, "columns")):
-        numbers = _column("The result", returned, rows, float)
-        if numbers.ndim > 1:
-            raise _misshapen("The result", f"has the shape {numbers.shape}", rows)
-        return list(numbers.tolist())
-    columns = {storable(str(n)): _column(repr(n), x, rows, None) for n, x in returned.items()}
+        return _numbers(_column("The result", returned, rows), rows)
+    columns = {storable(str(n)): _column(repr(n), x, rows) for n, x in returned.items()}
     if not columns:
         raise _misshapen("The result", "is empty", rows)
     each = [dict(zip(columns, row)) for row in zip(*(x.tolist() for x in columns.values()))]  # noqa: B905
-    are_numbers = all(x.ndim == 1 and x.dtype.kind in "fiub" for x in columns.values())
+    are_numbers = all(x.ndim == 1 and x.dtype.kind in _REAL for x in columns.values())
     return each if are_numbers else [*map(Outcome.of, each)]
 
 
-def _column(name: str, values: Any, rows: int, dtype: type | None) -> Any:
-    import numpy as np  # which would slow the start of every worker
+def _numbers(column: Any, rows: int) -> list[float]:
+    if column.ndim > 1:
+        raise _misshapen("The result", f"has the shape {column.shape}", rows)
+    if column.dtype == object:
+        return [math.nan if x is None else x for x in map(as_number, column)]
+    if column.dtype.kind not in _REAL:
+        raise _misshapen("The result", f"holds {column.dtype} in place of real numbers", rows)
+    return list(column.astype(float).tolist())
 
+
+def _column(name: str, values: Any, rows: int) -> Any:
     try:
-        is_masked = hasattr(values, "filled")
-        column = np.asarray(values.astype(float).filled(np.nan) if is_masked else values, dtype)
+        column = _array(values)
     except (TypeError, ValueError, RuntimeError, OverflowError):
         if dtype or not isinstance(values, list | tuple):
             raise _misshapen(name, f"is {reprlib.repr(values)}", rows) from None
@@ -61,6 +70,22 @@ def _column(name: str, values: Any, rows: int, dtype: type | None) -> Any:
         shape = f"has the shape {column.shape}" if column.ndim else f"is {reprlib.repr(values)}"
         raise _misshapen(name, shape, rows)
     return column.reshape(rows) if column.size == rows else column
+
+
+def _array(values: Any) -> Any:
+    import numpy as np  # which would slow the start of every worker
+
+    if hasattr(values, "filled"):  # it is masked
+        values = values.astype(float).filled(np.nan)
+    elif hasattr(values, "detach"):  # numpy can't read a tensor with a gradient, or on a GPU
+        values = values.tolist()
+    if isinstance(values, list | tuple):
+        with suppress(TypeError, ValueError, RuntimeError):
+            if (column := np.asarray(values)).dtype.kind in _REAL:
+                return _array(column)
+        return np.fromiter(values, object, len(values))  # or numbers among text would become text
+    column = np.asarray(values)
+    return column.astype(float, copy=False) if column.dtype.kind == "f" else column
 
 
 def _misshapen(name: str, what: str, rows: int) -> UsageError:
