@@ -1,6 +1,7 @@
 """`batch=`: many trials in one call, each of them still a trial."""
 
 import asyncio
+import weakref
 
 import numpy as np
 import pytest
@@ -229,3 +230,50 @@ def test_a_resume_that_leaves_batch_out_says_so(log, caplog):
     assert "batch=" not in caplog.text
     evolog.minimize(bowl, SPACE, trials=30, log=log)
     assert "This run had batch=10" in caplog.text
+
+
+class Tensor:
+    """As torch's is, with a gradient."""
+
+    def __init__(self, array):
+        self.tolist, self.detach = array.tolist, lambda: array
+
+    def __array__(self, *_, **__):
+        raise RuntimeError("Can't call numpy() on Tensor that requires grad.")
+
+
+@pytest.mark.parametrize("form", [Tensor, np.longdouble, list, lambda x: x.astype(object)])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_real_numbers_count_in_any_form(form, is_named, log):
+    def objective(params):
+        return {"value": form(bowl(params))} if is_named else form(bowl(params))
+
+    history = evolog.minimize(objective, SPACE, trials=6, batch=3, log=log, strategy=Random())
+    assert [x.value for x in history.trials] == [bowl(x.params) for x in history.trials]
+
+
+@pytest.mark.parametrize("kind", [complex, str, "m8[s]"])
+def test_what_is_no_real_number_is_not_taken_for_one(kind):
+    with pytest.raises(ObjectiveError, match="in place of real numbers"):
+        evolog.minimize(lambda p: p["n"].astype(kind), SPACE, trials=6, batch=3)
+
+
+def test_a_list_of_extras_keeps_each_as_it_is():
+    returned = {"value": [1.0, 2.0], "mixed": [1, "a"], "ragged": [[1], [2, 3]]}
+    history = evolog.minimize(lambda p: returned, SPACE, trials=2, batch=2, strategy=Random())
+    rows = [(x.metrics["mixed"], x.metrics["ragged"]) for x in history.trials]
+    assert rows == [(1, [1]), ("a", [2, 3])]
+
+
+def test_a_worker_gets_each_object_once_and_keeps_no_batch():
+    earlier = []
+
+    def objective(params):
+        kept = sum(reference() is not None for reference in earlier)
+        earlier.append(weakref.ref(params["x"]))
+        return {"value": [kept] * 4, "object": [id(choice) for choice in params["c"]]}
+
+    space = {"x": Float(0, 1, shape=3000), "c": Choice({"f": lambda: 1, "a": np.ones(20_000)})}
+    options = {"evaluator": Processes(), "strategy": Random(), "tag": "a", "seed": 0}
+    trials = evolog.minimize(objective, space, trials=16, batch=4, **options).trials
+    assert ({x.value for x in trials}, len({x.metrics["object"] for x in trials})) == ({0}, 2)

@@ -26,6 +26,12 @@ class Ref(Struct, frozen=True):
     key: str
 
 
+class Column(Struct, frozen=True):
+    """Stands for a batch's array of choices, with a Ref for each that may be large."""
+
+    values: list[Any]
+
+
 class Context(Struct, frozen=True):
     """What imports depend on in the engine's process."""
 
@@ -55,8 +61,10 @@ class Order(Struct, frozen=True):
     @property
     def keys(self) -> list[str]:
         """The parcels that it needs, the objective's first."""
-        values = (self.objective, *self.params.values())
-        return [value.key for value in values if type(value) is Ref]
+        values = [self.objective]
+        for value in self.params.values():
+            values += value.values if type(value) is Column else [value]
+        return list({value.key: None for value in values if type(value) is Ref})
 
 
 class EngineEnd:

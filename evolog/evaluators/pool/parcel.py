@@ -19,7 +19,7 @@ from msgspec import Struct
 from evolog.engine.call import Function
 from evolog.engine.evaluator import Job
 from evolog.errors import ObjectiveError
-from evolog.evaluators.pool.channel import Context, Order, Ref
+from evolog.evaluators.pool.channel import Column, Context, Order, Ref
 from evolog.space.choice import is_own
 from evolog.threads import on_thread
 
@@ -71,11 +71,20 @@ class Packer:
         self._in_use = id(job.objective)
         objective = await self._parcel(job.objective, None)
         parcels, params = {objective.key: objective}, job.params.copy()
-        for name, value in job.params.items():
+
+        async def sent(value: Any, name: str) -> Any:
             # A copy is a new object for each trial, so its parcels would pile up.
-            if type(value) not in SCALARS and not is_own(value):
-                parcel = await self._parcel(value, name)
-                parcels[parcel.key], params[name] = parcel, Ref(parcel.key)
+            if type(value) in SCALARS or is_own(value):
+                return value
+            parcel = await self._parcel(value, name)
+            parcels[parcel.key] = parcel
+            return Ref(parcel.key)
+
+        for name, value in job.params.items():
+            if not job.rows:
+                params[name] = await sent(value, name)
+            elif value.dtype == object and value.ndim == 1:  # any other holds only plain data
+                params[name] = Column([await sent(choice, name) for choice in value])
         about = job.trial, job.seed, job.step, job.folder, job.rows
         return Order(Ref(objective.key), params, *about), parcels
 

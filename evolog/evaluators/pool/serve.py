@@ -18,7 +18,7 @@ from typing import Any
 from evolog.engine.call import Call, RunningTrial
 from evolog.engine.objective import hooks
 from evolog.engine.outcome import Outcome
-from evolog.evaluators.pool.channel import Context, Load, Order, Ref, WorkerEnd
+from evolog.evaluators.pool.channel import Column, Context, Load, Order, Ref, WorkerEnd
 from evolog.evaluators.pool.system import SYSTEM
 
 
@@ -66,10 +66,7 @@ class _Server:
 
     def _evaluate(self, order: Order) -> Outcome:
         assert self._call is not None
-        params = {
-            name: self._objects[value.key] if type(value) is Ref else value
-            for name, value in order.params.items()
-        }
+        params = {name: self._resolved(value) for name, value in order.params.items()}
         self._trial = order.trial
         trial = RunningTrial(
             order.trial, order.seed, self._report, order.step, order.folder, order.rows
@@ -78,6 +75,13 @@ class _Server:
             return self._call.run(params, trial)
         except KeyboardInterrupt as error:  # the objective's own, since Ctrl-C doesn't get here
             return Outcome.raised(error)
+
+    def _resolved(self, value: Any) -> Any:
+        if type(value) is Column:
+            import numpy as np  # which would slow the start of every worker
+
+            return np.fromiter(map(self._resolved, value.values), object, len(value.values))
+        return self._objects[value.key] if type(value) is Ref else value
 
     def _report(self, trial: int, step: int, value: float) -> bool:
         with self._lock:
