@@ -141,3 +141,9 @@ def test_a_fork_overwrites_nothing(log, whole):
     with pytest.raises(UsageError, match="there already"):
         evolog.fork(log, log, upto=5)
     assert evolog.replay(log).events == whole.events
+
+
+def test_verify_names_a_strategy_that_has_been_revised(log, whole):
+    tamper(log, whole.strategy.seq, "$.revision", 0)
+    report = evolog.verify(log)
+    assert (report.ok, "used revision 0 of the strategy" in str(report)) == (False, True)

@@ -79,7 +79,7 @@ def verify(
             if proposer:
                 proposer.advance(event.seq - 1)
             if difference := _difference(proposer, event):
-                return Report(checked, difference, changes)
+                return Report(checked, difference, _revised(history, event, rebuild) + changes)
             checked += 1
     return Report(checked, None, changes)
 
@@ -124,6 +124,18 @@ def _derived(proposer: Proposer, event: Proposed) -> Choice | None:
     if is_moved and cast(Asked, event).moved == seal(proposal, Proposal(event.point, event.memo)):
         return {"block": block}
     return {"point": proposal.point, "memo": proposal.memo, "block": block}
+
+
+def _revised(
+    history: Snapshot, event: Event, rebuild: Callable[[StrategySet], Strategy]
+) -> list[str]:
+    logged = history.run_state.latest(StrategySet, event.seq)
+    if logged is None or logged.revision == (now := rebuild(logged).revision):
+        return []
+    return [
+        f"The run used revision {logged.revision} of the strategy {logged.name}, and this is {now}, "
+        "which proposes other points. Verify it with the release that made it."
+    ]
 
 
 def _changes(history: Snapshot, here: dict[str, str]) -> list[str]:
