@@ -25,7 +25,7 @@ from evolog.engine.decide.commands import (
     Tell,
 )
 from evolog.engine.decide.proposals import Plan
-from evolog.engine.decide.steer import MOST_DROPPED
+from evolog.engine.decide.steer import MOST_DROPPED, STARVED_SECONDS
 from evolog.engine.outcome import Outcome
 from evolog.engine.state.events import Planned
 from evolog.pruners import Median
@@ -244,12 +244,13 @@ def test_commands_go_ahead_of_a_slow_decision_and_yet_cannot_starve_the_search(k
         run.run(sphere, 1000, in_flight=20, allow=lambda _: True, watch=500)  # one ask a decision
     run.conclude()  # of the review, which comes before any decision
     at_once, replies = [], []
-    for _ in range(3 * (MOST_DROPPED + 1)):
+    for pause in [*[0] * 5, STARVED_SECONDS, *[STARVED_SECONDS] * (2 * MOST_DROPPED + 3)]:
+        run.now += pause
         added = Add({"x": rng.random(), "y": 0}, Outcome.of(rng.random()))
         replies.append(run.submit(added if kind is Add else Adjust(1000)))
         at_once.append(replies[-1].done())
         run.conclude()
-    assert at_once == [*[True] * MOST_DROPPED, False] * 3
+    assert at_once == [*[True] * 6, False, *[*[True] * MOST_DROPPED, False] * 2]
     assert all(reply.exception(0) is None for reply in replies)
     assert sum(trial.origin == "strategy" for trial in run.history.trials) == 3
     assert verification.verify(run.history, REGISTRY.rebuild, {}).ok

@@ -61,7 +61,7 @@ class Core:
     def __init__(self, state: RunState, registry: Registry, driver: Driver) -> None:
         self._state, self._recorder = state, Recorder(state, driver)
         self._planner = Planner(self._recorder, registry)
-        self._decisions = steer.Decisions(state, self._planner)
+        self._decisions = steer.Decisions(self._recorder, self._planner)
         self._scheduler: Scheduler | None = None
         self._queue: deque[tuple[Command, Reply | None]] = deque()
         self._held: deque[tuple[Command, Reply | None]] = deque()

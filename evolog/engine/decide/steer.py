@@ -38,8 +38,8 @@ logger = logging.getLogger("evolog")
 
 MOST_SLOTS = 1_000_000
 MOST_TRIALS = 10**15
-MOST_DROPPED = 2
-"""After so many stale decisions in a row, commands wait for the next, or they could starve it."""
+MOST_DROPPED, STARVED_SECONDS = 2, 1.0
+"""Once decisions in a row have gone stale so often and for so long, commands wait for the next."""
 OVERTAKING = (Add, Adjust, Enqueue)
 """The commands that make a decision stale, and that a program may well send in a stream."""
 
@@ -47,18 +47,20 @@ OVERTAKING = (Add, Adjust, Enqueue)
 class Decisions:
     """The strategy's decisions. One that a command has overtaken is dropped, and made again."""
 
-    def __init__(self, state: RunState, planner: Planner) -> None:
-        self._state, self._planner, self._dropped = state, planner, 0
+    def __init__(self, recorder: Recorder, planner: Planner) -> None:
+        self._state, self._driver, self._planner = recorder.state, recorder.driver, planner
+        self._dropped, self._first_drop = 0, 0.0
         self.is_pending = False
-
-    @property
-    def is_starved(self) -> bool:
-        """Whether the next had better not be overtaken."""
-        return self._dropped >= MOST_DROPPED
+        self.is_starved = False
+        """Whether the one that is pending had better not be overtaken."""
 
     def request(self, plan: Plan, seconds: float, conclude: Conclude, most: int = 1) -> None:
         """As `Planner.request`. `conclude` begins by asking `drops`."""
         self.is_pending = True
+        self.is_starved = (
+            self._dropped >= MOST_DROPPED
+            and self._driver.monotonic() >= self._first_drop + STARVED_SECONDS
+        )
         self._planner.request(plan, seconds, conclude, most)
 
     def drops(self, upto: int) -> bool:
@@ -67,6 +69,8 @@ class Decisions:
         is_stale = upto < state.seq and (
             upto < state.last_steered or state.trials(upto) < state.trials()
         )
+        if is_stale and not self._dropped:
+            self._first_drop = self._driver.monotonic()
         self._dropped = self._dropped + 1 if is_stale else 0
         return is_stale
 
