@@ -27,7 +27,7 @@ import psutil
 import evolog
 from benchmarks import harness
 from evolog import cli
-from evolog.api import wire
+from evolog.api.messaging import wire
 from evolog.engine.state.events import Retried, Told
 from evolog.service import server  # noqa: F401  (so that kills land in it, and not in imports)
 from evolog.service.client import Client

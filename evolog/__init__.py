@@ -22,10 +22,10 @@ from evolog.lazy import exports
 
 # Every worker process imports this package, and most need next to none of it.
 if TYPE_CHECKING:
-    from evolog.api.connection import Connection, connect
     from evolog.api.history import History
     from evolog.api.optimize import maximize, minimize, optimize
     from evolog.api.past import fork, replay, verify
+    from evolog.api.remote.connection import Connection, connect
     from evolog.api.run import Run, open_run
     from evolog.engine.objective import Objective
     from evolog.engine.outcome import Status
@@ -36,7 +36,7 @@ else:
         __name__,
         **dict.fromkeys(["maximize", "minimize", "optimize"], "api.optimize"),
         **dict.fromkeys(["Run", "open_run"], "api.run"),
-        **dict.fromkeys(["Connection", "connect"], "api.connection"),
+        **dict.fromkeys(["Connection", "connect"], "api.remote.connection"),
         **dict.fromkeys(["fork", "replay", "verify"], "api.past"),
         **dict.fromkeys(["Choice", "Float", "Int", "Permutation", "Shares"], "space"),
         Status="engine.outcome",

@@ -18,7 +18,8 @@ import pytest
 
 import evolog
 from evolog import Choice, Float
-from evolog.api import channel, connection
+from evolog.api.messaging import channel
+from evolog.api.remote import connection
 from evolog.api.session import Session
 from evolog.engine.decide.proposer import Proposer
 from evolog.engine.storage import presence, reader

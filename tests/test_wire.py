@@ -9,7 +9,7 @@ import pytest
 
 import evolog
 from evolog import Choice, Float
-from evolog.api import marks, wire
+from evolog.api.messaging import marks, wire
 from evolog.api.options import checked
 from evolog.api.session import opened
 from evolog.engine.decide.commands import Add, Ask, Change, Enqueue, Pause, Report, Tell

@@ -8,8 +8,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from evolog import checks
 from evolog.api import options as keywords
 from evolog.api.history import History
+from evolog.api.messaging.wire import Answer
 from evolog.api.portal import Closed, Portal
-from evolog.api.wire import Answer
 from evolog.engine.call import Function
 from evolog.engine.decide.commands import (
     Add,

@@ -11,10 +11,10 @@ from evolog.api import options as keywords
 from evolog.api.blocking import evaluator_for
 from evolog.api.controls import BlockingControls, Controls
 from evolog.api.history import History
+from evolog.api.messaging.wire import Answer
 from evolog.api.options import AskOptions, Checked, SearchOptions
 from evolog.api.portal import Opening, Portal
 from evolog.api.session import Session, opened
-from evolog.api.wire import Answer
 from evolog.engine.call import Function
 from evolog.engine.decide.commands import (
     Change,

@@ -13,13 +13,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from evolog.api import options as keywords
-from evolog.api import wire
-from evolog.api.channel import Channel
 from evolog.api.defaults import REGISTRY
 from evolog.api.ending import remarks
 from evolog.api.environment import environment
 from evolog.api.history import History
 from evolog.api.hooks import calling
+from evolog.api.messaging import wire
+from evolog.api.messaging.channel import Channel
 from evolog.api.options import AskOptions, Checked
 from evolog.api.progress import showing_progress
 from evolog.api.review import reviewing

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from evolog.api import past
-from evolog.api.connection import connect, is_url
 from evolog.api.history import History
+from evolog.api.remote.connection import connect, is_url
 from evolog.api.summary import printable
 from evolog.cli import text
 from evolog.cli.config import log_of, own_strategies

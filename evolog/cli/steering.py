@@ -9,9 +9,9 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from evolog.api import wire
-from evolog.api.connection import Connection, connect, is_url
+from evolog.api.messaging import wire
 from evolog.api.options import as_path, checked
+from evolog.api.remote.connection import Connection, connect, is_url
 from evolog.cli import text
 from evolog.cli.config import SearchFile, is_toml, log_of
 from evolog.engine.decide.commands import Ask

@@ -18,7 +18,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evolog import errors
-from evolog.api import marks, wire
+from evolog.api.messaging import marks, wire
 from evolog.api.session import Session
 from evolog.service import bodies, openapi
 from evolog.service.guard import TokenGuard

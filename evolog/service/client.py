@@ -10,8 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
-from evolog.api import marks, wire
-from evolog.api.transport import Transport
+from evolog.api.messaging import marks, wire
+from evolog.api.messaging.transport import Transport
 from evolog.engine.state.events import Event
 from evolog.engine.storage import codec
 from evolog.errors import EvologError, NothingToAsk, UsageError

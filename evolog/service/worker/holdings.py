@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from evolog.api import wire
+from evolog.api.messaging import wire
 from evolog.engine.decide.commands import Report
 from evolog.errors import EvologError
 from evolog.service.client import Client

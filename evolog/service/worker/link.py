@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
-from evolog.api import wire
+from evolog.api.messaging import wire
 from evolog.engine.decide.commands import Credentials, Report, Tell
 from evolog.engine.decide.desk import LONGEST_LEASE
 from evolog.engine.outcome import Outcome

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evolog.api import channel
-from evolog.api.reading import Reading
-from evolog.api.transport import Transport
+from evolog.api.messaging import channel
+from evolog.api.messaging.transport import Transport
+from evolog.api.remote.reading import Reading
 from evolog.engine.state.events import Event
 from evolog.engine.storage import hosts, presence
 from evolog.engine.storage.locks import Held
 from evolog.errors import LogError
 
 if TYPE_CHECKING:
-    from evolog.api.visitor import Visitor
+    from evolog.api.remote.visitor import Visitor
 
 
 class Local(Transport):
@@ -59,7 +59,9 @@ class Local(Transport):
             raise LogError(f"{self._path} can't be written by this user, and so can't be steered.")
 
     def _visit(self, request: bytes) -> bytes | None:
-        from evolog.api.visitor import Visitor  # the whole engine, which a live run has itself
+        from evolog.api.remote.visitor import (
+            Visitor,  # the whole engine, which a live run has itself
+        )
 
         with self._lock:
             if self._is_closed:

@@ -16,8 +16,8 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from evolog import checks, errors
-from evolog.api import marks
 from evolog.api import options as keywords
+from evolog.api.messaging import marks
 from evolog.engine.decide.commands import (
     Add,
     Adjust,

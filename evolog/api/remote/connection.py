@@ -12,14 +12,14 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from evolog.api import wire
 from evolog.api.controls import BlockingControls, Controls
 from evolog.api.history import History
-from evolog.api.local import Local
+from evolog.api.messaging import wire
+from evolog.api.messaging.transport import Transport
 from evolog.api.options import as_path, checked_command
 from evolog.api.portal import Opening
-from evolog.api.reading import Mirror
-from evolog.api.transport import Transport
+from evolog.api.remote.local import Local
+from evolog.api.remote.reading import Mirror
 from evolog.engine.decide.commands import Cancel, Command, Retract, Tell
 from evolog.engine.state.events import Event
 from evolog.errors import LogError, UsageError

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from evolog.api.history import History
+from evolog.api.messaging.transport import Transport
 from evolog.api.past import Follower
-from evolog.api.transport import Transport
 from evolog.engine.state.run import RunState
 from evolog.engine.storage import presence
 from evolog.errors import LogError

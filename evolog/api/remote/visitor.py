@@ -12,7 +12,7 @@ from pathlib import Path
 
 from evolog.api.defaults import REGISTRY
 from evolog.api.portal import Portal
-from evolog.api.reading import Reading
+from evolog.api.remote.reading import Reading
 from evolog.api.session import Session, holding
 from evolog.engine.decide.commands import Visit
 from evolog.engine.decide.planner import Planner
