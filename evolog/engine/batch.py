@@ -63,9 +63,7 @@ def _column(name: str, values: Any, rows: int) -> Any:
     try:
         column = _array(values)
     except (TypeError, ValueError, RuntimeError, OverflowError):
-        if dtype or not isinstance(values, list | tuple):
-            raise _misshapen(name, f"is {reprlib.repr(values)}", rows) from None
-        column = np.fromiter(values, object)  # the rows' arrays differ in length
+        raise _misshapen(name, f"is {reprlib.repr(values)}", rows) from None
     if values is None or (len(column) if column.ndim else 1) != rows:
         shape = f"has the shape {column.shape}" if column.ndim else f"is {reprlib.repr(values)}"
         raise _misshapen(name, shape, rows)

@@ -133,8 +133,8 @@ def _revised(
     if logged is None or logged.revision == (now := rebuild(logged).revision):
         return []
     return [
-        f"The run used revision {logged.revision} of the strategy {logged.name}, and this is {now}, "
-        "which proposes other points. Verify it with the release that made it."
+        f"The run used revision {logged.revision} of the strategy {logged.name}, and this is "
+        f"{now}, which proposes other points. Verify it with the release that made it."
     ]
 
 
