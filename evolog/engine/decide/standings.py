@@ -34,10 +34,11 @@ class Standings:
         """Take in a block of results. In a noisy run, it returns each one's entry."""
         self.stale += len(trials)
         bar, entries = None if self._noisy or not self._own else self._own.score, []
-        if bar and min(scores) > bar:
+        may_lead = self.ranking.may_lead
+        if bar and (best := min(scores)) >= bar and not may_lead(best, min(trials)):
             return []
-        for place, score in enumerate(scores):
-            if not bar or score <= bar:  # no other can change a thing
+        for place, score in enumerate(scores):  # those that can change a thing
+            if not bar or score < bar or (score == bar and may_lead(score, trials[place])):
                 before = self.ranking.leader
                 entries.append(entry := self.ranking.add(trials[place], results[place], score))
                 self._note(entry, rows[place])

@@ -5,6 +5,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
+from typing import cast
 
 import numpy as np
 from msgspec import Struct
@@ -75,11 +76,21 @@ class Ranking:
         skips = leaders and not objective.noisy
         for seqs, trials, results in state.result_columns(objective, upto, after):
             scores = objective.goals.scores(results)
+            if (
+                skips
+                and all(scores)
+                and not self.may_lead(min(cast(list[Score], scores)), min(trials))
+            ):
+                continue
             for seq, trial, result, score in zip(seqs, trials, results, scores, strict=True):
-                if score is None or (skips and self.leader and score > self.leader.score):
+                if score is None or (skips and not self.may_lead(score, trial)):
                     continue
                 if trial not in retracted and self.holds(trial):
                     yield seq, self.add(trial, result, score)
+
+    def may_lead(self, score: Score, trial: int) -> bool:
+        """Whether, in a run without noise, this result would go ahead of the leader."""
+        return self.leader is None or (score, trial) < (self.leader.score, self.leader.trial)
 
     def holds(self, trial: int) -> bool:
         """Whether it covers a trial that is known to be of this epoch."""

@@ -195,14 +195,15 @@ class RunState(Timeline):
 
     def result_columns(
         self, objective: ObjectiveSet, upto: int = NOW, after: int = 0
-    ) -> Iterator[tuple[list[int], list[int], list[Result]]]:
+    ) -> Iterator[tuple[Sequence[int], Sequence[int], Sequence[Result]]]:
         """The same as seqs, trials and results as a problem reads them, in chunks."""
         epoch, goals = objective.epoch, objective.goals
         span, told = self._span(epoch, upto, after), self._told
         for start in span[::CHUNK]:
             places = self._results[epoch][start : min(start + CHUNK, span.stop)]
-            seqs, trials = ([*map(x.__getitem__, places)] for x in (told.seqs, told.trials))
-            results = [*map(told.results.__getitem__, places)]
+            seqs, trials, results = (
+                _picked(x, places) for x in (told.seqs, told.trials, told.results)
+            )
             if goals.constraints and told.whole:
                 wholes = zip(map(told.whole.get, places), results, strict=True)
                 results = [goals.read(whole) if whole else x for whole, x in wholes]
@@ -536,3 +537,10 @@ class RunState(Timeline):
                 self._crashes[trial] += 1
                 if trial in self._retries and self._retries[trial][-1].alone:
                     self._died_alone.add(trial)
+
+
+def _picked(column: Sequence[Any], places: Sequence[int]) -> Sequence[Any]:
+    """The items at some places, which ascend."""
+    if places[-1] - places[0] == len(places) - 1:
+        return column[places[0] : places[-1] + 1]
+    return [*map(column.__getitem__, places)]
