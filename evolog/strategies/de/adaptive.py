@@ -17,7 +17,7 @@ from evolog.strategies.de import memos
 from evolog.strategies.de.axes import Axes, Indices, Mask, binomial, mixed_choices
 from evolog.strategies.de.members import Front, Members
 from evolog.strategies.de.model import Model, Sample
-from evolog.strategies.de.round import FEWEST_MEMBERS, SLOW_ABOVE, seeds
+from evolog.strategies.de.seeds import FEWEST_MEMBERS, seeds
 from evolog.strategies.de.successes import Successes
 from evolog.strategies.population import is_slow
 from evolog.strategies.schedules import Rate, rate_at
@@ -44,6 +44,8 @@ JOLTS, JOLT = 0.3, 0.05
 """With several goals: how many parameters of a child are jolted, on average, and how far."""
 MOST_ROTATED = 60
 """With more numbers than this, a population is too small to tell their correlations."""
+SLOW_ABOVE = 100
+"""With more parameters than this, a block takes milliseconds to make."""
 SLOW_TERMS = 150
 """A model with more terms than this takes milliseconds to fit."""
 
@@ -139,9 +141,8 @@ class AdaptiveRound:
             if model.can_descend and (model.is_sharp or self._problem.noisy):
                 kinds[self._steer(rng, model, candidates[0], rows[0])] = memos.STEERED
         shares = np.column_stack([parents / size, weights, crossovers])
-        return Proposals(
-            self._first_free(candidates), memos.of_children(self.number, kinds, shares)
-        )
+        notes = memos.of_children(self.number, kinds, shares)
+        return Proposals(self._first_free(candidates), notes)
 
     def _drawn_rates(self, rng: Generator, count: int) -> tuple[Units, Units]:
         """A column of F and one of CR, with a row for each child."""

@@ -43,9 +43,6 @@ class Axes:
         row = self._space.encode(point, math.nan)
         return row[self._order] if self.numbers < self.count else row
 
-    def decode(self, rows: Units) -> list[Point]:
-        return self._space.decode(rows[:, self._inverse] if self.numbers < self.count else rows)
-
     def units(self, rows: Sequence[Row]) -> Units:
         units = self._space.units(rows, math.nan)
         return units[:, self._order] if self.numbers < self.count else units

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from evolog.engine.strategy import Fact, Problem, Proposals, Results, Search, Starts
 from evolog.space import Units
 from evolog.strategies.de.axes import Axes, Indices, binomial, exponential, mixed_choices
-from evolog.strategies.de.round import FEWEST_MEMBERS, seeds
 from evolog.strategies.de.seats import Seats
+from evolog.strategies.de.seeds import FEWEST_MEMBERS, seeds
 from evolog.strategies.population import is_slow
 from evolog.strategies.schedules import Rate, rate_at
 

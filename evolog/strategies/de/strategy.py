@@ -6,7 +6,7 @@ from evolog import checks
 from evolog.engine.strategy import Problem, Search, Strategy
 from evolog.strategies.de.classic import VARIANTS, ClassicRound, Recipe
 from evolog.strategies.de.portfolio import Portfolio
-from evolog.strategies.de.round import FEWEST_MEMBERS
+from evolog.strategies.de.seeds import FEWEST_MEMBERS
 from evolog.strategies.schedules import Rate, check_rate
 from evolog.strategies.settings import check, title
 

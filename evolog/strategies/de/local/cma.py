@@ -71,21 +71,18 @@ class Normal:
         step = np.maximum(weights, 0.0) @ steps
         self.mean = self.mean + self.sigma * step
 
-        self._sigma_path = _cumulated(
-            self._sigma_path, step @ self._inverse_root, rates.sigma, rates.mass
-        )
-        length = np.linalg.norm(self._sigma_path) / (
-            math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
-        )
+        whitened = step @ self._inverse_root
+        self._sigma_path = _cumulated(self._sigma_path, whitened, rates.sigma, rates.mass)
+        expected = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
+        length = np.linalg.norm(self._sigma_path) / expected
         self.sigma *= math.exp(min(1.0, rates.sigma / rates.damping * (length - 1)))
         is_steady = length < 1.4 + 2 / (n + 1)
         self._path = _cumulated(self._path, is_steady * step, rates.path, rates.mass)
 
         # A good step is cut to a plausible length, and a bad one is set to the usual length.
         norms = np.maximum(np.linalg.norm(steps @ self._inverse_root, axis=1), RESOLUTION)
-        lengths = np.where(
-            weights > 0, np.minimum(norms, math.sqrt(n) + 2 * n / (n + 2)), math.sqrt(n)
-        )
+        longest = math.sqrt(n) + 2 * n / (n + 2)
+        lengths = np.where(weights > 0, np.minimum(norms, longest), math.sqrt(n))
         steps *= (lengths / norms)[:, None]
         self._covariance = (
             (1 - rates.rank_one - rates.rank_mu * weights.sum()) * self._covariance

@@ -201,9 +201,8 @@ class Descent:
             yield
             line = {t: probe for t, probe in zip(lengths, probes, strict=True) if probe.has_ended}
             is_enough = len(line) >= ENOUGH and (probes[0].has_ended or not is_held)
-            if len(line) == len(probes) or (
-                is_enough and min(map(self._merit, line.values())) < level
-            ):
+            has_gain = is_enough and min(map(self._merit, line.values())) < level
+            if has_gain or len(line) == len(probes):
                 self._bench.withdraw(probes)
                 return line
 
@@ -213,16 +212,14 @@ def _refined(heights: dict[float, float], best: float, slope: float) -> float:
     shorter = max((length for length in heights if length < best), default=None)
     longer = min((length for length in heights if length > best), default=None)
     if shorter and longer:
-        place, curvature = vertex(
-            (shorter, best, longer), [heights[t] for t in (shorter, best, longer)]
-        )
+        bracket = shorter, best, longer
+        place, curvature = vertex(bracket, [heights[length] for length in bracket])
         return place if 0 < curvature < math.inf else best
     if longer and heights[longer] == math.inf:
         return best
     curvature = (heights[best] - slope * best) / best**2
-    return min(
-        -slope / (2 * curvature) if curvature > 0 else math.inf, (best + (longer or 3 * best)) / 2
-    )
+    place = -slope / (2 * curvature) if curvature > 0 else math.inf
+    return min(place, (best + longer) / 2 if longer else 2 * best)
 
 
 def _whitening(hessian: Units) -> Units:

@@ -128,19 +128,14 @@ def _offers(
     place, curvature = vertex(bracket, heights[at - 1 : at + 2])
     if not 0 < curvature < math.inf:
         return
-    (short, long), is_open = sorted((b - a, c - b)), is_free[at - (place < b)]
-    if is_open:
+    if is_open := is_free[at - (place < b)]:
         yield heights[at] - curvature * (place - b) ** 2, place
     # The best minimum's long side is cut too, if the bracket misleads or the vertex is busy.
-    if (
-        not heights[at]
-        and is_free[at - (b - a > c - b)]
-        and (long > LOPSIDED * short or not is_open)
-    ):
-        yield (
-            -curvature * short * long,
-            b + math.copysign(math.sqrt(short * long) / 2, a + c - 2 * b),
-        )
+    short, long = sorted((b - a, c - b))
+    is_doubtful = long > LOPSIDED * short or not is_open
+    if is_doubtful and not heights[at] and is_free[at - (b - a > c - b)]:
+        step = math.copysign(math.sqrt(short * long) / 2, a + c - 2 * b)
+        yield -curvature * short * long, b + step
 
 
 def _easiest(places: Units, heights: Units, is_free: Mask) -> float:
