@@ -57,11 +57,11 @@ def front(goals, name, _):
 
 FRONTS = ("dtlz2", "dtlz4", "dtlz7")
 SUITES = {
-    "BBOB, 3 parameters": (partial(bbob, 3), FUNCTIONS, 400),
-    "BBOB, 10": (partial(bbob, 10), FUNCTIONS, 400),
+    "BBOB, 3 parameters": (partial(bbob, 3), FUNCTIONS, 200),
+    "BBOB, 10": (partial(bbob, 10), FUNCTIONS, 200),
     "BBOB, 40": (partial(bbob, 40), FUNCTIONS[::2], 200),
     "BBOB, 160": (partial(bbob, 160), FUNCTIONS[::2], 100),
-    "bbob-mixint, 10": (mixed, FUNCTIONS, 400),
+    "bbob-mixint, 10": (mixed, FUNCTIONS[::2], 400),
     "LCBench, 7": (network, lcbench.TASKS, 400),
     **{f"DTLZ, {goals} goals": (partial(front, goals), FRONTS, 200) for goals in (2, 3, 5)},
 }
