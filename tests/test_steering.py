@@ -111,3 +111,21 @@ async def test_a_search_says_that_its_budget_had_no_room_for_an_enqueued_point(l
             await run.enqueue({})
         await run.optimize(quick, trials=1)
     assert "no room for: 2." in caplog.text
+
+
+async def test_a_batch_is_stopped_once_all_its_trials_are_cancelled(log):
+    calls, began = [], asyncio.Event()
+
+    async def first_hangs(params):
+        calls.append(asyncio.current_task())
+        began.set()
+        await asyncio.sleep(3600 * (len(calls) == 1))
+        return params["x"]
+
+    async with evolog.open_run(log, SPACE) as run:
+        search = asyncio.create_task(run.optimize(first_hangs, trials=4, batch=2))
+        await began.wait()
+        await run.cancel(0)
+        assert not calls[0].cancelling()
+        await run.cancel(1)
+        assert [x.status for x in (await search).trials] == ["abandoned"] * 2 + ["done"] * 2

@@ -19,6 +19,7 @@ from evolog.engine.evaluator import Job
 from evolog.engine.outcome import Outcome, headline
 from evolog.engine.state.blocks import Asks
 from evolog.engine.state.events import StrategySet
+from evolog.engine.state.lifecycle import Phase
 from evolog.errors import ObjectiveError
 from evolog.space import Row, Space
 
@@ -140,7 +141,10 @@ class Jobs:
     def cancel(self, trial: int) -> None:
         """Stop the work on a trial that has been ended. Its slot is free once that has stopped."""
         self.waiting = sorted(x for x in self.waiting if x[2] != trial)
-        self._driver.cancel(trial)
+        self.splits = [*filter(self._is_wanted, self.splits)]
+        batch = next((x for x in self.batches.values() if trial in x.trials), None)
+        if not (batch and self._is_wanted(batch)):
+            self._driver.cancel(batch.trials[0] if batch else trial)
 
     def postpone(self, which: int | Check, outcome: Outcome, patience: float) -> None:
         """Let a job that asked for a retry wait. Raises once it has waited for `patience`."""
@@ -171,6 +175,9 @@ class Jobs:
         """Take one that has waited long enough."""
         is_due = self.waiting[0][0] <= self._driver.monotonic()
         return heapq.heappop(self.waiting)[2] if is_due else None
+
+    def _is_wanted(self, batch: Batch) -> bool:
+        return any(self._state.phase(trial) is Phase.running for trial in batch.trials)
 
     def _gather(self, trials: Sequence[int], rows: Sequence[Row]) -> None:
         if self.forming is None:

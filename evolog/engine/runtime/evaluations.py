@@ -63,7 +63,7 @@ class Evaluations:
         """Have jobs evaluated."""
         for job in jobs:
             self._asks.put_nowait(job)
-            if not (job.is_check or job.rows):
+            if not job.is_check:
                 self._working[job.trial] = None
         self._in_flight += len(jobs)
         if len(self._tasks) < self._in_flight and not self._is_staffing:
@@ -104,7 +104,7 @@ class Evaluations:
         try:
             while True:
                 job = await self._asks.get()
-                outcome, is_cancellable = _CANCELLED, not (job.is_check or job.rows)
+                outcome, is_cancellable = _CANCELLED, not job.is_check
                 try:
                     if is_cancellable and job.trial in working:
                         working[job.trial] = task

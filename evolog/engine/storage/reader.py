@@ -51,6 +51,7 @@ def load(path: Path, state: RunState | None = None, upto: int = NOW) -> RunState
     except (sqlite3.Error, OSError, IllegalEvent, LogError, UnicodeDecodeError) as error:
         raise _explained(error, path, state.seq, has_wal) from None
     is_open = 0 < state.seq < upto and not condition.is_closed(state)
+    has_wal = has_wal or size(beside(real, "-wal")) > 0  # a writer may only just have begun
     if is_first and is_open and is_in_wal_mode and not has_wal:
         logger.warning(
             "%s was never closed and has no -wal file beside it. If it was copied without one, its "
