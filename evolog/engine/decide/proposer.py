@@ -5,9 +5,11 @@ and `verify` all go through that one path, which is why they agree. After a new 
 strategy or a retraction it is outdated, and is built anew.
 """
 
+import gc
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby, islice
 from typing import Any, Self, cast
 
@@ -51,6 +53,8 @@ from evolog.space import Point, Row, Space
 
 KNOWN_AT_ONCE = 256
 """A new search is told of earlier results in blocks of this many."""
+
+LONG_BACKLOG = 20_000
 
 _UNPROPOSED = (Origin.added, Origin.check)
 
@@ -97,7 +101,11 @@ class Proposer:
         """The proposer after event `upto`: `old` moved on if that can serve, or else a new one."""
         usable = old is not None and old.position <= upto and not old.is_outdated(upto)
         proposer = old if old is not None and usable else cls(state, strategy, upto)
-        proposer.advance(upto)
+        if upto - proposer.position < LONG_BACKLOG:
+            proposer.advance(upto)
+        else:
+            with _no_collections():
+                proposer.advance(upto)
         return proposer
 
     def expect_others(self) -> None:
@@ -345,3 +353,15 @@ def problem(
         taken=lambda point: space.row(point) in taken,
         batch=batch,
     )
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Catching up makes no cycles, and each full collection would scan every trial's row."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

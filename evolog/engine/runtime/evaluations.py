@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ HIRES = 256
 """The most tasks to create in one turn of the loop."""
 
 _CANCELLED = Outcome(Status.abandoned)
+_NO_JOB: Any = None
 
 
 class Gate(Protocol):
@@ -84,6 +85,8 @@ class Evaluations:
     async def close(self) -> None:
         """Cancel the jobs in flight, and wait for them to end."""
         self._is_closed = True
+        for task in self._tasks:
+            self._asks.put_nowait(_NO_JOB)  # or each idle task would search the queue's waiters
         for task in self._tasks:
             task.cancel()
         if self._tasks:
