@@ -85,7 +85,7 @@ class Evaluations:
     async def close(self) -> None:
         """Cancel the jobs in flight, and wait for them to end."""
         self._is_closed = True
-        for task in self._tasks:
+        for _ in self._tasks:
             self._asks.put_nowait(_NO_JOB)  # or each idle task would search the queue's waiters
         for task in self._tasks:
             task.cancel()
