@@ -25,16 +25,17 @@ def choices(history):
 
 
 @pytest.mark.parametrize(
-    ("trials", "name"),
+    ("size", "trials", "name"),
     [
-        (20, "bayes"),
-        (defaults.BAYES_TRIALS, "bayes"),
-        (defaults.BAYES_TRIALS + 1, "de"),
-        (None, "de"),
+        (3, defaults.FEW_PARAMETERS_TRIALS, "bayes"),
+        (3, defaults.FEW_PARAMETERS_TRIALS + 1, "de"),
+        (4, defaults.BAYES_TRIALS, "bayes"),
+        (4, defaults.BAYES_TRIALS + 1, "de"),
+        (4, None, "de"),
     ],
 )
-def test_the_budget_picks_the_strategy_and_the_log_says_so(trials, name, tmp_path):
-    search(tmp_path / "run.db", trials, until=1)
+def test_the_budget_picks_the_strategy_and_the_log_says_so(size, trials, name, tmp_path):
+    search(tmp_path / "run.db", trials, until=1, space={f"x{i}": Float(0, 1) for i in range(size)})
     assert choices(evolog.replay(tmp_path / "run.db")) == [(name, True)]
 
 

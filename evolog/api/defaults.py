@@ -5,13 +5,14 @@ from evolog.engine.decide.registry import Registry
 from evolog.engine.strategy import Strategy
 from evolog.space import Permutation, Space
 
+# docs/benchmarks/default.md has the measurements behind these.
 BAYES_TRIALS = 300
 """Up to this budget, a model of the objective earns its cost."""
-BAYES_PARAMETERS = 100
-"""With more, a model of a few hundred results has more length scales than it can learn."""
-BAYES_GOALS = 3
-"""With more goals, one scalarisation an ask covers too little of the front."""
-HANDOVER_TRIALS = 600
+FEW_PARAMETERS, FEW_PARAMETERS_TRIALS = 3, 100
+"""With so few and one goal, DE catches up this soon."""
+BAYES_PARAMETERS, BAYES_GOALS = 160, 5
+"""The most with which Bayes has been measured. It was ahead there."""
+HANDOVER_TRIALS = 400
 """A run that began with Bayes goes over to DE when its budget is raised above this."""
 
 NAMES = {name.lower(): name for name in strategies.__all__}
@@ -25,7 +26,9 @@ def default(space: Space, goals: int, budget: int) -> Strategy:
     """The strategy for a new run."""
     if _has_an_order(space):
         return strategies.GA()
-    suits_bayes = _suits_bayes(space, goals) and budget <= BAYES_TRIALS
+    is_small = space.dimensions <= FEW_PARAMETERS and goals == 1
+    most = FEW_PARAMETERS_TRIALS if is_small else BAYES_TRIALS
+    suits_bayes = _suits_bayes(space, goals) and budget <= most
     return strategies.Bayes() if suits_bayes else strategies.DE()
 
 
