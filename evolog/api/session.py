@@ -97,7 +97,7 @@ class Session:
     @property
     def space(self) -> Space:
         """The current space."""
-        return self._state.space(self._state.objective())
+        return self._state.current_space()
 
     async def plan(self, options: Checked) -> Plan:
         """The plan for asks that these keywords describe."""
@@ -280,7 +280,7 @@ async def opened(
         if not (state.seq or "space" in options):
             raise UsageError(f"There is no run in {options.get('log')} yet, so it needs a space.")
         if options.get("start_from"):
-            space = options.get("space") or state.space(state.objective())
+            space = options.get("space") or state.current_space()
             keywords.plan({"start_from": options["start_from"]}, space)
         given = {name: options[name] for name in OPEN_KEYWORDS if name in options}
         here = await on_thread(environment)

@@ -19,8 +19,6 @@ Function: TypeAlias = Callable[..., Any]
 
 Report: TypeAlias = Callable[[int, int, float], bool]
 
-_DONE = Status.done
-
 
 class TrialPruned(EvologError):
     """Raised by `trial.report` and `trial.prune` to end a trial early. Let it pass."""
@@ -75,8 +73,6 @@ def returning(returned: object, trial: RunningTrial, duration: float) -> Outcome
     """The outcome of an attempt that returned this."""
     if trial._rows:
         return batch.outcome_of(returned, trial._rows, duration)
-    if type(returned) is float:
-        return Outcome(_DONE, returned, None, None, duration)
     return Outcome.of(returned, duration)
 
 

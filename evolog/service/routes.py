@@ -60,7 +60,7 @@ class Routes:
     async def ask(self, body: bodies.Ask) -> bodies.Asked:
         """Get a trial to evaluate."""
         trial = await self._trial(commands.Ask(expires=body.expires, key=body.key))
-        state, at = self._state, self._state.began(trial).seq
+        state, at = self._state, self._state.began_at(trial)
         asked = self._assignment(trial, at)
         params = state.space(state.objective(at)).params(asked.point)
         return bodies.Asked(trial, strict(params), asked.seed)

@@ -74,7 +74,7 @@ class Simulation:
             self.send(Adjust(trials))
         else:
             given = keywords.checked(options, keywords.SearchOptions, concurrency=in_flight)
-            plan = keywords.plan(given, self.state.space(self.state.objective()))
+            plan = keywords.plan(given, self.state.current_space())
             start = Start(
                 objective=self._stand_in,
                 budget=trials,

@@ -90,7 +90,7 @@ def _check_problem(state: RunState, worker: Credentials) -> None:
 def _differences(state: RunState, known: Identified, worker: Credentials) -> list[str]:
     parts, choices = worker.fingerprint.parts, worker.fingerprint.choices
     is_vouched_for = worker.tag is not None or not known.parts or known.parts == parts
-    space = state.space(state.objective())
+    space = state.current_space()
     return ([] if is_vouched_for else differences(known.parts, parts or {})) + [
         f"the choice {label} of {name!r}"
         for name, labels in known.choices.items()

@@ -142,7 +142,7 @@ class Desk:
 
     def _is_repeat(self, trial: int, step: int, value: float) -> bool:
         """Whether this is the attempt's last report again, as when the reply to that was lost."""
-        began, last = self._state.began(trial).seq, self._state.curve(trial)[-1:]
+        began, last = self._state.began_at(trial), self._state.curve(trial)[-1:]
         return any(x.seq > began and (x.step, x.value) == (step, value) for x in last)
 
     def _check_room(self) -> None:
@@ -168,7 +168,7 @@ class Desk:
         state, record = self._state, self._recorder.record
         while (trial := self._leases.expired()) is not None:
             if not epochs.belongs(state, trial):
-                record(Told(trial, Status.abandoned, error="The objective changed."))
+                epochs.give_up(self._recorder, trial)
                 continue
             lease = state.lease(trial)
             is_lost = bool(lease and lease.seconds)

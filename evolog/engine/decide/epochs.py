@@ -72,7 +72,7 @@ def enter(recorder: Recorder, new: ObjectiveSet, space: Space | None = None) -> 
     """Make this the current problem, and give up the interrupted trials that don't belong to it."""
     state = recorder.state
     old = state.latest(ObjectiveSet)
-    space = space or state.space(state.objective())
+    space = space or state.current_space()
     if not (old and (old.epoch, old.tag) == (new.epoch, new.tag) and old.poses_same_problem(new)):
         recorder.record(new)
     objective = state.objective()
@@ -80,7 +80,12 @@ def enter(recorder: Recorder, new: ObjectiveSet, space: Space | None = None) -> 
     for trial in state.unfinished(Phase.interrupted):
         asked = state.asked(trial, objective)
         if asked.epoch != new.epoch or not space.holds(asked.point) or trial in new.excluded:
-            recorder.record(Told(trial, Status.abandoned, error="The objective changed."))
+            give_up(recorder, trial)
+
+
+def give_up(recorder: Recorder, trial: int) -> None:
+    """End an unfinished trial that can't run under the current problem."""
+    recorder.record(Told(trial, Status.abandoned, error="The objective changed."))
 
 
 def move_on(
@@ -102,7 +107,7 @@ def move_on(
 def _amended(
     state: RunState, given: Open | Change, problem: ObjectiveSet
 ) -> tuple[Space, ObjectiveSet]:
-    space, old = given.space or state.space(state.objective()), problem.goals
+    space, old = given.space or state.current_space(), problem.goals
     goal = given.goal or old.directions
     # Bare numbers belong to the first goal that was named after them.
     earlier = state.every(ObjectiveSet) if isinstance(given, Open) else [problem]

@@ -59,7 +59,7 @@ def leads(state: RunState, upto: int) -> tuple[Point, ...]:
         is_drift = current.noticed and current.noisy
         after = upto - (upto - objective.seq) // 2 if is_drift else 0
         for entry in heapq.nsmallest(LEADS, ranking.entries(state, objective, upto, after)):
-            point = space.nearest(state.asked(entry.trial, current).point)
+            point = space.nearest(state.point(entry.trial, current))
             found[space.row(point)] = point
         if len(found) >= LEADS:
             break

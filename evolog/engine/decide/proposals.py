@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from functools import lru_cache, partial
+from functools import partial
 from itertools import takewhile
 from typing import Any, Literal, TypeAlias
 
@@ -201,7 +201,9 @@ def _proposed(proposer: Proposer, plan: Plan, most: int) -> Decision:
         space=space,
         rows=rows,
         memos=packed(memos[: len(rows)]),
-        manner=_manner(proposer.objective.epoch, plan.window is not None, plan.outside),
+        manner=Manner(
+            proposer.objective.epoch, Origin.strategy, plan.window is not None, plan.outside
+        ),
         heard=heard,
         block=block,
     )
@@ -225,8 +227,3 @@ def _ask(proposer: Proposer, plan: Plan, choice: Choice) -> Asks:
     asked = Asked(**choice, heard=heard, trial=proposer.next_trial, epoch=epoch)
     asked = replace(asked, ordered=plan.window is not None, outside=plan.outside)
     return Asks.of(asked, proposer.space)
-
-
-@lru_cache(maxsize=16)
-def _manner(epoch: int, ordered: bool, outside: bool) -> Manner:
-    return Manner(epoch, Origin.strategy, ordered, outside)

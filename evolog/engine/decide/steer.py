@@ -103,7 +103,7 @@ def adjustment(command: Adjust, plan: Plan) -> Adjusted:
 
 def enqueued(state: RunState, command: Enqueue, plan: Plan) -> Enqueued:
     """The event that puts a point in the queue. With an `allow`, this may take a while."""
-    space, seed = state.space(state.objective()), next(state.backward(Opened)).seed
+    space, seed = state.current_space(), next(state.backward(Opened)).seed
     point = starts.completed(command.params, space, plan, seed, state.count(Enqueued))
     if not plan.allows(space, point):
         raise UsageError(f"`allow` refuses {space.params(point)}. Enqueue a point that it allows.")
