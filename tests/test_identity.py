@@ -479,3 +479,21 @@ def test_unseeded_training_keeps_its_results_through_an_edit_and_costs_nothing_w
     assert checks(history) == 0
     edited = evolog.minimize(lambda q: q["x"] + noise.gauss(0, 1), SPACE, trials=40, **options)
     assert (edited.epoch, edited.best) == (0, history.best)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize(("limits", "epoch"), [([1, 3], 0), ([3, 1], 1), ([1, 3, 0], 1)])
+def test_an_array_constraint_is_checked_element_by_element(log, limits, epoch, noise):
+    draws = np.random.default_rng(0)
+
+    def search(limits, note, trials):
+        def loss(p):
+            over = np.array([p["x"], -p["x"], 0][: len(limits)]) - limits
+            return {"value": -p["x"], "over": over + draws.normal(0, noise, len(over)), "by": note}
+
+        bounds = {"over": (None, 0)}
+        options = {"strategy": Random(), "seed": 0, "constraints": bounds, "log": log}
+        return evolog.minimize(loss, SPACE, trials=trials, **options)
+
+    search([1, 3], "first", 20)
+    assert search(limits, "second", 40).best.epoch == epoch

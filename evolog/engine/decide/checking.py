@@ -208,12 +208,12 @@ class Checker:
         point = self._state.asked(trial, self._objective).point
         return self._plan.allows(self._state.space(self._objective), point)
 
-    def _old(self, trial: int) -> list[float]:
+    def _old(self, trial: int) -> comparison.Measures:
         told = self._state.told(trial)
         assert told is not None
         return comparison.measures(self._objective.goals, told)
 
-    def _new(self, trial: int) -> list[list[float]]:
+    def _new(self, trial: int) -> list[comparison.Measures]:
         own = (x for x in self.made() if x.trial == trial and x.status is Status.done)
         goals = self._objective.goals
         return [comparison.measures(goals, x) for x in own if goals.score_of(x)]

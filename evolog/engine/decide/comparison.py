@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from itertools import accumulate, chain, pairwise, zip_longest
 
 import numpy as np
 
@@ -17,12 +18,20 @@ BORROWED = 2
 """How many repeats' worth of the other points' noise go into each point's own."""
 
 
-def measures(goals: Goals, result: Evaluated) -> list[float]:
-    """The numbers that decide a result's rank, with each goal as a loss."""
+Measures = list[list[float]]
+"""The numbers that decide a result's rank, in groups that each count as one question."""
+
+
+def measures(goals: Goals, result: Evaluated) -> Measures:
+    """Each goal as a loss, and each constraint as its total and, if it is an array, its elements.
+
+    Under noise the total shows a common shift best, but it is blind to an edit that keeps the sum.
+    """
     signs = {name: 1 if way == "minimize" else -1 for name, way in goals.directions.items()}
-    names = dict.fromkeys([*goals.directions, *goals.constraints])
-    metrics = goals.read(result)
-    return [signs.get(n, 1) * _total(goals.metric(metrics, n, math.nan)) for n in names]
+    names, metrics = dict.fromkeys([*goals.directions, *goals.constraints]), goals.read(result)
+    values = {name: goals.metric(metrics, name, math.nan) for name in names}
+    totals = [[signs.get(name, 1) * _total(value)] for name, value in values.items()]
+    return totals + [elements(value) for value in values.values() if isinstance(value, list)]
 
 
 def _total(metric: float) -> float:
@@ -30,37 +39,53 @@ def _total(metric: float) -> float:
     return sum(filter(math.isfinite, elements(metric))) if isinstance(metric, list) else metric
 
 
-def are_equal(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+def are_equal(ours: Measures, theirs: Measures) -> bool:
     """Whether two results differ by rounding at most."""
-    return all(math.isclose(x, y, rel_tol=ROUNDING) for x, y in zip(ours, theirs, strict=True))
+    return all(is_close(x, y) for group in _groups([ours, theirs]) for x, y in group)
 
 
-def chance(old: list[list[float]], new: list[list[list[float]]], results: int) -> float:
+def chance(old: list[Measures], new: list[list[Measures]], results: int) -> float:
     """How likely noise alone is to put new samples this far from the old: a p-value.
 
     Each trial has one old result and two or more new ones. The first was the best of `results`, and
-    so may have been lucky. Each trial gets a t-test, and Fisher's
-    method joins those. Over several metrics the smallest chance counts, after Bonferroni.
+    so may have been lucky. Each trial gets a t-test, and Fisher's method joins those. Within a
+    group and over the groups the smallest chance counts, after Bonferroni.
     """
-    by_metric = (
-        _chance([x[metric] for x in old], [[x[metric] for x in each] for each in new], results)
-        for metric in range(len(old[0]))
-    )
-    return min(by_metric) * len(old[0])
+    ends = list(accumulate(map(len, new), initial=len(old)))
+
+    def of_one(column: Sequence[float]) -> float:
+        samples = [list(column[start:stop]) for start, stop in pairwise(ends)]
+        return _chance(list(column[: len(old)]), samples, results)
+
+    groups = _groups([*old, *chain.from_iterable(new)])
+    chances = [min(map(of_one, group)) * len(group) for group in groups if group]
+    return min(chances) * len(chances)
+
+
+def _groups(results: list[Measures]) -> list[list[Sequence[float]]]:
+    """For each number of each group, its value in each result. One that is lacking is infinite."""
+    by_group = zip_longest(*results, fillvalue=list[float]())
+    return [list(zip_longest(*group, fillvalue=math.inf)) for group in by_group]
+
+
+def is_close(x: float, y: float) -> bool:
+    """Whether two numbers differ by rounding at most."""
+    return math.isclose(x, y, rel_tol=ROUNDING)
 
 
 def _chance(old: list[float], new: list[list[float]], results: int) -> float:
     from scipy.special import chdtrc, stdtr
 
     rows = [n for n, x in enumerate(old) if all(map(math.isfinite, (x, *new[n])))]
-    if any(old[n] not in new[n] for n in range(len(old)) if n not in rows and len({*new[n]}) == 1):
+    jumps = [n for n in range(len(old)) if n not in rows and old[n] not in new[n]]
+    if len(jumps) == len(old) or any(len({*new[n]}) == 1 for n in jumps):
         return 0.0  # an infinity came or went
     unit = max((abs(x) for n in rows for x in (old[n], *new[n])), default=0.0) or 1.0
     samples = [np.array(new[n]) / unit for n in rows]
     gaps = np.array([each.mean() - old[n] / unit for n, each in zip(rows, samples, strict=True)])
     variances = np.array([each.var(ddof=1) for each in samples])
     if not variances.any():
-        return float(all(are_equal(new[n][:1], [old[n]]) for n in rows))
+        return float(all(is_close(new[n][0], old[n]) for n in rows))
     counts = np.array([len(each) for each in samples])
     freedom = np.minimum(counts - 1 + BORROWED, (counts - 1).sum())
     pooled = statistics.fmean(variances)

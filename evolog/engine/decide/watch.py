@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from evolog.engine.decide.comparison import are_equal
+from evolog.engine.decide.comparison import is_close
 from evolog.engine.state.events import Asked
 from evolog.engine.state.goals import Score
 from evolog.engine.state.ranking import Entry
@@ -77,8 +77,8 @@ class ExactWatch(Watch):
 
     def _judge(self, trial: int, score: Score, best: Entry | None) -> None:
         known = self._reference.score
-        self.moved = not are_equal(
-            (score.violation, *score.losses), (known.violation, *known.losses)
+        self.moved = not all(
+            map(is_close, (score.violation, *score.losses), (known.violation, *known.losses))
         )
         self._reference = best or self._reference
 
@@ -135,7 +135,7 @@ def _chance(samples: list[float], fewest_after: int) -> float:
 
     n = len(samples)
     before = np.arange(BASELINE, n - fewest_after + 1)
-    if not len(before) or are_equal([min(samples)], [max(samples)]):
+    if not len(before) or is_close(min(samples), max(samples)):
         return 1.0
     series = np.array(samples) / max(map(abs, samples))
     between = np.cumsum(series - series.mean())[before - 1] ** 2 * n / (before * (n - before))
