@@ -6,8 +6,6 @@ from contextlib import asynccontextmanager
 
 from evolog.api.history import History
 from evolog.engine.objective import Objective
-from evolog.engine.runtime.commit import Committer
-from evolog.engine.state.run import RunState
 from evolog.threads import on_thread
 
 REVIEW_SECONDS = 0.25
@@ -15,27 +13,33 @@ REVIEW_SECONDS = 0.25
 
 @asynccontextmanager
 async def reviewing(
-    state: RunState, committer: Committer, objective: Callable[[], object]
+    read: Callable[[], History | None],
+    objective: Callable[[], object],
+    seconds: float = REVIEW_SECONDS,
 ) -> AsyncIterator[None]:
-    """Call the current objective's `review` as results come and at the end."""
-    ended = asyncio.get_running_loop().create_future()
+    """Call the current objective's `review`, if it has one, as results come and at the end.
+
+    `read` is called on a thread, and gives None while the run is out of reach.
+    """
+    ended, seen = asyncio.get_running_loop().create_future(), 0
+
+    def review(current: Objective) -> None:
+        nonlocal seen
+        if (history := read()) and history.seq != seen:
+            current.review(history)
+            seen = history.seq
 
     async def keep_reviewing() -> None:
-        seen, is_last = 0, False
+        is_last = False
         while not is_last:
-            await asyncio.wait([ended], timeout=REVIEW_SECONDS)
-            is_last = ended.done()
-            history, current = History(state, committer.committed), objective()
-            if isinstance(current, Objective) and history.seq != seen:
-                await on_thread(current.review, history)
-            seen = history.seq
+            await asyncio.wait([ended], timeout=seconds)
+            is_last, current = ended.done(), objective()
+            if isinstance(current, Objective) and type(current).review is not Objective.review:
+                await on_thread(review, current)
 
     reviewer = asyncio.create_task(keep_reviewing())
     try:
         yield
     finally:
-        try:
-            await committer.flush()
-        finally:
-            ended.set_result(None)
-            await reviewer
+        ended.set_result(None)
+        await reviewer

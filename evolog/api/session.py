@@ -215,8 +215,11 @@ class Session:
                 await stack.enter_async_context(bar)
             calls = options.get("on_trial")
             gate = calls and await stack.enter_async_context(calling(calls, self._state, committer))
-            async with reviewing(self._state, committer, lambda: self._objective):
-                await self.dispatcher.search(start, Setting(workers, str(root), gate or None))
+            await stack.enter_async_context(
+                reviewing(lambda: self.history, lambda: self._objective)
+            )
+            stack.push_async_callback(committer.flush)  # so that the last review sees the end
+            await self.dispatcher.search(start, Setting(workers, str(root), gate or None))
         is_told = options.get("remarks", True)
         if line := is_told and await on_thread(remarks, self.history, began):
             logger.warning("%s", line)

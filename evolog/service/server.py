@@ -31,8 +31,6 @@ logger = logging.getLogger("evolog")
 LOOK_SECONDS = 0.25
 CLOSING_SECONDS = 3
 """How long the requests under way get to end."""
-_UNSERVED = ("concurrency", "ordered")
-"""Each worker has its own concurrency, and results are heard as they come."""
 
 
 class Address(NamedTuple):
@@ -52,7 +50,6 @@ async def serve(
     page: Callable[[], ASGIApp] | None = None,
 ) -> None:
     """Serve until cancelled. `announce` gets the URL, and the page's, once those take requests."""
-    options = {name: x for name, x in options.items() if name not in _UNSERVED}
     _check_certificate(address)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(address))
@@ -76,7 +73,7 @@ async def serve(
 
 async def _offer(session: Session, options: Checked) -> Path:
     """Begin the served search, and return the folder for its trials."""
-    planned = session.planned(options)
+    planned = session.planned(options | {"concurrency": None})  # each worker has its own
     root = await on_thread(folders.settle, session.history.run_state, planned.folders)
     plan = await session.plan(options)
     terms = Offer(plan=plan, planned=planned, pruner=options.get("pruner"))

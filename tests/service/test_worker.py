@@ -20,6 +20,7 @@ from evolog.service.client import Client
 from evolog.service.worker.setup import Setup
 from evolog.service.worker.work import work
 from evolog.space import Space
+from evolog.strategies import DE
 
 
 @pytest.fixture
@@ -290,3 +291,42 @@ async def test_a_log_of_format_1_takes_a_worker_once_that_is_adopted(serving, lo
     for trial in server.history.trials:
         server.post(f"/trials/{trial.id}/cancel")
     assert (await working(server, objective)).total() == 3
+
+
+async def test_an_ordered_run_has_the_points_of_a_search_of_ones_own(serving):
+    async def loss(params, trial):
+        await asyncio.sleep(0.02 * (trial.id % 3 == 0))
+        return params["x"] ** 2
+
+    server = serving(trials=25, tag="v1", strategy=DE(population=5), ordered=True, concurrency=3)
+    await working(server, loss, concurrency=2)
+    given = {name: x for name, x in server.options.items() if name != "log"}
+    own = evolog.minimize(loss, **given)
+    assert [x.params for x in server.history.trials] == [x.params for x in own.trials]
+    evolog.verify(server.log)
+
+
+def test_an_ordered_run_hands_out_no_more_than_its_window(serving):
+    server = serving(trials=9, ordered=2)
+    assert [server.post("/ask").status_code for _ in range(3)] == [200, 200, 204]
+    server.post("/trials/1/tell", result=0)
+    assert server.post("/ask").status_code == 204
+    server.post("/trials/0/tell", result=1)
+    assert server.post("/ask").json()["id"] == 2
+    assert server.history.stop_reason is None
+
+
+async def test_a_worker_shows_the_run_to_an_objective_that_reviews_it(serving):
+    class KeepsTheBest(evolog.Objective):
+        def __call__(self, params, trial):
+            (trial.folder / "model").touch()
+            return params["x"]
+
+        def review(self, history):
+            for trial in history.trials:
+                if trial.status == "done" and trial.id != history.best.id:
+                    (trial.folder / "model").unlink(missing_ok=True)
+
+    server = serving(trials=6, tag="v1")
+    await working(server, KeepsTheBest(), evaluator=Threads())
+    assert [*server.log.parent.rglob("model")] == [server.history.best.folder / "model"]

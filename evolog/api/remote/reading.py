@@ -61,8 +61,10 @@ class Reading:
 class Mirror:
     """Follows a run through a transport, from any thread."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, file: Path | None = None) -> None:
+        """`file` is where the log would be on this machine, for the sake of trials' folders."""
         self._transport, self._state, self._lock = transport, RunState(), threading.Lock()
+        self._state.file = file
 
     def history(self) -> History:
         """The run as committed so far."""

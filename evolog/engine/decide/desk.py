@@ -62,11 +62,11 @@ class Desk:
 
     def offer(self, terms: Offer) -> None:
         """Hand out trials on these terms from now on."""
-        self.plan, self.is_reviewed = replace(terms.plan, outside=True, window=None), False
+        self.plan, self.is_reviewed = replace(terms.plan, outside=True), False
         if terms.planned:
             rules.use_allow(self._recorder, self.plan)
             pruner = rules.use_pruner(self._recorder, self._planner.registry, terms.pruner)
-            self._judge = Judge(pruner, self._state, None) if pruner else None
+            self._judge = Judge(pruner, self._state, self.plan.window) if pruner else None
             self._is_served, self._began = True, self._recorder.driver.monotonic()
             steer.begin(self._recorder, terms.planned)
             self._leases.renew_all()
@@ -216,7 +216,9 @@ class Desk:
             match self._planner.enact(decision):
                 case Asks(trial=trial):
                     self._hand_out(trial, command, reply)
-                case Wait.idle | Wait.for_results:
+                case Wait.for_results:
+                    raise NothingToAsk("The run is ordered, and waits for an earlier trial.")
+                case Wait.idle:
                     self._reason = "exhausted"
                     raise self._nothing(
                         "The strategy has no point to offer: the space is exhausted, or it waits "

@@ -9,6 +9,9 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
+from evolog.api.history import History
+from evolog.api.remote.reading import Mirror
+from evolog.api.review import reviewing
 from evolog.engine.evaluator import Evaluator, Workers
 from evolog.engine.objective import hooks
 from evolog.engine.outcome import Outcome, Status
@@ -40,9 +43,18 @@ async def work(client: Client, setup: Setup) -> Counter[Status]:
         bench = Bench(workers, setup, link.root)
         if setup.adopts:
             await _adopt(link, bench, workers)
+        read = partial(_history, Mirror(client, setup.log))
+        await stack.enter_async_context(reviewing(read, lambda: setup.objective, LONGEST_PAUSE))
         triage = Triage(link, bench, setup.outage, not hooks(setup.objective).expects_failures)
         await _Slots(link, bench, triage, workers).fill()
     return triage.told
+
+
+def _history(mirror: Mirror) -> History | None:
+    try:
+        return mirror.history()
+    except (ConnectionError, EvologError):  # the link meets the same, and deals with it
+        return None
 
 
 async def _workers(setup: Setup, stack: AsyncExitStack) -> Workers:
