@@ -69,7 +69,6 @@ def test_a_trial_arrives_as_a_replay_shows_it(tmp_path):
     assert history.trials[0].params == {"x": 0.1, "f": max, "g": abs}
     assert replies[0].metrics == {"value": math.inf, "n": 3, "ok": True, "curve": [math.inf]}
     assert (replies[2].params["g"], replies[3]) == ((1, 2), False)
-    assert wire.decode_events(wire.encode_events(history.events)) == history.events
 
 
 def test_errors_keep_their_class():

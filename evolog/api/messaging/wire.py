@@ -8,11 +8,9 @@
 whether or not they came this way.
 """
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import msgspec
 from msgspec.structs import asdict, replace
 
 from evolog import checks, errors
@@ -34,9 +32,8 @@ from evolog.engine.decide.commands import (
     Tell,
 )
 from evolog.engine.outcome import FAILURES, Outcome, Status
-from evolog.engine.state.events import Event, Origin
+from evolog.engine.state.events import Origin
 from evolog.engine.state.snapshot import Snapshot, Trial
-from evolog.engine.storage import codec
 from evolog.errors import EvologError, MalformedResult, NothingToAsk, UsageError
 from evolog.space import Choice, Space
 from evolog.space.choice import read_label
@@ -132,16 +129,6 @@ def decode_reply(reply: bytes) -> Answer:
         case {"answer": bool() | None as answer}:
             return answer
     raise EvologError(f"This is not a reply from a run: {reply[:80]!r}")
-
-
-def encode_events(events: Iterable[Event]) -> bytes:
-    """Events, each as its seq, time, kind, version and body."""
-    return msgspec.json.encode([codec.encode(event) for event in events])
-
-
-def decode_events(data: bytes) -> list[Event]:
-    """The events that `encode_events` took."""
-    return [codec.decode(tuple(row)) for row in msgspec.json.decode(data)]
 
 
 def labelled(trial: Trial, history: Snapshot) -> Trial:
