@@ -33,6 +33,8 @@ class Climbing(Search):
         points = self.space.decode(centre + steps)
         if self.flaw == "out of bounds":
             points = [{**point, "x": 99.0 + rng.random()} for point in points]
+        if self.flaw in ("nan", "inf"):
+            points = [{**point, "x": float(self.flaw)} for point in points]
         memo = {"no JSON": object()}.get(self.flaw)
         return [] if self.flaw == "gives up" and self.best else [Proposal(p, memo) for p in points]
 
@@ -74,3 +76,9 @@ def test_a_run_under_the_users_own_strategy_reads_without_it_and_resumes_with_it
         search(9)
     search(9, strategy=Climber())
     assert evolog.verify(log, strategies=[Climber]).checked == 9
+
+
+@pytest.mark.parametrize("flaw", ["nan", "inf"])
+def test_a_proposal_that_is_not_finite_is_refused(flaw):
+    with pytest.raises(UsageError, match="'x' is infinite or NaN"):
+        evolog.minimize(len, {"x": evolog.Float(0, 1)}, trials=1, strategy=Climber(flaw=flaw))

@@ -1,7 +1,8 @@
 """Getting proposals from a search in blocks, never the same point twice."""
 
+import math
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -96,8 +97,9 @@ class Supply:
         each = list(block)
         try:
             rows = [self._space.row(x.point) for x in each]
-            if np.isinf(self._space.cells(rows)).any():  # which no log could be read back with
-                raise ValueError("It has an infinite number.")
+            # No log could be read back with an infinity, and NaN would pass for inactive.
+            if not np.isfinite(self._space.cells(rows)).all():
+                _check_finite(each)
         except ValueError as error:
             raise UsageError(
                 f"The strategy proposed a point outside the space: {error} Make its points with "
@@ -123,3 +125,10 @@ class Supply:
     def _free(self, rows: Iterable[Row], most: int) -> Proposals:
         free = list(islice((row for row in rows if row not in self._taken), most))
         return Proposals(free, [None] * len(free))
+
+
+def _check_finite(proposals: Iterable[Proposal]) -> None:
+    for name, coordinate in chain.from_iterable(x.point.items() for x in proposals):
+        numbers = coordinate if isinstance(coordinate, tuple | list | np.ndarray) else [coordinate]
+        if not all(isinstance(x, str | None) or math.isfinite(x) for x in numbers):
+            raise ValueError(f"Its {name!r} is infinite or NaN.")
