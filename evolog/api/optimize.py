@@ -73,8 +73,9 @@ def optimize(
     ({'cores': 4}, 'exhausted')
 
     It blocks, and works in a notebook or inside a running event loop too. Left out on resume,
-    `goal`, `constraints`, `noisy`, `pruner`, `strategy` and `seed` are the logged ones, and `allow`
-    is asked for. `constraints={}`, `noisy=False`, `pruner=False` and `allow=False` turn them off.
+    `goal`, `constraints`, `noisy`, `pruner`, `learn_from`, `strategy` and `seed` are the logged
+    ones, and `allow` is asked for. `constraints={}` turns those off, as False does for `noisy`,
+    `pruner`, `learn_from` and `allow`.
 
     - `objective`: a function, plain or async, of a dict of values and optionally of `trial`. It
       returns a number or a dict of metrics.
@@ -95,6 +96,8 @@ def optimize(
     - `allow`: a cheap check on the parameters. A point that it refuses costs no trial.
     - `start_from`: points to try first, each once in an epoch: dicts, `Trial`s or a data frame.
       What one leaves out is drawn.
+    - `learn_from`: earlier runs on related problems, as paths or histories. They steer the search,
+      and their scores are never this run's. The log keeps what it needs of them.
     - `stop`: a rule from `evolog.stop`, or a list of them.
     - `pruner`: a rule from `evolog.pruners` that ends poor trials early.
     - `noisy`: whether the same point may score differently. Points then rank by their mean.

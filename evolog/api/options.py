@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict
 from msgspec.structs import replace
 
 from evolog import checks
+from evolog.api.learning import Source, as_sources
 from evolog.engine.call import Function
 from evolog.engine.decide.commands import Add, Ask, Cancel, Command, Enqueue, Report, Retract, Tell
 from evolog.engine.decide.desk import LONGEST_LEASE
@@ -67,6 +68,7 @@ class Options(SearchOptions, total=False):
     seed: int | None
     constraints: Constraints | None
     noisy: bool | None
+    learn_from: Source | Iterable[Source] | Literal[False] | None
 
 
 def checked(given: Mapping[str, Any], known: type | None = None, /, **more: Any) -> Checked:
@@ -210,6 +212,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "seed": lambda name, value: checks.whole(name, value, 0),
     "tag": _tag,
     "start_from": as_many,
+    "learn_from": as_sources,
     "allow": _allow,
     "watch": lambda name, value: checks.whole(name, value, 2),
     "trials": lambda name, value: checks.whole(name, value, 0),

@@ -2,15 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Unpack
+from typing import Literal, Unpack
 
 from evolog.api import options as keywords
 from evolog.api.blocking import evaluator_for
 from evolog.api.controls import BlockingControls, Controls
 from evolog.api.history import History
+from evolog.api.learning import Source
 from evolog.api.messaging.wire import Answer
 from evolog.api.options import AskOptions, Checked, SearchOptions
 from evolog.api.portal import Opening, Portal
@@ -100,6 +101,7 @@ def open_run(
     strategy: Strategy | None = None,
     seed: int | None = None,
     tag: str | None = None,
+    learn_from: Source | Iterable[Source] | Literal[False] | None = None,
     **options: Unpack[AskOptions],
 ) -> Opening[Run, BlockingRun]:
     """Begin or resume a run, and hold it as its only writer. Others reach it by `connect`.
@@ -121,7 +123,8 @@ def open_run(
     plain `with`, the run has the same methods, and they block.
     """
     problem = {"space": space, "goal": goal, "constraints": constraints, "noisy": noisy, "tag": tag}
-    given = keywords.checked(options, AskOptions, **problem, log=log, strategy=strategy, seed=seed)
+    search = {"strategy": strategy, "seed": seed, "learn_from": learn_from}
+    given = keywords.checked(options, AskOptions, **problem, **search, log=log)
     return Opening(partial(_run, given), BlockingRun)
 
 

@@ -18,6 +18,7 @@ from evolog.api.ending import remarks
 from evolog.api.environment import environment
 from evolog.api.history import History
 from evolog.api.hooks import calling
+from evolog.api.learning import with_earlier_runs
 from evolog.api.messaging import wire
 from evolog.api.messaging.channel import Channel
 from evolog.api.options import AskOptions, Checked
@@ -287,10 +288,13 @@ async def opened(
             keywords.plan({"start_from": options["start_from"]}, space)
         given = {name: options[name] for name in OPEN_KEYWORDS if name in options}
         here = await on_thread(environment)
+        command = Open(**given, new_seed=secrets.randbits(32), environment=here)
+        if (sources := options.get("learn_from")) is not None:
+            command = await on_thread(with_earlier_runs, command, state, sources)
         dispatcher = Dispatcher(state, REGISTRY, log, is_alone)
         session = Session(state, dispatcher, options)
         try:
-            await dispatcher.send(Open(**given, new_seed=secrets.randbits(32), environment=here))
+            await dispatcher.send(command)
             asking = {name: options[name] for name in options.keys() & AskOptions.__annotations__}
             await dispatcher.send(Offer(plan=await session.plan(asking)))
             if channel:

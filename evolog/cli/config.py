@@ -66,6 +66,9 @@ class _Keys(Struct):
     outage: _Seconds = None
     stop: Annotated[Table, "a table, as in { time = 3600 }"] = {}
     start_from: Annotated[Table | list[Table] | None, "points, as in [{ x = 0.5 }]"] = None
+    learn_from: Annotated[
+        list[str] | str | bool | None, 'a list of earlier runs\' logs, as in ["a.db"], or false'
+    ] = None
     allow: Annotated[str | bool | None, 'a function, as in "train.py:is_sane", or false'] = None
     progress: Annotated[bool, _FLAG] = True
 
@@ -90,6 +93,7 @@ class SearchFile:
             allow = load(keys.allow, self._folder) if isinstance(keys.allow, str) else keys.allow
         plain = self._as_given("goal", "seed", "tag", "noisy", "watch", "start_from")
         built = {"space": space, "constraints": constraints, "strategy": self.strategy()}
+        plain["learn_from"] = self._earlier_runs()
         with self._at():
             options.checked(plain, constraints=constraints)  # here, to name the file
         return {**plain, **built, "log": self.log, "allow": allow}
@@ -155,6 +159,13 @@ class SearchFile:
 
     def _as_given(self, *names: str) -> Table:
         return {name: getattr(self._keys, name) for name in names}
+
+    def _earlier_runs(self) -> list[str | Path] | bool | None:
+        given = self._keys.learn_from
+        if given is None or isinstance(given, bool):
+            return given
+        paths = [given] if isinstance(given, str) else given
+        return [path and self._folder / Path(path).expanduser() for path in paths]
 
     def _bounds(self, metric: str) -> Any:
         entry = (self._keys.constraints or {})[metric]

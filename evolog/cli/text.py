@@ -108,6 +108,9 @@ def _details(event: events.Event, history: History) -> str:
             return f"epoch {event.epoch}: {brief(parts)}"
         case events.RulesSet():
             return ", ".join(["allow"] * event.allow + [f"pruner {event.pruner}"])
+        case events.Learned():
+            names = (run.sources[0] if run.sources else "a history" for run in event.runs)
+            return f"from {brief(', '.join(names)) or 'no run'}"
         case events.Planned():
             given = {"trials": event.trials, "seconds": event.seconds, "folders": event.folders}
             return pairs({name: x for name, x in given.items() if x is not None})

@@ -25,11 +25,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
 from msgspec import Struct
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from evolog.engine.state.goals import Score
 from evolog.space import Point, Row, Space, Units
+
+
+class Lesson(Struct, frozen=True):
+    """What an earlier run or epoch found, with a row for each of some trials, best first."""
+
+    units: Units
+    """The positions in this problem's cube. NaN where a point had no value, and outside [0, 1]
+    where this space lacks its value."""
+    others: Units
+    """How far each lay from the best point, on the axes that only the earlier problem had."""
+    losses: NDArray[np.float64]
+    """A column for each goal, in the earlier run's units, so only their order carries over. A
+    failure has `inf`, and a goal that the earlier run lacked has NaN."""
+    feasible: NDArray[np.bool]
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -47,6 +63,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     """Whether a point is in flight or paid for; never so in a noisy run. For `propose` only."""
     batch: int = 1
     """How many trials are evaluated in one call. A smaller population wastes most of them."""
+    lessons: tuple[Lesson, ...] = ()
+    """From the runs in `learn_from`, and from earlier epochs. Only if `Strategy.learns`."""
 
 
 class Proposal(Struct, frozen=True, gc=False):
@@ -209,6 +227,9 @@ class Strategy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     follows_moves: ClassVar[bool] = False
     """Set this to keep one search across changes of the objective, and be told `Moved`."""
+
+    learns: ClassVar[bool] = False
+    """Set this to be given `Problem.lessons`. Without it, `learn_from` is refused."""
 
     def start(self, problem: Problem) -> Search:
         """Begin a search. Raise a UsageError that names the strategy if it can't solve this."""

@@ -60,7 +60,7 @@ class FoldSearch:
         logger.addFilter(quiet := lambda _: not _ON_A_COPY.get())
         token = _ON_A_COPY.set(True)
         try:
-            self._with_session({"state": state}, state, check)
+            self._with_session({"state": state, "learn_from": None}, state, check)
         except (ObjectiveError, UsageError):  # as with another seed
             return False
         finally:

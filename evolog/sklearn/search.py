@@ -67,10 +67,14 @@ class EvologSearchCV(Tuner):
     - `log`: the file to resume from. A fit on other data gets a file beside it; `log_` names it.
     - `timeout`: the seconds that one fold may take.
     - `pruner`, `stop`, `start_from`: as in `evolog.optimize`. A pruner's steps are folds.
+    - `learn_from`: earlier searches on related data, each as its log or its `history_`.
     - `evaluator`: where folds run, such as `Dask(client)`.
     - `window`: how many trials may run at once in a search that `random_state` reproduces.
     - `verbose`: whether to show the progress bar.
     """
+
+    learn_from: Any = None
+    """For a search that an earlier release pickled."""
 
     def __init__(
         self,
@@ -89,6 +93,7 @@ class EvologSearchCV(Tuner):
         pruner: Any = None,
         stop: Any = None,
         start_from: Any = None,
+        learn_from: Any = None,
         evaluator: Evaluator | None = None,
         window: int | None = None,
         error_score: Any = math.nan,
@@ -109,6 +114,7 @@ class EvologSearchCV(Tuner):
         self.pruner = pruner
         self.stop = stop
         self.start_from = start_from
+        self.learn_from = learn_from
         self.evaluator = evaluator
         self.window = window
         self.error_score = error_score
@@ -138,16 +144,19 @@ class EvologSearchCV(Tuner):
                     "pass trials=%d.",
                     *(translation.grid_size, trials, translation.grid_size),
                 )
+        strategy = self.strategy or _default_strategy(translation.space, trials or USUAL_TRIALS)
         ended = self._search(
             folds,
             translation.space,
             translation,
-            strategy=self.strategy or _default_strategy(translation.space, trials or USUAL_TRIALS),
+            strategy=strategy,
             trials=trials,
             seed=seed,
             meanings=translation.meanings,
             target=target,
             start_from=self.start_from,
+            # A grid that is the default tries every point, and has nothing to learn.
+            learn_from=self.learn_from if self.strategy or strategy.learns else None,
         )
         metrics = list(scorers) or scored_metrics(ended) or [SCORE]
         self.multimetric_ = bool(scorers) or metrics != [SCORE]

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from evolog.api import options as keywords
 from evolog.api.defaults import REGISTRY
 from evolog.api.history import History
+from evolog.api.learning import with_earlier_runs
 from evolog.engine.call import Call, Function
 from evolog.engine.decide.commands import Adjust, Command, Decided, Finish, Open, Start
 from evolog.engine.decide.core import Core
@@ -49,7 +50,9 @@ class Simulation:
         self._stand_in = _Simulated()
         self._stand_in.expects_failures = not strict
         self._search: Future[str] | None = None
-        self.send(Open(**keywords.checked(problem, space=space, strategy=strategy, seed=seed)))
+        given = keywords.checked(problem, space=space, strategy=strategy, seed=seed)
+        sources = given.pop("learn_from", None)
+        self.send(with_earlier_runs(Open(**given), self.state, sources))
 
     @property
     def history(self) -> History:
@@ -173,8 +176,10 @@ def simulate(
 
     It drives the same core as `optimize`. Trials take log-normal times (median 1, sigma 1) on a
     simulated clock, which the events carry, so results come out of order as they would from
-    `in_flight` real workers. `stop`, `allow`, `start_from`, `watch`, `pruner`, `ordered` and
-    `batch` work as they do there.
+    `in_flight` real workers. `stop`, `allow`, `start_from`, `watch`, `pruner`, `ordered`,
+    `batch` and `learn_from` work as they do there.
     """
-    run = Simulation(strategy, space, goal=goal, constraints=constraints, noisy=noisy, seed=seed)
+    problem: dict[str, Any] = {"goal": goal, "constraints": constraints, "noisy": noisy}
+    problem["learn_from"] = options.pop("learn_from", None)
+    run = Simulation(strategy, space, seed=seed, **problem)
     return run.search(objective, trials, in_flight, **options)

@@ -62,6 +62,17 @@ FIELDS = {
         ["noisy", "noticed", "automatic", "ordered", "outside", "alone", "failing"], st.booleans()
     ),
 }
+FIELDS["runs"] = st.lists(
+    st.builds(
+        events.Excerpt,
+        st.just({"x": {"float": [0, 1]}}),
+        FIELDS["goals"],
+        st.tuples(st.fixed_dictionaries({"x": st.floats(0, 1)})).map(list),
+        st.tuples(st.none() | st.dictionaries(names, finite | st.lists(finite))).map(list),
+        st.lists(names, max_size=2),
+    ),
+    max_size=2,
+)
 any_event = st.one_of(
     st.builds(cls, **{name: FIELDS[name] for name in cls.__struct_fields__})
     for cls in events.KINDS.values()

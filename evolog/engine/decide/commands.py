@@ -13,7 +13,7 @@ from evolog.engine.decide.proposals import Plan
 from evolog.engine.decide.pruning import Pruner
 from evolog.engine.evaluator import Job
 from evolog.engine.outcome import Outcome
-from evolog.engine.state.events import Planned
+from evolog.engine.state.events import Excerpt, Planned
 from evolog.engine.state.goals import Bounds, Directions
 from evolog.engine.strategy import Strategy
 from evolog.space import Space
@@ -62,6 +62,7 @@ class Open(Command, frozen=True, kw_only=True):
     strategy: Strategy | None = None
     seed: int | None = None
     tag: str | None = None
+    learn_from: list[Excerpt] | None = None
     new_seed: int = 0
     """The seed to use if there is none, given or logged."""
     environment: dict[str, str] = {}

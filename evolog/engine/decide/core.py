@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from evolog.engine.decide import epochs, results, steer, visits
+from evolog.engine.decide import epochs, lessons, results, steer, visits
 from evolog.engine.decide.commands import (
     Add,
     Adjust,
@@ -211,8 +211,11 @@ class Core:
         space, objective = epochs.on_open(self._state, command)
         seed = _seed(self._state, command)
         self._planner.check(space, objective, command.strategy)
+        if command.learn_from:
+            self._planner.check_learns(command.strategy)
         self._recorder.record(Opened(seed, command.environment))
         epochs.enter(self._recorder, objective, space)
+        lessons.use(self._recorder, command.learn_from)
         if command.strategy:
             self._planner.use(command.strategy)
 

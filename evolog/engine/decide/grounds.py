@@ -6,7 +6,7 @@ from itertools import islice
 
 from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import ranking
-from evolog.engine.state.events import ObjectiveSet, Retracted, StrategySet, Told
+from evolog.engine.state.events import Learned, ObjectiveSet, Retracted, StrategySet, Told
 from evolog.engine.state.ranking import Ranking
 from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
@@ -20,9 +20,9 @@ LEAD_HISTORY = 4
 
 def basis(state: RunState, strategy: Strategy, upto: int) -> tuple[int, int]:
     """The event at which the current search started, and how many results were taken back."""
-    chosen = state.latest(StrategySet, upto)
+    settings = state.latest(StrategySet, upto), state.latest(Learned, upto)
     posed = _first_of_moves(state, upto) if strategy.follows_moves else state.objective(upto).seq
-    start = max(posed, chosen.seq if chosen else 0, state.forgiven(upto))
+    start = max(posed, *(event.seq for event in settings if event), state.forgiven(upto))
     return start, state.count(Retracted, upto) + state.voidings(upto)
 
 

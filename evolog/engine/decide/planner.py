@@ -48,6 +48,16 @@ class Planner:
         if strategy := strategy or self._strategy:
             strategy.start(problem(objective, space, (), set()))
 
+    def check_learns(self, strategy: Strategy | None) -> None:
+        """Raise a UsageError unless this strategy, or else the run's, can use earlier runs."""
+        logged = self._state.latest(StrategySet)
+        cls = type(strategy) if strategy else logged and self.registry.find(logged.name)
+        if cls and not cls.learns:
+            raise UsageError(
+                f"The strategy {cls.__name__} can't learn from earlier runs. Choose Bayes, DE or "
+                "GA, or leave learn_from out. To try their best points, give those as start_from."
+            )
+
     def use(self, strategy: Strategy, automatic: bool = False) -> None:
         """Go on with this strategy."""
         logged = self._state.latest(StrategySet)

@@ -13,9 +13,10 @@ from contextlib import contextmanager
 from itertools import groupby, islice
 from typing import Any, Self, cast
 
+from msgspec.structs import replace
 from numpy.random import Generator
 
-from evolog.engine.decide import grounds
+from evolog.engine.decide import grounds, lessons
 from evolog.engine.decide.excesses import Excesses
 from evolog.engine.decide.inbox import Inbox
 from evolog.engine.decide.randomness import Randomness
@@ -92,7 +93,9 @@ class Proposer:
         self.cache: dict[str, Any] = {}
         """For work that takes several decisions. Any entry may be dropped."""
         batch = logged.batch if logged else 1
-        self.search = strategy.start(problem(objective, self.space, self.leads, barred, batch))
+        posed = problem(objective, self.space, self.leads, barred, batch)
+        taught = lessons.at(state, self.position, self._withdrawn) if strategy.learns else ()
+        self.search = strategy.start(replace(posed, lessons=taught))
         self._supply = Supply(self.search, self.space, barred, batch)
         self._enter(objective)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evolog.engine.outcome import Status
 from evolog.engine.state.goals import Goals, metrics_of
 from evolog.engine.state.goals import Result as Result
-from evolog.space import Point
+from evolog.space import Point, Space
 
 
 class Origin(StrEnum):
@@ -135,6 +135,33 @@ class StrategySet(Event, frozen=True):
     """Whether evolog chose it, and so may choose again."""
     batch: int = 1
     """How many trials are evaluated in one call."""
+
+
+class Excerpt(Struct, frozen=True, omit_defaults=True):
+    """Some trials of an earlier run, best first, in that run's own terms."""
+
+    space: dict[str, dict[str, Any]]
+    goals: Goals
+    points: list[Point]
+    results: list[dict[str, float | list[float]] | None]
+    """The metrics at each point. None for a failure."""
+    sources: list[str] = []
+    """The files that it was read from, as paths from the log's folder."""
+
+    def __post_init__(self) -> None:
+        try:
+            rows = [*map(Space.from_data(self.space).row, self.points)]
+        except (LookupError, AttributeError, ArithmeticError) as error:
+            raise ValueError(f"its space is not valid ({error!r})") from None
+        if not 0 < len(rows) == len(self.results):
+            raise ValueError("it needs a result for each point")
+
+
+class Learned(Event, frozen=True):
+    """The earlier runs that steer the search from here on. Their scores are never this run's."""
+
+    kind = "learned"
+    runs: list[Excerpt]
 
 
 class Planned(Event, frozen=True):
@@ -341,7 +368,7 @@ class Closed(Event, frozen=True):
 KINDS: dict[str, type[Event]] = {
     cls.kind: cls
     for cls in (
-        *(Opened, Forked, ObjectiveSet, Identified, RulesSet, StrategySet, Planned),
+        *(Opened, Forked, ObjectiveSet, Identified, RulesSet, StrategySet, Learned, Planned),
         *(Asked, RuledOut, Retried, Requeued, Reported, Told, Checked, Retracted),
         *(Adjusted, Enqueued, Paused, Stopping, Resumed, Keyed, Leased, Stopped, Closed),
     )
