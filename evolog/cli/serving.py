@@ -38,7 +38,7 @@ def serve(
     """Hold a run, and hand out its trials over HTTP. The token is EVOLOG_TOKEN, or else random."""
     require("serve", "starlette", "uvicorn")
     from evolog.api.blocking import block_on
-    from evolog.service import server, tokens
+    from evolog.service import listening, server, tokens
 
     _end_on_signals()
     token, file = tokens.take(), SearchFile(search)
@@ -57,7 +57,8 @@ def serve(
         print(printable(f"Serving {file.log} at {url}, with the token in {source}."))
         print(printable(f"{shown} {with_token} (Ctrl-C stops it)"), flush=True)
 
-    address, make_page = server.Address(host, port, certificate, key), page if has_page else None
+    address = listening.Address(host, port, certificate, key)
+    make_page = page if has_page else None
     with suppress(KeyboardInterrupt):
         block_on(lambda _: server.serve(options, address, token, announce, make_page))
 

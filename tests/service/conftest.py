@@ -72,7 +72,7 @@ class Served:
 def serving(log):
     """Starts a server with these keywords."""
     pytest.importorskip("uvicorn")
-    from evolog.service.server import Address
+    from evolog.service.listening import Address
 
     started = []
 

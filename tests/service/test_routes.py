@@ -18,9 +18,10 @@ pytest.importorskip("uvicorn")
 
 from starlette.responses import PlainTextResponse
 
-from evolog.service.server import Address
+from evolog.service.listening import Address
 
 NOBODY = {"Authorization": None}
+HTML = {"Accept": "text/html"}
 
 
 def page():
@@ -124,10 +125,26 @@ def test_the_printed_address_gives_a_cookie_that_only_reads_and_only_for_its_own
         ("GET", "/events", {"Sec-Fetch-Site": "same-site", "Sec-Fetch-Dest": "script"}, 401),
         ("POST", "/stop", {}, 401),
         ("POST", f"/stop?token={server.token}", {}, 401),
-        ("GET", f"/?token={server.token}", {"Accept": "text/html"}, 303),
+        ("GET", f"/?token={server.token}", HTML, 303),
         ("GET", "/?token=wrong", {"Cookie": None}, 401),
     ]:
         assert server.request(method, path, headers=browser | more).status_code == status, more
+
+
+def test_the_pages_key_steers_only_with_the_cookie_and_only_through_its_own_route(serving):
+    server = serving(page)
+    opened = server.request("GET", f"/?token={server.token}", headers=NOBODY | HTML)
+    key = {"Evolog-Key": opened.headers["location"].removeprefix("./?key=")}
+    cookie = {"Cookie": opened.headers["set-cookie"].partition(";")[0]}
+    assert key["Evolog-Key"] not in server.token + cookie["Cookie"]
+    for path, headers, status in [
+        ("/steer", key | cookie, 200),
+        ("/steer", key | {"Cookie": "none"}, 401),
+        ("/steer", cookie, 401),
+        ("/steer", key | cookie | {"Sec-Fetch-Site": "same-site"}, 401),
+        ("/command", key | cookie, 401),
+    ]:
+        assert server.request("POST", path, headers=NOBODY | headers).status_code == status, headers
 
 
 def test_a_client_that_outlives_its_run_gives_nothing_to_the_next(serving, tmp_path):
