@@ -41,15 +41,16 @@ NUMBER_LABEL = (
 class Axis:
     """One parameter, or one element of it, along one direction.
 
-    A choice's values stand at 0, 1, 2 and so on.
+    A choice's values stand at 0, 1, 2 and so on, numbers first and in their order.
     """
 
     def __init__(self, name: str, owner: str, whole: Parameter, index: int = 0) -> None:
         self.name, self.owner, self._whole, self._index = name, owner, whole, index
         self.parameter = parameter = whole.elements[index] if isinstance(whole, Vector) else whole
-        self.captions = (
-            list(map(brief, parameter.captions)) if isinstance(parameter, Choice) else []
-        )
+        captions = _captions(parameter) if isinstance(parameter, Choice) else {}
+        self.captions, self._labels = list(captions.values()), list(captions)
+        self._places: dict[Coordinate, int] = {label: n for n, label in enumerate(captions)}
+        self.is_conditional = bool(whole.when)
         self.log = isinstance(parameter, Numeric) and parameter.log
         if isinstance(parameter, Numeric):
             self.low, self.high = float(parameter.low), float(parameter.high)
@@ -76,12 +77,12 @@ class Axis:
             return None
         if isinstance(coordinate, int | float):
             return float(coordinate) if self.low <= float(coordinate) <= self.high else None
-        if not isinstance(self.parameter, Choice) or not self.parameter.holds(coordinate):
+        if coordinate not in self._places:
             return None
         # Two choices on one chart need different nudges, or their dots would line up.
         turn = GOLDEN * math.sqrt(2 + sum(self.name.encode()))
         nudge = 0 if trial is None else (trial * turn % 1 - 0.5) * JITTER
-        return round(self.parameter.to_unit(str(coordinate)) * len(self.captions) - 0.5 + nudge, 3)
+        return round(self._places[coordinate] + nudge, 3)
 
     def places(self, history: History, trials: Iterable[int]) -> list[float | None]:
         """Where each of these trials goes."""
@@ -104,7 +105,7 @@ class Axis:
     def coordinate(self, place: float) -> Coordinate:
         """The parameter's value nearest to a place."""
         if self.captions:
-            return self.parameter.at(min(max(round(place), 0), len(self.captions) - 1))
+            return self._labels[min(max(round(place), 0), len(self._labels) - 1)]
         return self.parameter.nearest(float(place))
 
     def channel(self, field: str) -> Spec:
@@ -174,17 +175,22 @@ class Scores:
         return {"labelExpr": NUMBER_LABEL, "tickCount": n}
 
 
-def axes(history: History, names: Iterable[str] | str | None, limit: int) -> list[Axis]:
+def axes(
+    history: History, names: Iterable[str] | str | None, limit: int, among: Iterable[int] = ()
+) -> list[Axis]:
     """The axes of these parameters and elements, or else of the first `limit` that vary.
 
-    An array's name stands for its first `limit` elements.
+    An array's name stands for its first `limit` elements. A conditional parameter is picked only
+    if it is active in one of the trials `among`.
     """
     space = history.space
     if space is None:
         return []
     known = axis_names(space)
     if names is None:
-        each = (Axis(name, owner, space[owner], index) for name, (owner, index) in known.items())
+        idle = _inactive(history, space, among)
+        active = ((name, *place) for name, place in known.items() if place[0] not in idle)
+        each = (Axis(name, owner, space[owner], index) for name, owner, index in active)
         varying = (axis for axis in each if 1 not in (space[axis.owner].size, axis.parameter.size))
         names = [axis.name for axis in islice(varying, limit)] or list(known)[:limit]
     names = [names] if isinstance(names, str) else list(names)
@@ -238,6 +244,23 @@ def legend(series: dict[str, list[Spec]], colours: dict[str, str]) -> Spec:
 def labelled(labels: Sequence[str]) -> Spec:
     """The options of an axis or a legend that show 0, 1, 2 and so on as these labels."""
     return {"labelExpr": f"{json.dumps([_literal(label) for label in labels])}[datum.value]"}
+
+
+def _inactive(history: History, space: Space, trials: Iterable[int]) -> set[str]:
+    """The conditional parameters that none of these trials has."""
+    idle = {name for name in space if space[name].when}
+    for id in trials:
+        if not idle:
+            break
+        idle -= history.point(int(id)).keys()
+    return idle
+
+
+def _captions(choice: Choice) -> dict[str, str]:
+    """The caption of each label, in the order of the axis."""
+    keys = [(0, x) if type(x) in (int, float) and x == x else (1, 0) for x in choice.values]
+    order = sorted(range(choice.size), key=keys.__getitem__)
+    return {choice.labels[n]: brief(choice.captions[n]) for n in order}
 
 
 def _literal(text: str) -> str:

@@ -8,11 +8,13 @@ import numpy as np
 
 from evolog import checks
 from evolog.api.history import History
-from evolog.plots import chart
+from evolog.api.summary import brief
+from evolog.plots import chart, marks
 from evolog.plots.animation import FRAMES, Function, captions, evaluate, paced
-from evolog.plots.axes import Axis, Scores, axes, axis_names, legend, number
+from evolog.plots.axes import Axis, Scores, axes, axis_names, number
 from evolog.plots.chart import Chart, Spec, by_frame, layer, note, plot, rows
-from evolog.plots.scene import Scene
+from evolog.plots.marks import Series
+from evolog.plots.scene import Epoch, Scene
 from evolog.space import Point
 
 if TYPE_CHECKING:
@@ -31,8 +33,6 @@ COLOURS = {
     TRUTH: chart.MUTED,
 }
 
-Series = dict[str, list[Spec]]
-
 
 def posterior(
     history: History,
@@ -43,8 +43,8 @@ def posterior(
 ) -> Chart:
     """Bayes's model step by step: its mean and 95% band, the acquisition and the next point.
 
-    It runs along one parameter, with any others as in the best trial. Given the objective as
-    `function`, it draws the true curve too.
+    It runs along one parameter, with any others as in the best trial that has it. Given the
+    objective as `function`, it draws the true curve too.
     """
     scene = Scene.of(history)
     epoch, space, frames = scene.current, scene.space, checks.whole("frames", frames, 1)
@@ -52,9 +52,12 @@ def posterior(
         return note("Posterior", "Only the Bayes strategy has a posterior.", frames=1)
     if epoch is None or space is None or not (ids := _inside(scene)):
         return note("Posterior", "No trial of this epoch has a score yet.", frames=1)
-    through = scene.point(scene.best.id if scene.best else ids[-1])
-    varying = sorted(through, key=lambda name: -(space[name].size or math.inf))
+    ranked = [*scene.leader.tolist() * bool(scene.best), *_best_first(epoch, ids)]
+    varying = sorted(scene.point(ranked[0]), key=lambda name: -(space[name].size or math.inf))
     (axis,) = axes(scene, [param or varying[0]], 1)
+    through = next((point for point in map(scene.point, ranked) if axis.owner in point), None)
+    if through is None:
+        return note("Posterior", f"No scored trial has {brief(axis.owner)}.", frames=1)
     places, points = _line(scene, axis, through, CURVE_POINTS)
     steps = _steps(scene, points, frames)
     series: Series = {name: [] for name in COLOURS}
@@ -68,7 +71,7 @@ def posterior(
             MEAN: {"x": places, "y": step.mean.tolist()},
             BAND: {"x": places, "y": step.low.tolist(), "high": step.high.tolist()},
             RESULTS: {"x": axis.places(scene, known), "y": scene.values[known].tolist()}
-            | {"tip": scene.tips(known)},
+            | scene.about(known),
             ACQUISITION: {"x": places, "y": shares.round(4).tolist()},
             NEXT: {"x": [axis.place(offered)]},
         }
@@ -79,6 +82,8 @@ def posterior(
         values = [evaluate(scene, function, params) for params in points]
         series[TRUTH] = rows(x=places, y=[y if math.isfinite(y) else None for y in values])
     scores = _scale(epoch.objective.goals.first, series)
+    series[RESULTS], apart = marks.sort(scene, series[RESULTS])
+    series |= apart
     cut = " along one parameter, through the best trial" * (len(axis_names(space)) > 1)
     body = _layout(axis, scores, series, captions(texts))
     return Chart("Posterior", f"The Gaussian process{cut}.", body, len(steps))
@@ -90,6 +95,11 @@ def _inside(scene: Scene) -> list[int]:
     space = scene.run_state.space(epoch.objective)
     ids = epoch.results.ids[np.isfinite(epoch.values)].tolist()
     return [id for id in ids if space.holds(scene.point(id))]
+
+
+def _best_first(epoch: Epoch, ids: list[int]) -> list[int]:
+    results = epoch.results.take(np.isin(epoch.results.ids, ids))
+    return list(results.ids[np.lexsort((results.losses[:, 0], ~results.counts))].tolist())
 
 
 def _line(scene: Scene, axis: Axis, through: Point, n: int) -> tuple[list[Any], list[Spec]]:
@@ -121,24 +131,27 @@ def _scale(metric: str, series: Series) -> Scores:
 
 def _layout(axis: Axis, scores: Scores, series: Series, caption: Spec) -> Spec:
     """The model above its acquisition."""
-    colour = legend(series, COLOURS)
+    symbols = marks.symbols(series, COLOURS)
+    colour = symbols["color"]
 
-    def marks(name: str, mark: Spec, **encoding: Spec) -> Spec:
+    def drawn(name: str, mark: Spec, **encoding: Spec) -> Spec:
         made = layer({**mark, "clip": True}, series[name], color=colour, **encoding)
         return made if name == TRUTH else by_frame(made)
 
     x, y = axis.channel("x"), scores.channel("y")
     bare = {**x, "title": None}
     area, rule = {"type": "area", "opacity": 0.6}, {"type": "rule", "strokeWidth": 2}
+    dot = {"type": "circle", "size": 45, "opacity": 1}
+    results = layer(dot, series[RESULTS], x=bare, y=y, color=colour)
     upper = plot(
-        marks(BAND, area, x=bare, y=y, y2={"field": "high"}),
-        marks(TRUTH, {"type": "line", "strokeWidth": 1}, x=bare, y=y),
-        marks(MEAN, {"type": "line"}, x=bare, y=y),
-        marks(NEXT, rule, x=bare),
-        marks(RESULTS, {"type": "circle", "size": 45, "opacity": 1}, x=bare, y=y),
+        drawn(BAND, area, x=bare, y=y, y2={"field": "high"}),
+        drawn(TRUTH, {"type": "line", "strokeWidth": 1}, x=bare, y=y),
+        drawn(MEAN, {"type": "line"}, x=bare, y=y),
+        drawn(NEXT, rule, x=bare),
+        *map(by_frame, marks.around(results, series, 60, symbols)),
         caption,
         height=250,
     )
     share = number("y", ACQUISITION, scale={"domain": [0, 1]}, axis={"values": []})
-    lower = plot(marks(ACQUISITION, area, x=x, y=share), marks(NEXT, rule, x=x), height=70)
+    lower = plot(drawn(ACQUISITION, area, x=x, y=share), drawn(NEXT, rule, x=x), height=70)
     return {"concat": [upper, lower], "columns": 1, "spacing": 8}

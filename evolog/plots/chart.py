@@ -23,7 +23,8 @@ FORMATS = (".png", ".svg", ".pdf", ".html", ".gif")
 INK, MUTED, FAINT = "#1f2933", "#616e7c", "#b8c2cc"
 BLUE, PALE_BLUE, ORANGE = "#2f6fb3", "#bcd7f0", "#e8710a"
 GREEN, RED, PURPLE, YELLOW = "#2a9d74", "#cf3434", "#8a5cc2", "#d9a514"
-PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, YELLOW, MUTED, "#d668a8", "#22a7c4", "#8c564b")
+PINK, TEAL, BROWN, SAND = "#d668a8", "#22a7c4", "#8c564b", "#cdbd9c"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, YELLOW, MUTED, PINK, TEAL, BROWN)
 
 _LABELS = {"labelColor": MUTED, "labelFontSize": 11, "titleColor": INK, "titleFontSize": 12}
 THEME = {
@@ -39,7 +40,8 @@ THEME = {
     | {"titleFontWeight": "normal", "labelLimit": 90, "labelOverlap": True, "labelSeparation": 4},
     "legend": _LABELS
     | {"orient": "bottom", "offset": 10, "titleFontWeight": "normal", "labelLimit": 220}
-    | {"symbolOpacity": 1, "gradientLength": 220, "gradientThickness": 8},
+    | {"symbolOpacity": 1, "gradientLength": 220, "gradientThickness": 8}
+    | {"layout": {"bottom": {"direction": "vertical"}}},  # two abreast are too wide for a phone
 }
 
 
@@ -123,7 +125,10 @@ def note(title: str, message: str, frames: int = 0) -> Chart:
 
 
 def layer(mark: str | Spec, rows: Iterable[Spec], **encoding: Spec) -> Spec:
-    """Marks for these rows. A row's `tip` is shown when the pointer is over its mark."""
+    """Marks for these rows. A row's `tip` is shown when the pointer is over its mark.
+
+    A row that stands for a trial has its id as `trial`, which the dashboard opens on a click.
+    """
     values = list(rows)
     if values and "tip" in values[0]:
         encoding["tooltip"] = {"field": "tip", "type": "nominal"}

@@ -1,25 +1,27 @@
 """Charts of the current epoch's scores over the parameters: landscape, slices and parallel."""
 
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import islice, repeat
 
 import numpy as np
 
 from evolog.api.history import History
 from evolog.api.summary import brief
 from evolog.errors import UsageError
-from evolog.plots import chart
-from evolog.plots.axes import Axis, Scores, axes, axis_names, labelled, number
+from evolog.plots import chart, marks
+from evolog.plots.axes import Axis, Scores, axes, axis_names, labelled, legend, number
 from evolog.plots.chart import Chart, Spec, layer, note, panels, plot, rows
-from evolog.plots.scene import Array, Epoch, Scene
+from evolog.plots.scene import Array, Epoch, Scene, Standing, thin
 
 NO_SCORE = "No trial of this epoch has a score yet."
 MAX_DOTS = 600
 MAX_SLICE_DOTS = 3000
 """For all panels together."""
+MAX_SEARCHED = 2000
+"""So many early results, and as many of all, are searched for a conditional parameter."""
 MAX_LINES = 250
 MAX_SLICES = 12
-MAX_RAILS = 10
+MAX_RAILS, MAX_GOALS = 10, 4
 MAX_RAIL_LABELS = 8
 CELLS = 24
 NEIGHBOURS = 4
@@ -28,28 +30,31 @@ INACTIVE = -0.08
 """Where a line passes the rail of a parameter that its trial lacks."""
 
 DARK = "#12395f"
-BEST_RING = {"type": "point", "size": 170, "strokeWidth": 2.5, "color": chart.ORANGE, "opacity": 1}
+BEST_LINE = {"color": chart.ORANGE, "strokeWidth": 3, "opacity": 1}
 
 
 def landscape(
     history: History, params: Iterable[str] | None = None, *, log: bool | None = None
 ) -> Chart:
-    """The score over two parameters, by default the first two. The shading is interpolated."""
+    """The score over two parameters, by default the best trial's first two.
+
+    The shading is interpolated.
+    """
     scene = Scene.of(history)
-    pair, epoch = axes(scene, params, 2), scene.current
+    pair, epoch = axes(scene, params, 2, among=scene.leader), scene.current
     if params is not None and pair and len(pair) != 2:
         raise UsageError(f"A landscape takes two parameters, not {len(pair)}.")
     if epoch is None:
         return note("Landscape", NO_SCORE)
     if len(pair) < 2:
         return note("Landscape", "It takes two parameters. See the slices.")
-    (across, up), (scores, ids) = pair, _worst_first(epoch, MAX_DOTS, log)
+    (across, up), ids = pair, _worst_first(epoch, _having(scene, epoch, pair, MAX_DOTS))
+    scores = Scores(epoch.objective.goals.first, epoch.values, log)
     dots = rows(
         x=across.places(scene, ids),
         y=up.places(scene, ids),
         score=scores.places(scene.values[ids]),
-        id=ids.tolist(),
-        tip=scene.tips(ids),
+        **scene.about(ids),
     )
     if not dots:
         return note("Landscape", "No scored trial has both parameters.")
@@ -58,17 +63,19 @@ def landscape(
     # A converged run's scores span far more than the shading does, and would wash it out.
     shaded = np.array([cell["score"] for cell in cells])
     shades = Scores(scores.title, shaded, log) if np.ptp(shaded) else scores
-    colour = shades.colour("score", epoch.objective.goals.sign)
+    fill = shades.colour("score", epoch.objective.goals.sign)
     ends = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
     cell = {"type": "rect", "x2Offset": 1, "y2Offset": -1}  # abutting cells would show hairlines
     dot = {"type": "circle", "size": 42, "opacity": 1, "stroke": "white", "strokeWidth": 0.6}
+    plain, apart = marks.sort(scene, dots)
     body = plot(
-        layer(cell, cells, x=x, y=y, color=colour, **ends),
-        layer(dot, dots, x=x, y=y, color=colour),
-        layer(BEST_RING, _best(scene, dots), x=x, y=y),
+        layer(cell, cells, x=x, y=y, fill=fill, **ends),
+        *marks.around(layer(dot, plain, x=x, y=y, fill=fill), apart, 60, marks.symbols(apart)),
+        layer(marks.RING, marks.best(scene, dots), x=x, y=y),
         width=460,
     )
-    return Chart("Landscape", "Darker is better, and the best trial is ringed.", body)
+    subtitle = "Darker is better." + _ringed(scene) + marks.other_epochs(scene)
+    return Chart("Landscape", subtitle, body)
 
 
 def slices(
@@ -76,81 +83,124 @@ def slices(
 ) -> Chart:
     """The score against each parameter, by default the first twelve."""
     scene = Scene.of(history)
-    each, epoch = axes(scene, params, MAX_SLICES), scene.current
+    epoch = scene.current
+    each = axes(scene, params, MAX_SLICES, among=_searched(epoch) if epoch else ())
     if epoch is None:
         return note("Slices", NO_SCORE)
     scores = Scores(epoch.objective.goals.first, epoch.values, log)
-    ids = epoch.results.ids[epoch.shown(min(MAX_DOTS, MAX_SLICE_DOTS // len(each)))]
-    y, heights, tips = scores.channel("y"), scores.places(scene.values[ids]), scene.tips(ids)
-    colour = number(
-        "id", "trial", scale={"range": [chart.PALE_BLUE, DARK]}, legend={"format": ",d"}
-    )
-    colour["legend"] = colour["legend"] if len(ids) > 1 else None
-    dot, plots = {"type": "circle", "size": 22 if len(ids) > 100 else 40, "opacity": 0.8}, []
+    limit = min(MAX_DOTS, MAX_SLICE_DOTS // len(each))
+    filled = {}
     for axis in each:
-        dots = rows(x=axis.places(scene, ids), y=heights, id=ids.tolist(), tip=tips)
-        x = axis.channel("x")
-        best = layer(BEST_RING, _best(scene, dots), x=x, y=y)
-        plots.append(plot(layer(dot, dots, x=x, y=y, color=colour), best))
-    subtitle = "The score against each parameter. The best trial is ringed."
-    return Chart("Slices", subtitle + _omitted(scene, each), panels(plots))
+        ids = _having(scene, epoch, [axis], limit)
+        heights = scores.places(scene.values[ids])
+        if dots := rows(x=axis.places(scene, ids), y=heights, **scene.about(ids)):
+            filled[axis] = dots
+    if not filled:
+        return note("Slices", "No scored trial has these parameters.")
+    parts = {axis: marks.sort(scene, dots) for axis, dots in filled.items()}
+    symbols = marks.symbols(marks.joined(apart for _, apart in parts.values()))
+    ages = {dot["trial"] for plain, _ in parts.values() for dot in plain}
+    guide = {"format": ",d"} if len(ages) > 1 else None
+    fill = number("trial", "trial", scale={"range": [chart.PALE_BLUE, DARK]}, legend=guide)
+    size, plots = 22 if len(ages) > 100 else 40, []
+    for axis, (plain, apart) in parts.items():
+        x, y = axis.channel("x"), scores.channel("y")
+        ordinary = layer(
+            {"type": "circle", "size": size, "opacity": 0.8}, plain, x=x, y=y, fill=fill
+        )
+        ring = layer(marks.RING, marks.best(scene, filled[axis]), x=x, y=y)
+        plots.append(plot(*marks.around(ordinary, apart, size + 14, symbols), ring))
+    subtitle = "The score against each parameter." + _ringed(scene) + _omitted(scene, len(plots))
+    return Chart("Slices", subtitle, panels(plots))
 
 
 def parallel(
     history: History, params: Iterable[str] | None = None, *, log: bool | None = None
 ) -> Chart:
-    """A line for each trial, through its parameters (by default the first ten) to its score."""
+    """A line for each trial, through its parameters (by default the first ten) to its goals."""
     scene = Scene.of(history)
-    each, epoch = axes(scene, params, MAX_RAILS), scene.current
+    epoch = scene.current
+    ids = _worst_first(epoch, _having(scene, epoch, [], MAX_LINES)) if epoch else np.arange(0)
+    each = axes(scene, params, MAX_RAILS, among=ids)
     if epoch is None:
         return note("Parallel coordinates", NO_SCORE)
-    scores, ids = _worst_first(epoch, MAX_LINES, log)
-    values = scene.values[ids]
-    shares = [*(axis.share(axis.places(scene, ids)) for axis in each), scores.share(values)]
+    columns = (epoch.signs * epoch.results.losses).T
+    first, *others = islice(zip(epoch.objective.goals.directions, columns, strict=True), MAX_GOALS)
+    goals = [Scores(*first, log), *(Scores(*other) for other in others)]
+    shares = [axis.share(axis.places(scene, ids)) for axis in each]
+    shares += map(Scores.share, goals, epoch.metrics(ids).T)
     heights = np.nan_to_num(shares, nan=INACTIVE).round(4).T.tolist()
-    losses = epoch.objective.goals.sign * values
-    ranks = np.searchsorted(losses[::-1], losses).tolist()
+    trials = rows(rank=range(len(ids), 0, -1), **scene.about(ids))
     lines = [
-        {"x": rail, "y": height, "id": id, "rank": rank, "tip": tip}
-        for id, line, rank, tip in zip(ids.tolist(), heights, ranks, scene.tips(ids), strict=True)
+        {"x": rail, "y": height, **trial}
+        for trial, line in zip(trials, heights, strict=True)
         for rail, height in enumerate(line)
     ]
-    names = [*(brief(axis.name) for axis in each), scores.title]
-    rails = list(range(len(names)))
-    x_axis = {"values": rails, "gridColor": chart.MUTED, "domain": False, "ticks": False}
-    x_axis |= {"labelOverlap": False, "labelAngle": -30, "labelPadding": 6, **labelled(names)}
-    x = number("x", scale={"domain": [0, len(each)], "nice": False}, axis=x_axis)
+    x, y, labels = _rails([*each, *goals])
+    plain, apart = marks.sort(scene, lines)
+    shade = number("rank", scale={"range": [DARK, chart.PALE_BLUE]}, legend=None)
+    line = {"type": "line", "strokeWidth": 1, "opacity": 0.45}
+    along = {"x": x, "y": y, "detail": {"field": "trial", "type": "nominal"}}
+    colour = legend(apart, marks.COLOURS)
+    front, behind = apart.pop(Standing.front), [row for part in apart.values() for row in part]
+    body = plot(
+        *[layer({**line, "strokeDash": [3, 3]}, behind, color=colour, **along)] * bool(behind),
+        layer(line, plain, stroke=shade, **along),
+        *[layer({**line, "opacity": 0.7}, front, color=colour, **along)] * bool(front),
+        layer({**line, **BEST_LINE}, marks.best(scene, lines), x=x, y=y),
+        *labels,
+    )
+    subtitle = "A line for each trial. Darker is better" + ", and the best is bold" * bool(
+        scene.best
+    )
+    return Chart("Parallel coordinates", f"{subtitle}.{_omitted(scene, len(each))}", body)
+
+
+def _searched(epoch: Epoch) -> Array:
+    """The results to look among for a conditional parameter. The early ones try every branch."""
+    ids = epoch.results.ids
+    return ids[thin(ids, MAX_SEARCHED, keep=np.append(ids[:MAX_SEARCHED], epoch.improvements.ids))]
+
+
+def _having(scene: Scene, epoch: Epoch, each: list[Axis], limit: int) -> Array:
+    """About `limit` results to draw, of those in which these parameters are active."""
+    shown = epoch.results.ids[epoch.shown(limit)]
+    if not (needed := {axis.owner for axis in each if axis.is_conditional}):
+        return shown
+    ids = np.union1d(shown, _searched(epoch))
+    ids = ids[[needed <= scene.point(id).keys() for id in ids.tolist()]]
+    return ids[thin(ids, limit, keep=shown)]
+
+
+def _worst_first(epoch: Epoch, ids: Array) -> Array:
+    """Those with a finite score, so that the best end up on top of those that can't be."""
+    shown = epoch.results.take(np.isin(epoch.results.ids, ids) & np.isfinite(epoch.values))
+    return shown.ids[np.lexsort((-shown.ids, -shown.losses[:, 0], shown.counts))]
+
+
+def _ringed(scene: Scene) -> str:
+    return " The best trial is ringed." if scene.best else " No trial is eligible as best."
+
+
+def _omitted(scene: Scene, shown: int) -> str:
+    total = len(axis_names(scene.space))
+    return f" Showing {shown} of {total:,} parameters." * (shown < total) + marks.other_epochs(
+        scene
+    )
+
+
+def _rails(rails: list[Axis | Scores]) -> tuple[Spec, Spec, list[Spec]]:
+    """The two encodings of parallel coordinates, and the layers that label each rail's values."""
+    names = [brief(rail.name) if isinstance(rail, Axis) else rail.title for rail in rails]
+    guide = {"values": list(range(len(rails))), "gridColor": chart.MUTED, "domain": False}
+    guide |= {"ticks": False, "labelOverlap": False, "labelAngle": -30, "labelPadding": 6}
+    scale = {"domain": [0, len(rails) - 1], "nice": False}
+    x = number("x", scale=scale, axis=guide | labelled(names))
     y = number("y", scale={"domain": [INACTIVE, 1.04], "nice": False}, axis=None)
-    colour = number("rank", scale={"range": [DARK, chart.PALE_BLUE]}, legend=None)
-    ticks = [tick for rail, axis in enumerate(each) for tick in _ticks(rail, axis)]
-    ticks += _ticks(len(each), scores)
+    ticks = [tick for place, rail in enumerate(rails) for tick in _ticks(place, rail)]
     text = {"type": "text", "align": "left", "dx": 4, "fontSize": 10, "limit": 70}
     halo = {**text, "stroke": "white", "strokeWidth": 3, "strokeJoin": "round"}
-    line = {"type": "line", "strokeWidth": 1, "opacity": 0.45}
-    body = plot(
-        layer(line, lines, x=x, y=y, color=colour, detail={"field": "id", "type": "nominal"}),
-        layer({"type": "line", "color": chart.ORANGE}, _best(scene, lines), x=x, y=y),
-        *(layer(mark, ticks, x=x, y=y, text={"field": "text"}) for mark in (halo, text)),
-    )
-    subtitle = "A line for each trial. Darker is better, and the best is orange."
-    return Chart("Parallel coordinates", subtitle + _omitted(scene, each), body)
-
-
-def _worst_first(epoch: Epoch, limit: int, log: bool | None) -> tuple[Scores, Array]:
-    """The scale of an epoch's scores, and the trials to draw, so that the best end up on top."""
-    shown = epoch.results.take(epoch.shown(limit))
-    shown = shown.take(np.isfinite(shown.losses[:, 0]))
-    ids = shown.ids[np.argsort(-shown.losses[:, 0], kind="stable")]
-    return Scores(epoch.objective.goals.first, epoch.values, log), ids
-
-
-def _best(scene: Scene, marks: list[Spec]) -> list[Spec]:
-    return [mark for mark in marks if scene.best and mark["id"] == scene.best.id]
-
-
-def _omitted(scene: Scene, shown: list[Axis]) -> str:
-    total = len(axis_names(scene.space))
-    return f" Showing {len(shown)} of {total:,} parameters." * (len(shown) < total)
+    return x, y, [layer(mark, ticks, x=x, y=y, text={"field": "text"}) for mark in (halo, text)]
 
 
 def _cells(across: Axis, up: Axis, scores: Scores, dots: list[Spec]) -> list[Spec]:

@@ -9,12 +9,13 @@ import numpy as np
 from evolog.api.history import History
 from evolog.api.summary import brief
 from evolog.engine.outcome import FAILURES, Status, headline
-from evolog.engine.state.events import ObjectiveSet
+from evolog.engine.state.events import ObjectiveSet, StrategySet
+from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
-from evolog.plots import chart
+from evolog.plots import chart, marks
 from evolog.plots.axes import Scores, legend, whole
 from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
-from evolog.plots.scene import Array, Scene, thin
+from evolog.plots.scene import Scene, Standing, named, thin
 
 MAX_DOTS = 1500
 MAX_FAILURES = 200
@@ -22,15 +23,26 @@ MAX_SAMPLES = 400
 MAX_EPOCH_LABELS = 8
 MAX_CURVES = 120
 MAX_STEPS = 100
+STEADY = ("bayes", "ga", "grid", "random", "tracker")
+"""The strategies that adapt no rate of their own accord."""
 
 TRIAL, BEST, BAND = "trial", "best so far", "population"
-UNRANKED, FAILED = "not eligible", "failed or infinite"
+FAILED = "failed or infinite"
 COLOURS = {
     TRIAL: chart.BLUE,
     BEST: chart.ORANGE,
     BAND: chart.PALE_BLUE,
-    UNRANKED: chart.FAINT,
     FAILED: chart.RED,
+}
+CURVE_COLOURS = {
+    "done": chart.BLUE,
+    "pruned": chart.FAINT,
+    "paused": chart.TEAL,
+    "running": chart.GREEN,
+    "other": chart.RED,
+    **marks.COLOURS,
+    Standing.front: chart.YELLOW,
+    "best": chart.ORANGE,
 }
 BEST_LINE = {"type": "line", "interpolate": "step-after", "strokeWidth": 2.5}
 STRETCH = {"field": "stretch", "type": "nominal"}
@@ -53,75 +65,66 @@ def progress(
     if not scene.trials:
         return note("Progress", "There are no trials yet.")
     scores = Scores(_metric([scene]), scene.values, log)
-    dots, unranked = _dots(scene, scores)
-    series = {
-        TRIAL: dots,
-        BEST: _best_line(scene, scores),
-        BAND: _band(scene, scores),
-        UNRANKED: unranked,
-        FAILED: _failures(scene),
-    }
-    colour = legend(series, COLOURS)
+    dots = _dots(scene, scores)
+    plain, apart = marks.sort(scene, dots)
+    line, band, failures = _best_line(scene, scores), _band(scene, scores), _failures(scene)
+    series = {TRIAL: plain, BEST: line, BAND: band, **apart, FAILED: failures}
+    symbols = marks.symbols(series, COLOURS)
+    colour, size = symbols["color"], 34 if len(dots) < 300 else 14
     x, y = whole("x", "trial", 0, len(scene.trials) - 1), scores.channel("y")
-    dot = {"type": "circle", "size": 34 if len(dots) < 300 else 14, "opacity": 0.6}
     area = {"type": "area", "opacity": 0.6, "interpolate": "step-after"}
-    rug = {"type": "point", "shape": "triangle-down", "filled": True, "size": 45, "y": -2}
-    layers = [
-        layer(area, series[BAND], x=x, y=y, y2={"field": "worst"}, color=colour, detail=STRETCH),
-        layer(dot, unranked + dots, x=x, y=y, color=colour),
-        layer(BEST_LINE, series[BEST], x=x, y=y, color=colour, detail=STRETCH),
-        layer(rug, series[FAILED], x=x, color=colour),
-        *_epoch_marks(scene, x),
-    ]
-    if not dots and not unranked:
-        return Chart("Progress", "No trial has a score yet.", plot(*layers[3:], height=30))
-    subtitle = f"Best: {brief(scene.best.value)}" if scene.best else "No trial is eligible as best"
-    shown, scored = len(dots) + len(unranked), np.isfinite(scene.values).sum()
-    if shown < scored:
-        subtitle += f". Showing {shown:,} of {scored:,} results, with every improvement"
-    return Chart("Progress", f"{subtitle}.", plot(*layers))
+    above = [layer(marks.RUG, failures, x=x, color=colour), *_epoch_marks(scene, x)]
+    if not dots:
+        return Chart("Progress", "No trial has a score yet.", plot(*above, height=30))
+    ordinary = layer(
+        {"type": "circle", "size": size, "opacity": 0.6}, plain, x=x, y=y, color=colour
+    )
+    body = plot(
+        layer(area, band, x=x, y=y, y2={"field": "worst"}, color=colour, detail=STRETCH),
+        layer(BEST_LINE, line, x=x, y=y, color=colour, detail=STRETCH),
+        *marks.around(ordinary, apart, size + 12, symbols),
+        layer(marks.RING, marks.best(scene, dots), x=x, y=y),
+        *above,
+    )
+    subtitle = _headline(scene)
+    if len(dots) < (scored := np.isfinite(scene.values).sum()):
+        subtitle += f" Showing {len(dots):,} of {scored:,} results, with every improvement."
+    return Chart("Progress", subtitle, body)
 
 
 def curves(history: History, *, log: bool | None = None) -> Chart:
     """What each trial of the current epoch reported at each step, and where it was pruned."""
     scene = Scene.of(history)
     state, epoch = scene.run_state, scene.epochs.get(scene.epoch)
-    asks = state.asks(scene.epoch, scene.seq) if epoch else []
-    ids = np.array([asked.trial for asked in asks if state.curve(asked.trial)], int)
+    ids = np.array([*filter(state.curve, state.ids(scene.epoch, scene.seq) if epoch else ())], int)
     ids = ids[thin(ids, MAX_CURVES, keep=epoch.improvements.ids if epoch else ())]
     reports = {id: curve for id in ids.tolist() if (curve := state.curve(id, scene.seq))}
     if epoch is None or not reports:
         return note("Curves", "No trial has called trial.report(step, value).")
     values = np.array([report.value for curve in reports.values() for report in curve])
-    scores = Scores("reported value", values, log)
-    colours = {"done": chart.BLUE, "pruned": chart.FAINT, "running": chart.GREEN}
-    colours |= {"other": chart.RED, "best": chart.ORANGE}
-    series: dict[str, list[Spec]] = {name: [] for name in colours}
+    scores = Scores(f"reported {epoch.objective.goals.first}", values, log)
+    series: dict[str, list[Spec]] = {name: [] for name in CURVE_COLOURS}
     ends = []
-    for id, curve in reports.items():
-        status = scene.statuses[id]
+    for trial in rows(**scene.about(np.array([*reports]))):
+        curve = reports[trial["trial"]]
         kept = curve[:: -math.ceil(len(curve) / MAX_STEPS)][::-1]
-        line = rows(
-            x=[report.step for report in kept],
-            y=scores.places([report.value for report in kept]),
-            stretch=repeat(id),
-            tip=repeat(f"trial {id}: {status}"),
-        )
-        is_best = scene.best and scene.best.id == id
-        series["best" if is_best else status if status in colours else "other"] += line
+        heights = scores.places([report.value for report in kept])
+        line = [row | trial for row in rows(x=[report.step for report in kept], y=heights)]
+        series[_kind_of_curve(scene, trial["trial"])] += line
         ends += line[-1:]
-    colour = legend(series, colours)
+    colour = legend(series, CURVE_COLOURS)
     steps = [report.step for curve in reports.values() for report in curve]
     x, y = whole("x", "step", min(steps), max(steps)), scores.channel("y")
     others = [row for name, part in series.items() if name != "best" for row in part]
     thin_line = {"type": "line", "strokeWidth": 1, "opacity": 0.7}
     body = plot(
-        layer(thin_line, others, x=x, y=y, color=colour, detail=STRETCH),
+        layer(thin_line, others, x=x, y=y, color=colour, detail={**STRETCH, "field": "trial"}),
         layer({"type": "circle", "size": 28, "opacity": 1}, ends, x=x, y=y, color=colour),
         layer({"type": "line", "strokeWidth": 2.5}, series["best"], x=x, y=y, color=colour),
     )
     pruned = sum(scene.statuses[id] is Status.pruned for id in reports)
-    return Chart("Curves", f"Reports of {len(reports):,} trials, {pruned:,} of them pruned.", body)
+    subtitle = f"Reports of {len(reports):,} trials, {pruned:,} of them pruned."
+    return Chart("Curves", subtitle + marks.other_epochs(scene), body)
 
 
 def schedules(history: History, *, strategies: Iterable[type[Strategy]] = ()) -> Chart:
@@ -136,11 +139,14 @@ def schedules(history: History, *, strategies: Iterable[type[Strategy]] = ()) ->
                 series.setdefault(name, []).append(row | {"tip": f"{brief(name)} {brief(rate)}"})
     if not series:
         return note("Schedules", "There are no rates to show.")
+    if all(len({row["y"] for row in line}) == 1 for line in series.values()):
+        rates = ", ".join(line[0]["tip"] for line in series.values())
+        return note("Schedules", f"No rate has changed: {rates}.")
     colour = legend(series, dict(zip(series, cycle(chart.PALETTE))))
     x = whole("x", "trial", 0, len(scene.trials) - 1)
     every = [row for line in series.values() for row in line]
     lines = layer(
-        {"type": "line", "point": len(scene.trials) < 3},
+        "line",
         every,
         x=x,
         y=Scores("rate", np.array([0, *(row["y"] for row in every)]), log=False).channel("y"),
@@ -148,6 +154,15 @@ def schedules(history: History, *, strategies: Iterable[type[Strategy]] = ()) ->
     )
     body = plot(lines, *_epoch_marks(scene, x))
     return Chart("Schedules", "The strategy's rates in force.", body)
+
+
+def has_schedules(state: RunState) -> bool:
+    """Whether a strategy of the run may have rates that change."""
+    return any(
+        event.name not in STEADY
+        or any(isinstance(x, dict) and "schedule" in x for x in event.settings.values())
+        for event in state.every(StrategySet)
+    )
 
 
 def _comparison(scenes: dict[str, Scene], log: bool | None) -> Chart:
@@ -176,20 +191,27 @@ def _metric(scenes: Iterable[Scene]) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
-def _dots(scene: Scene, scores: Scores) -> tuple[list[Spec], list[Spec]]:
-    """The results that could be best, and the others."""
-    ranked, unranked = [], []
-    total = sum(len(epoch.values) for epoch in scene.epochs.values())
-    for epoch in scene.epochs.values():
-        shown = epoch.shown(math.ceil(MAX_DOTS * len(epoch.values) / (total or 1)))
-        counts = epoch.results.counts[shown]
-        ranked += _scored(scene, scores, epoch.results.ids[shown[counts]])
-        unranked += _scored(scene, scores, epoch.results.ids[shown[~counts]])
-    return ranked, unranked
+def _headline(scene: Scene) -> str:
+    if not (scene.best and scene.objective and scene.best.value is not None):
+        return "No trial is eligible as best."
+    return f"Best: {named(scene.objective.goals.first, scene.best.value)}."
 
 
-def _scored(scene: Scene, scores: Scores, ids: Array) -> list[Spec]:
-    return rows(x=ids.tolist(), y=scores.places(scene.values[ids]), tip=scene.tips(ids))
+def _dots(scene: Scene, scores: Scores) -> list[Spec]:
+    total = sum(len(epoch.values) for epoch in scene.epochs.values()) or 1
+    shown = [
+        epoch.results.ids[epoch.shown(math.ceil(MAX_DOTS * len(epoch.values) / total))]
+        for epoch in scene.epochs.values()
+    ]
+    ids = np.concatenate(shown)
+    return rows(x=ids.tolist(), y=scores.places(scene.values[ids]), **scene.about(ids))
+
+
+def _kind_of_curve(scene: Scene, trial: int) -> str:
+    if scene.standings[trial] is Standing.best:
+        return "best"
+    status = scene.statuses[trial]
+    return marks.label(scene, trial) or (status if status in CURVE_COLOURS else "other")
 
 
 def _stretches(scene: Scene) -> list[tuple[int, int, int]]:
@@ -204,7 +226,7 @@ def _best_line(scene: Scene, scores: Scores) -> list[Spec]:
     line = []
     for stretch, (number, first, end) in enumerate(_stretches(scene)):
         epoch = scene.epochs[number]
-        ids, losses, _ = epoch.improvements
+        ids, losses = epoch.improvements[:2]
         start, stop = np.searchsorted(ids, [first, end - 1], side="right")
         if stop and first < end:
             steps = [*range(max(start - 1, 0), stop), stop - 1]
@@ -232,18 +254,18 @@ def _failures(scene: Scene) -> list[Spec]:
     ids = np.union1d(np.array(failed, int), np.nonzero(np.isinf(scene.values))[0])
     trials = [scene.trials[id] for id in ids[thin(ids, MAX_FAILURES)].tolist()]
     return [
-        {"x": trial.id, "tip": f"trial {trial.id}: {brief(headline(trial.error) or trial.value)}"}
-        for trial in trials
+        {"x": t.id, "trial": t.id, "tip": f"trial {t.id}: {brief(headline(t.error) or t.value)}"}
+        for t in trials
     ]
 
 
 def _epoch_marks(scene: Scene, x: Spec) -> list[Spec]:
-    marks = [
+    starts = [
         {"x": first - 0.5, "tip": f"epoch {epoch}"} for epoch, first, _ in _stretches(scene)[1:]
     ]
-    labels, colour = (marks, chart.MUTED) if len(marks) <= MAX_EPOCH_LABELS else ([], chart.FAINT)
+    labels, colour = (starts, chart.MUTED) if len(starts) <= MAX_EPOCH_LABELS else ([], chart.FAINT)
     text = {"type": "text", "y": -12, "color": chart.MUTED}
     return [
-        layer({"type": "rule", "color": colour, "strokeDash": [4, 3]}, marks, x=x),
+        layer({"type": "rule", "color": colour, "strokeDash": [4, 3]}, starts, x=x),
         layer(text, labels, x=x, text={"field": "tip"}),
     ]

@@ -1,17 +1,21 @@
 """A run at one moment as arrays, which is what every chart draws from."""
 
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from functools import cached_property
+from itertools import chain, compress
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evolog.api.history import History
+from evolog.api.summary import brief
 from evolog.engine.outcome import Status
-from evolog.engine.state import ranking
+from evolog.engine.state import dominance, ranking
 from evolog.engine.state.events import ObjectiveSet, Retracted
-from evolog.engine.state.goals import Score
+from evolog.engine.state.goals import VALUE, Score
 from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
@@ -22,6 +26,19 @@ Array = NDArray[Any]
 GOLDEN = (5**0.5 - 1) / 2
 
 
+class Standing(StrEnum):
+    """What a trial's result counts for. The values are the legends' words."""
+
+    best = "best"
+    front = "on the front"
+    eligible = "trial"
+    infeasible = "infeasible"
+    outside = "not eligible"
+    """It lies outside the space as that is now, or its score no longer holds."""
+    old = "other epoch"
+    unscored = "no score"
+
+
 class Results(NamedTuple):
     """Scored trials under one objective. Each array has a row for each."""
 
@@ -30,20 +47,21 @@ class Results(NamedTuple):
     """A column for each goal, negated where the goal is to maximize."""
     counts: Array
     """Whether the trial could be best: it is feasible and inside the space."""
+    feasible: Array
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[int, Score, bool]], objective: ObjectiveSet) -> Self:
+    def of(
+        cls, objective: ObjectiveSet, ids: Sequence[int], scores: Sequence[Score], covered: Any
+    ) -> Self:
         """From each trial's id and score, and whether the objective covers it."""
-        losses = np.array([score.losses for _, score, _ in rows], float)
-        return cls(
-            np.array([id for id, _, _ in rows], int),
-            losses.reshape(-1, len(objective.goals.directions)),
-            np.array([covered and not score.violation for _, score, covered in rows], bool),
-        )
+        losses = np.fromiter(chain.from_iterable(map(itemgetter(1), scores)), float)
+        losses = losses.reshape(-1, len(objective.goals.directions))
+        feasible = np.fromiter(map(itemgetter(0), scores), float) == 0
+        return cls(np.array(ids, int), losses, feasible & np.array(covered, bool), feasible)
 
     def take(self, which: Array) -> "Results":
         """The rows that a mask or an array of positions picks."""
-        return Results(self.ids[which], self.losses[which], self.counts[which])
+        return Results(*(column[which] for column in self))
 
 
 class Digest:
@@ -63,16 +81,18 @@ class Digest:
         return results.take(rows[np.argsort(results.ids[rows], kind="stable")])
 
     def _score(self, objective: ObjectiveSet, upto: int) -> tuple[Results, Array]:
-        state, nothing = self.run_state, (0, Results.of([], objective), np.empty(0))
+        nothing = 0, Results.of(objective, [], [], []), np.empty(0)
         read, results, seqs = self._scored.get(objective.seq, nothing)
-        if done := state.results(objective.epoch, upto, after=read):
-            covers = ranking.Ranking(state, objective).covers
-            scored = [(t, s) for t in done if (s := objective.goals.score_of(t))]
-            rows = [(t.trial, s, covers(state.asked(t.trial))) for t, s in scored]
-            new = Results.of(rows, objective)
-            results = Results(*map(np.concatenate, zip(results, new, strict=True)))
-            seqs = np.append(seqs, [told.seq for told, _ in scored])
-            self._scored[objective.seq] = upto, results, seqs
+        if upto <= read:
+            return results, seqs
+        holds, parts, moments = ranking.Ranking(self.run_state, objective).holds, [results], [seqs]
+        for told, trials, numbers in self.run_state.result_columns(objective, upto, read):
+            scores = objective.goals.scores(numbers)
+            ids = [*compress(trials, scores)]
+            parts.append(Results.of(objective, ids, [*filter(None, scores)], [*map(holds, ids)]))
+            moments.append(np.fromiter(compress(told, scores), int))
+        results = Results(*map(np.concatenate, zip(*parts, strict=True)))
+        self._scored[objective.seq] = upto, results, (seqs := np.concatenate(moments))
         return results, seqs
 
 
@@ -82,6 +102,9 @@ class Epoch:
     def __init__(self, digest: Digest, objective: ObjectiveSet, upto: int) -> None:
         self.objective = objective
         self.results = digest.results(objective, upto)
+        directions = objective.goals.directions.values()
+        self.signs: Array = np.array([1 if x == "minimize" else -1 for x in directions])
+        """What turns each goal's loss into its metric."""
         self.values: Array = objective.goals.sign * self.results.losses[:, 0]
         """The first goal's metric for each result."""
         self._state, self._upto = digest.run_state, upto
@@ -91,12 +114,21 @@ class Epoch:
         """What could be best, in order of id. In a noisy run: each point's mean."""
         if not self.objective.noisy:
             return self.results.take(self.results.counts)
-        return Results.of([(e.trial, e.score, True) for e in self.means], self.objective)
+        ids, scores = [e.trial for e in self.means], [e.score for e in self.means]
+        return Results.of(self.objective, ids, scores, True)
+
+    @cached_property
+    def front(self) -> Results:
+        """The contenders that no other beats in every goal. With one goal there are none."""
+        losses = self.contenders.losses
+        return self.contenders.take(
+            dominance.front(losses) if losses.shape[1] > 1 else np.arange(0)
+        )
 
     @cached_property
     def improvements(self) -> Results:
         """The contenders that beat all before them. The last is the epoch's best."""
-        ids, losses, _ = self.contenders
+        ids, losses = self.contenders[:2]
         if self.objective.noisy:
             order = sorted(range(len(ids)), key=lambda row: ranking.standing(self.means[row]))
             return self.contenders.take(_records(np.array(order, int)))
@@ -105,8 +137,17 @@ class Epoch:
         return near.take(_records(np.lexsort(near.losses.T[::-1])))
 
     def shown(self, limit: int) -> Array:
-        """The rows of `results` to draw: about `limit` of them, and every improvement."""
-        return thin(self.results.ids, limit, keep=self.improvements.ids)
+        """The rows of `results` to draw: about `limit` of them, and every improvement.
+
+        The front is thinned apart from the rest, as it may be a small part of them.
+        """
+        front = self.front.ids[thin(self.front.ids, limit // 2)]
+        return thin(self.results.ids, limit, keep=np.append(self.improvements.ids, front))
+
+    def metrics(self, ids: Array) -> Array:
+        """A row for each of these results, with each goal's metric."""
+        metrics: Array = self.signs * self.results.losses[np.searchsorted(self.results.ids, ids)]
+        return metrics
 
     @cached_property
     def means(self) -> list[ranking.Entry]:
@@ -167,10 +208,50 @@ class Scene(History):
             values[epoch.results.ids] = epoch.values
         return values
 
-    def tips(self, ids: Array) -> list[str]:
-        """What to say of each of these scored trials when the pointer is over it."""
-        pairs = zip(ids.tolist(), self.values[ids].tolist(), strict=True)
-        return [f"trial {id}: {value:.6g}" for id, value in pairs]
+    @property
+    def leader(self) -> Array:
+        """The id of the best trial or else of the latest result, if the epoch has one."""
+        if (epoch := self.current) is None:
+            return np.arange(0)
+        return (epoch.improvements if len(epoch.improvements.ids) else epoch.results).ids[-1:]
+
+    @property
+    def front(self) -> Array:
+        """The ids on the current epoch's Pareto front, if it has several goals."""
+        return self.epochs[self.epoch].front.ids if self.epochs else np.arange(0)
+
+    @cached_property
+    def standings(self) -> Array:
+        """Each trial's Standing, by id."""
+        code = {standing: n for n, standing in enumerate(Standing)}
+        codes = np.full(len(self.trials), code[Standing.unscored])
+        for number, epoch in self.epochs.items():
+            ids, _, counts, feasible = epoch.results
+            codes[ids] = code[Standing.outside if number == self.epoch else Standing.old]
+            if number == self.epoch:
+                codes[ids[~feasible]] = code[Standing.infeasible]
+                codes[ids[counts]] = code[Standing.eligible]
+                codes[epoch.front.ids] = code[Standing.front]
+                codes[epoch.improvements.ids[-1:]] = code[Standing.best]
+        standings: Array = np.array([*Standing], object)[codes]
+        return standings
+
+    def about(self, ids: Array) -> dict[str, list[Any]]:
+        """The columns that every mark of a trial has: its id for a click, and its tooltip."""
+        return {"trial": ids.tolist(), "tip": [*map(self._tip, ids.tolist())]}
+
+    def _tip(self, id: int) -> str:
+        if (standing := self.standings[id]) is Standing.unscored:
+            return f"trial {id}: {self.statuses[id]}"
+        epoch = self.epochs[self.run_state.manner(id).epoch]
+        metrics = map(named, epoch.objective.goals.directions, epoch.metrics(np.array(id)).tolist())
+        remark = "" if standing is Standing.eligible else f" ({standing})"
+        return f"trial {id}: {', '.join(metrics)}{remark}"
+
+
+def named(goal: str, value: float) -> str:
+    """A goal's metric as text, after its name if it has one."""
+    return f"{value:.6g}" if goal == VALUE else f"{brief(goal)} {value:.6g}"
 
 
 def thin(ids: Array, limit: int, keep: Array | Sequence[int] = ()) -> Array:

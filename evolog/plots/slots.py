@@ -2,6 +2,7 @@
 
 import heapq
 from bisect import bisect_left
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ from evolog.api.history import History
 from evolog.engine.outcome import FAILURES
 from evolog.engine.state.condition import last_held
 from evolog.engine.state.events import Asked, Event, Opened, Stopped
-from evolog.plots import chart
+from evolog.plots import chart, marks
 from evolog.plots.axes import keyed, number
 from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
 from evolog.plots.scene import Array, Scene, thin
@@ -23,12 +24,14 @@ MAX_RESTART_LABELS = 8
 UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
 COLOURS = {
     "done": chart.BLUE,
+    **marks.COLOURS,
     "running": chart.GREEN,
+    "paused": chart.TEAL,
     "pruned": chart.FAINT,
     "failed": chart.RED,
     "timed_out": chart.PURPLE,
     "interrupted": chart.YELLOW,
-    "abandoned": chart.MUTED,
+    "abandoned": chart.BROWN,
     "retracted": chart.INK,
 }
 
@@ -46,7 +49,7 @@ def timeline(history: History) -> Chart:
     starts, ends = clock.read([a[1] for a in attempts]), clock.read([a[2] for a in attempts])
     x = number("x", clock.unit, scale={"domain": [0, clock.end], "nice": False})
     x["axis"] = {"grid": False, "tickCount": 6}
-    draw = _bars if len(attempts) <= MAX_BARS else _load
+    draw = partial(_bars, scene) if len(attempts) <= MAX_BARS else _load
     layers, height = draw(attempts, starts, np.maximum(starts, ends), x)
     restarts = [{"x": time, "tip": "restart"} for time in clock.read(clock.restarts).tolist()]
     labels = restarts if len(restarts) <= MAX_RESTART_LABELS else []
@@ -108,20 +111,23 @@ def _attempts(scene: Scene) -> list[Attempt]:
     return attempts
 
 
-def _bars(attempts: list[Attempt], starts: Array, ends: Array, x: Spec) -> tuple[list[Spec], int]:
+def _bars(
+    scene: Scene, attempts: list[Attempt], starts: Array, ends: Array, x: Spec
+) -> tuple[list[Spec], int]:
     """Each attempt takes the lowest lane that is free when it begins."""
-    present = [state for state in COLOURS if any(state == attempt[3] for attempt in attempts)]
+    kinds = [(state == "done" and marks.label(scene, id)) or state for id, _, _, state in attempts]
+    present = [kind for kind in COLOURS if kind in kinds]
     busy: list[tuple[int, int]] = []
     free: list[int] = []
     bars: list[Spec] = []
     for row in sorted(range(len(attempts)), key=lambda row: attempts[row][1].seq):
-        trial, start, end, state = attempts[row]
+        (trial, start, end, _), kind = attempts[row], kinds[row]
         while busy and busy[0][0] < start.seq:
             heapq.heappush(free, heapq.heappop(busy)[1])
         lane = heapq.heappop(free) if free else len(busy) + 1
         heapq.heappush(busy, (end.seq, lane))
         span = {"x": float(starts[row]), "x2": float(ends[row]), "y": lane}
-        bars.append(span | {"key": present.index(state), "tip": f"trial {trial}: {state}"})
+        bars.append(span | {"key": present.index(kind), **_about(trial, kind)})
     colour = keyed({state: COLOURS[state] for state in present})
     y = {"field": "y", "type": "ordinal", "title": "slot"}
     bar = {"type": "bar", "stroke": "white", "strokeWidth": 0.5 if len(bars) < 400 else 0}
@@ -149,12 +155,18 @@ def _load(attempts: list[Attempt], starts: Array, ends: Array, x: Spec) -> tuple
         x=edges.tolist(), y=[*means.round(3).tolist(), float(means[-1])], key=[0] * len(edges)
     )
     failed = np.array([row for row, a in enumerate(attempts) if a[3] in FAILURES], int)
-    marks = [
-        {"x": float(ends[row]), "key": 1, "tip": f"trial {attempts[row][0]}: {attempts[row][3]}"}
+    rug = [
+        {"x": float(ends[row]), "key": 1, **_about(attempts[row][0], attempts[row][3])}
         for row in failed[thin(failed, MAX_FAILURES)]
     ]
-    colour = keyed({"in flight": chart.BLUE} | ({"failed": chart.RED} if marks else {}))
+    colour = keyed({"in flight": chart.BLUE} | ({"failed": chart.RED} if rug else {}))
     area = {"type": "area", "interpolate": "step-after", "opacity": 0.7}
-    rug = {"type": "point", "shape": "triangle-down", "filled": True, "size": 45, "y": -2}
     y = number("y", "trials in flight", axis={"tickCount": 5})
-    return [layer(area, load, x=x, y=y, color=colour), layer(rug, marks, x=x, color=colour)], 200
+    return [
+        layer(area, load, x=x, y=y, color=colour),
+        layer(marks.RUG, rug, x=x, color=colour),
+    ], 200
+
+
+def _about(trial: int, kind: str) -> Spec:
+    return {"trial": trial, "tip": f"trial {trial}: {kind}"}

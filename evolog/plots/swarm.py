@@ -13,17 +13,22 @@ from evolog.api.history import History
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
 from evolog.extras import require
-from evolog.plots import chart
+from evolog.plots import chart, marks
 from evolog.plots.animation import FRAMES, Function, captions, evaluate, paced
-from evolog.plots.axes import Axis, Scores, axes, axis_names, keyed
+from evolog.plots.axes import Axis, Scores, axes, axis_names
 from evolog.plots.chart import Chart, Spec, by_frame, layer, note, panels, plot, rows
-from evolog.plots.scene import Scene
+from evolog.plots.scene import Scene, Standing
 
 MAX_PARAMETERS = 6
 MAX_MEMBERS = 200
 STAND_INS = 20
 """How many of the best trials are drawn for a strategy that has no population."""
 SQUARE = 380
+DOT = {"type": "point", "filled": True, "opacity": 1, "stroke": "white"}
+DOT |= {"strokeWidth": 1}
+SIZE = {"condition": {"test": "datum.leads", "value": 130}, "value": 70}
+BEHIND = Standing.outside, Standing.infeasible
+MEMBER, LEADER = "member", "best member"
 ROOM_FOR_A_DOT = {"type": "square", "x": "width", "y": 0, "size": 200, "opacity": 0}
 """Unseen, at a panel's edge. Without it the layout would shift whenever a member got there."""
 CONTOUR_GRID, CONTOUR_PIXELS, CONTOUR_LEVELS = 101, 760, 14
@@ -44,34 +49,41 @@ def population(
     no population it shows the best trials so far.
     """
     scene = Scene.of(history, strategies)
-    each = axes(scene, params, MAX_PARAMETERS)
+    moments, subtitle = _moments(scene, checks.whole("frames", frames, 1))
+    each = axes(scene, params, MAX_PARAMETERS, among=moments[-1][1][-1:] if moments else ())
     if function and scene.space and (len(each) != 2 or len(axis_names(scene.space)) != 2):
         raise UsageError("Contours need a space of two parameters. Leave out `function`.")
-    moments, subtitle = _moments(scene, checks.whole("frames", frames, 1))
     if not moments:
         return note("Population", "No trial has a score yet.", frames=1)
     ids = np.array([id for _, members in moments for id in members])
     columns: Spec = {
         "frame": [frame for frame, (_, members) in enumerate(moments) for _ in members],
-        "key": [int(n == 0) for _, members in moments for n in reversed(range(len(members)))],
-        "tip": scene.tips(ids),
+        "leads": [n == 0 for _, members in moments for n in reversed(range(len(members)))],
+        **scene.about(ids),
     }
     directions = [(axis.channel, axis.places(scene, ids)) for axis in each]
     if len(each) == 1:
         scores = Scores(scene.epochs[scene.epoch].objective.goals.first, scene.values[ids])
         directions.append((scores.channel, scores.places(scene.values[ids])))
-    dot = {"type": "circle", "size": 70, "opacity": 1, "stroke": "white", "strokeWidth": 1}
-    colour = keyed({"member": chart.INK, "best": chart.ORANGE})
+    pairs = zip(directions[::2], [*directions[1::2], directions[0]], strict=False)
+    filled = [
+        (across("x"), up("y"), _series(scene, dots))
+        for (across, xs), (up, ys) in pairs
+        if (dots := rows(x=xs, y=ys, **columns))
+    ]
+    if not filled:
+        return note("Population", "No member has these parameters.", frames=1)
+    colours = {MEMBER: chart.INK, LEADER: chart.ORANGE}
+    symbols = marks.symbols(marks.joined(series for _, _, series in filled), colours)
     plots: list[Spec] = []
-    for first in range(0, len(directions), 2):
-        (across, xs), (up, ys) = directions[first], directions[(first + 1) % len(directions)]
-        x, y = across("x"), up("y")
-        layers = [by_frame(layer(dot, rows(x=xs, y=ys, **columns), x=x, y=y, color=colour))]
+    for x, y, series in filled:
+        dots = [dot for part in series.values() for dot in part]
+        layers = [by_frame(layer(DOT, dots, x=x, y=y, size=SIZE, **symbols))]
         layers.append(layer(ROOM_FOR_A_DOT, [{}]))
         if function:
             layers.insert(0, _contours(scene, each[0], each[1], function))
         if not plots:
-            layers.append(captions(_standing(scene, *moment) for moment in moments))
+            layers.append(captions(_caption(scene, *moment) for moment in moments))
         plots.append(plot(*layers, width=SQUARE, height=SQUARE))
     return Chart("Population", subtitle, panels(plots), len(moments))
 
@@ -101,10 +113,26 @@ def _moments(scene: Scene, frames: int) -> tuple[list[tuple[int, Sequence[int]]]
     return [(n, members[:MAX_MEMBERS][::-1]) for n, members in moments], subtitle
 
 
-def _standing(scene: Scene, trials: int, members: Sequence[int]) -> str:
+def _series(scene: Scene, dots: list[Spec]) -> marks.Series:
+    """The members by label. One that can't be best is never shown as the best member.
+
+    A frame shows its own moment, at which no member was of another epoch.
+    """
+    series: marks.Series = {name: [] for name in (*BEHIND, MEMBER, Standing.front, LEADER)}
+    for dot in dots:
+        label = marks.label(scene, dot["trial"])
+        if dot["leads"] and label not in BEHIND:
+            label = LEADER
+        series[label if label in series else MEMBER].append(dot)
+    return series
+
+
+def _caption(scene: Scene, trials: int, members: Sequence[int]) -> str:
     value = scene.values[members[-1]]
-    best = f", best {value:.4g}" * bool(np.isfinite(value))
-    return f"after {trials:,} trial{'s' * (trials != 1)}{best}"
+    counts = scene.standings[members[-1]] not in BEHIND
+    best = f", best {value:.4g}" * bool(counts and np.isfinite(value))
+    epoch = f", epoch {scene.run_state.manner(members[-1]).epoch}" * (len(scene.epochs) > 1)
+    return f"after {trials:,} trial{'s' * (trials != 1)}{epoch}{best}"
 
 
 def _contours(scene: Scene, across: Axis, up: Axis, function: Function) -> Spec:

@@ -18,29 +18,8 @@ from evolog.strategies import GA, Bayes, Random
 from evolog.strategies.schedules import Exponential
 from evolog.testing import simulate
 from tests.plots import runs
+from tests.plots.reading import drawn, labels, layers
 from tests.plots.runs import PLANE, moments, run, sphere
-
-
-def layers(spec, mark):
-    spec = spec.to_dict() if isinstance(spec, plots.Chart) else spec
-    if "mark" in spec:
-        kind = spec["mark"] if isinstance(spec["mark"], str) else spec["mark"]["type"]
-        return [spec] * (kind == mark)
-    return [found for part in spec.get("layer") or spec["concat"] for found in layers(part, mark)]
-
-
-def drawn(chart, mark, label=None):
-    """The rows of a kind of mark, or of those that the legend gives this label."""
-    return [
-        row
-        for layer in layers(chart, mark)
-        for row in layer["data"]["values"]
-        if label is None or labels(layer["encoding"]["color"]["legend"])[row["key"]] == label
-    ]
-
-
-def labels(guide):
-    return json.loads(guide["labelExpr"].removesuffix("[datum.value]"))
 
 
 @pytest.mark.parametrize("name", runs.NAMES)
@@ -86,15 +65,12 @@ def test_a_retracted_result_is_drawn_only_before_its_retraction():
     history = run("eventful")
     (retracted,) = history.run_state.every(Retracted)
     for seq, expected in ((retracted.seq - 1, True), (retracted.seq, False)):
-        shown = [row["x"] for row in drawn(plots.progress(history.at(seq)), "circle")]
+        shown = [row.get("trial") for row in drawn(plots.progress(history.at(seq)))]
         assert (retracted.trial in shown) is expected
 
 
-def test_infeasible_and_failed_trials_stand_apart():
-    history = run("several_goals")
-    unranked = drawn(plots.progress(history), "circle", "not eligible")
-    assert [r["x"] for r in unranked] == [t.id for t in history.trials if t.metrics["size"] < -2]
-    failed = drawn(plots.progress(run("mixed")), "point")
+def test_failed_trials_stand_apart():
+    failed = drawn(plots.progress(run("mixed")), "point", "failed or infinite")
     assert [r["x"] for r in failed] == [t.id for t in run("mixed").trials if t.error]
     assert "the loss diverged" in failed[0]["tip"]
 
@@ -117,7 +93,9 @@ def test_thinning_keeps_every_improvement(monkeypatch):
         (plots.landscape, "circle"),
         (plots.parallel, "line"),
     ):
-        assert set(records) <= {row["id"] for row in drawn(draw(history), mark)} < set(range(1000))
+        assert (
+            set(records) <= {row["trial"] for row in drawn(draw(history), mark)} < set(range(1000))
+        )
 
 
 def test_the_band_and_the_animation_end_at_the_strategys_population():
@@ -126,7 +104,7 @@ def test_the_band_and_the_animation_end_at_the_strategys_population():
     band = drawn(plots.progress(history), "area")[-1]
     assert (band["y"], band["worst"]) == (members[0].value, members[-1].value)
     chart = plots.population(history, frames=5)
-    last = [(r["x"], r["y"]) for r in drawn(chart, "circle") if r["frame"] == 4]
+    last = [(r["x"], r["y"]) for r in drawn(chart, "point") if r["frame"] == 4]
     assert chart.frames == 5
     members.sort(key=lambda member: (member.value, member.id))  # Some are tied.
     assert last[::-1] == [(member.params["x"], member.params["y"]) for member in members]
@@ -134,17 +112,16 @@ def test_the_band_and_the_animation_end_at_the_strategys_population():
 
 def test_on_a_plateau_the_earliest_member_is_marked_as_the_best():
     history = runs.simulate(GA(population=8), lambda _: 1.0, runs.PLANE, trials=8)
-    *_, marked = drawn(plots.population(history, frames=1), "circle")
+    *_, marked = drawn(plots.population(history, frames=1), "point")
     assert marked["x"] == history.best.params["x"]
 
 
 def test_a_strategy_whose_code_is_missing_shows_its_best_trials():
     history = run("own")
-    dots = drawn(plots.population(history, frames=1), "circle")
+    dots = drawn(plots.population(history, frames=1), "point")
     assert [row["x"] for row in dots][::-1] == [trial.params["x"] for trial in history.top(20)]
     assert "no rates" in plots.schedules(history).subtitle
-    rates = drawn(plots.schedules(history, strategies=[runs.Own]), "line", "pace")
-    assert {row["y"] for row in rates} == {0.25}
+    assert "pace 0.25" in plots.schedules(history, strategies=[runs.Own]).subtitle
 
 
 def test_a_strategy_that_can_no_longer_follow_its_log_costs_only_its_own_lines(monkeypatch, caplog):
@@ -177,8 +154,8 @@ def test_slices_have_log_axes_captions_and_only_active_parameters():
     assert lr["encoding"]["x"]["scale"]["type"] == "log"
     assert labels(solver["encoding"]["x"]["axis"]) == ["Adam", "Plain SGD"]
     sgd = [t.id for t in history.trials if t.params["solver"] == "sgd" and not t.error]
-    assert [row["id"] for row in solver["data"]["values"] if round(row["x"]) == 1] == sgd
-    assert [row["id"] for row in momentum["data"]["values"]] == sgd
+    assert [row["trial"] for row in solver["data"]["values"] if round(row["x"]) == 1] == sgd
+    assert [row["trial"] for row in momentum["data"]["values"]] == sgd
 
 
 def test_the_landscape_is_lowest_near_the_optimum():
@@ -204,7 +181,7 @@ def test_importance_finds_what_matters_despite_a_blow_up():
 def test_the_front_is_the_historys(name):
     history = run(name)
     first, second = history.objective.goals.directions
-    front = [(row["x"], row["y"]) for row in drawn(plots.pareto(history), "circle", "on the front")]
+    front = [(row["x"], row["y"]) for row in drawn(plots.pareto(history), "point", "on the front")]
     assert sorted(front) == sorted(
         (t.metrics[first], t.metrics[second]) for t in history.pareto_front
     )
@@ -212,9 +189,7 @@ def test_the_front_is_the_historys(name):
 
 def test_curves_end_where_trials_were_pruned():
     history = run("pruned")
-    ends = {
-        r["stretch"]: (r["x"], r["y"]) for r in drawn(plots.curves(history), "circle", "pruned")
-    }
+    ends = {r["trial"]: (r["x"], r["y"]) for r in drawn(plots.curves(history), "circle", "pruned")}
     pruned = [trial for trial in history.trials if trial.status == "pruned"]
     assert pruned
     assert ends == {trial.id: max(trial.reports.items()) for trial in pruned}
