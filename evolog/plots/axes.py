@@ -161,7 +161,8 @@ class Scores:
         """The encoding for a field of places."""
         scale = {"domain": [self.low, self.high], "nice": False, "padding": 10}
         scale |= {"type": "log"} if self.log else {}
-        return number(field, self.title, scale=scale, axis=self._ticks(6))
+        flush = {"labelFlush": 20} if field == "x" else {}  # or a label near an end is cut off
+        return number(field, self.title, scale=scale, axis=self._ticks(6) | flush)
 
     def colour(self, field: str, sign: float) -> Spec:
         """The same as a colour, darkest where it is best."""

@@ -23,6 +23,8 @@ MAX_LINES = 250
 MAX_SLICES = 12
 MAX_RAILS, MAX_GOALS = 10, 4
 MAX_RAIL_LABELS = 8
+RAIL_ROOM = 62
+"""The fewest pixels in which a rail's labels can be read."""
 CELLS = 24
 NEIGHBOURS = 4
 """How many of the nearest results a cell of the landscape takes its colour from."""
@@ -150,6 +152,7 @@ def parallel(
         layer({**line, **BEST_LINE}, marks.best(scene, lines), x=x, y=y),
         *labels,
     )
+    body["usermeta"] = {"narrowest": RAIL_ROOM * len(shares)}  # a narrower page scrolls it
     subtitle = "A line for each trial. Darker is better" + ", and the best is bold" * bool(
         scene.best
     )
@@ -230,4 +233,4 @@ def _ticks(rail: int, axis: Axis | Scores) -> list[Spec]:
         step = len(axis.captions) // (MAX_RAIL_LABELS + 1) + 1
         places, texts = list(range(len(axis.captions)))[::step], axis.captions[::step]
         return rows(x=repeat(rail), y=axis.share(places).tolist(), text=texts)
-    return rows(x=repeat(rail), y=[0, 1], text=[f"{axis.low:.4g}", f"{axis.high:.4g}"])
+    return rows(x=repeat(rail), y=[0, 1], text=[f"{axis.low:.6g}", f"{axis.high:.6g}"])
