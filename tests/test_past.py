@@ -147,3 +147,18 @@ def test_verify_names_a_strategy_that_has_been_revised(log, whole):
     tamper(log, whole.strategy.seq, "$.revision", 0)
     report = evolog.verify(log)
     assert (report.ok, "used revision 0 of the strategy" in str(report)) == (False, True)
+
+
+@pytest.mark.parametrize("trials", [0, 1, 17, 40, 99])
+def test_a_fork_by_trials_has_so_many_and_goes_on_as_the_original_did(whole, log, trials):
+    evolog.fork(log, copy := log.with_stem("copy"), trials=trials)
+    assert evolog.replay(copy).trials == whole.trials[:trials]
+    assert points(evolog.minimize(square, SPACE, trials=40, log=copy)) == points(whole)
+
+
+def test_a_fork_by_trials_ends_before_a_change_that_came_after_them(whole, log):
+    evolog.minimize(lambda params: params["x"], SPACE, trials=45, log=log, tag="v2")
+    evolog.fork(log, copy := log.with_stem("copy"), trials=40)
+    assert evolog.replay(copy).best == whole.best
+    with pytest.raises(UsageError, match="not both"):
+        evolog.fork(log, log.with_stem("other"), upto=5, trials=2)

@@ -62,10 +62,13 @@ def verify(log: Log) -> None:
 
 
 def fork(
-    log: Log, new: Annotated[Path, typer.Argument(help="The copy.")], upto: Upto = None
+    log: Log,
+    new: Annotated[Path, typer.Argument(help="The copy.")],
+    upto: Upto = None,
+    trials: Annotated[int | None, typer.Option(min=0, help="Keep only so many trials.")] = None,
 ) -> None:
     """Copy a run, even a live one, into a new file that can go on by itself."""
-    past.fork(log_of(log), new, upto)
+    past.fork(log_of(log), new, upto, trials=trials)
     print(printable(f"Forked to {new}."))
 
 

@@ -34,6 +34,7 @@ FIELDS = {
     "folders": names,
     "folder": st.none() | names,
     "moved": st.none() | st.integers(0, 2**32 - 1),
+    "beyond": st.booleans(),
     "seconds": finite,
     "key": names,
     "duration": st.none() | finite,

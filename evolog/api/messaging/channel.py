@@ -27,6 +27,7 @@ import msgspec
 
 from evolog.engine.storage import presence
 from evolog.engine.storage.locks import LONG_WAIT_SECONDS
+from evolog.errors import UsageError
 
 logger = logging.getLogger("evolog")
 
@@ -134,6 +135,11 @@ class Channel:
 
 def call(path: Path, request: bytes) -> bytes:
     """The holder's reply. A ConnectionError leaves it open whether the request was carried out."""
+    if len(request) > REQUEST_BYTES:
+        raise UsageError(
+            f"A live run takes at most {REQUEST_BYTES:,} bytes in one command, and this has "
+            f"{len(request):,}. Send it in parts, or once the search has ended."
+        )
     posted = presence.notice(path)
     if posted is None:
         raise ConnectionError("it shows no channel that this user may use")

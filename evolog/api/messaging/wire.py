@@ -11,7 +11,8 @@ whether or not they came this way.
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from msgspec.structs import asdict, replace
+import msgspec
+from msgspec.structs import asdict, astuple, replace
 
 from evolog import checks, errors
 from evolog.api import options as keywords
@@ -24,6 +25,8 @@ from evolog.engine.decide.commands import (
     Change,
     Command,
     Enqueue,
+    Import,
+    Past,
     Pause,
     Report,
     Resume,
@@ -31,11 +34,12 @@ from evolog.engine.decide.commands import (
     Stop,
     Tell,
 )
-from evolog.engine.outcome import FAILURES, Outcome, Status
+from evolog.engine.outcome import FAILURES, Outcome, Status, as_number
 from evolog.engine.state.events import Origin
+from evolog.engine.state.goals import metrics_of
 from evolog.engine.state.snapshot import Snapshot, Trial
 from evolog.errors import EvologError, MalformedResult, NothingToAsk, UsageError
-from evolog.space import Choice, Space
+from evolog.space import Choice, Point, Space
 from evolog.space.choice import read_label
 from evolog.space.given import as_params
 
@@ -49,6 +53,7 @@ COMMANDS: dict[str, type[Command]] = {
         Tell,
         Report,
         Add,
+        Import,
         Retract,
         Adjust,
         Enqueue,
@@ -186,12 +191,31 @@ def _outcome(fields: dict[str, Any]) -> Outcome:
     return outcome
 
 
+def _rows(data: Any) -> list[Past]:
+    """Trials that the log can hold, and read again."""
+    try:
+        rows = msgspec.convert(data, list[Past])
+        msgspec.json.encode(rows)
+        points = [row.point for row in rows]
+        msgspec.json.decode(msgspec.json.encode(points), type=list[Point])  # NaN would be null
+    except msgspec.MsgspecError as error:
+        raise ValueError(error) from None
+    for row in rows:
+        checks.one_of("status", row.status, Status.done, Status.pruned, Status.abandoned, *FAILURES)
+        checks.number("duration", row.duration or 0, 0)
+        if None in map(as_number, metrics_of(row.result).values()):
+            raise MalformedResult("A result is too large for a float.")
+    return rows
+
+
 _ENCODERS: dict[str, Any] = {
+    "rows": lambda rows: [*map(astuple, rows)],
     "outcome": asdict,
     "params": lambda params: dict(as_params(params)),
     "space": _space_data,
 }
 _DECODERS: dict[str, Any] = {
+    "rows": _rows,
     "outcome": _outcome,
     "space": Space.from_data,
     "tag": lambda tag: keywords.checked({"tag": tag}).get("tag"),

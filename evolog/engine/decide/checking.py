@@ -12,7 +12,8 @@ from evolog.engine.decide import comparison, symptoms
 from evolog.engine.decide.commands import Fingerprint
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.outcome import Status
-from evolog.engine.state.events import Checked, Identified, ObjectiveSet
+from evolog.engine.state import imports
+from evolog.engine.state.events import Checked, Identified, ObjectiveSet, Origin
 from evolog.engine.state.ranking import Entry, pareto_front
 from evolog.engine.state.run import RunState
 from evolog.errors import ObjectiveError
@@ -219,4 +220,10 @@ class Checker:
         return [comparison.measures(goals, x) for x in own if goals.score_of(x)]
 
     def _is_equal(self, trial: int) -> bool:
-        return any(comparison.are_equal(self._old(trial), new) for new in self._new(trial)[:1])
+        state, old, news = self._state, self._old(trial), self._new(trial)[:1]
+        if (manner := state.manner(trial)).origin is not Origin.imported:
+            return any(comparison.are_equal(old, new) for new in news)
+        ends = map(state.told, imports.trials(state, manner.epoch))
+        scored = (told.trial for told in ends if told and self._objective.goals.score_of(told))
+        table = [*map(self._old, islice(scored, CANDIDATES))]
+        return any(comparison.is_printed(old, new, table) for new in news)

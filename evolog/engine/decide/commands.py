@@ -12,11 +12,11 @@ from evolog.engine.call import Function
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.decide.pruning import Pruner
 from evolog.engine.evaluator import Job
-from evolog.engine.outcome import Outcome
-from evolog.engine.state.events import Excerpt, Planned
+from evolog.engine.outcome import Outcome, Status
+from evolog.engine.state.events import Excerpt, Planned, Result
 from evolog.engine.state.goals import Bounds, Directions
 from evolog.engine.strategy import Strategy
-from evolog.space import Space
+from evolog.space import Point, Space
 
 OUTAGE_SECONDS = 600.0
 
@@ -222,6 +222,32 @@ class Add(Command, frozen=True):
 
     params: Any
     outcome: Outcome
+
+
+class Past(Struct, frozen=True, array_like=True, gc=False):
+    """A trial that has ended elsewhere. Its point need not be in the space."""
+
+    point: Point
+    status: Status
+    result: Result = None
+    extras: dict[str, Any] | None = None
+    error: str | None = None
+    duration: float | None = None
+    curve: list[tuple[int, float]] | None = None
+    epoch: int = 0
+    """As its source counts them."""
+    retraction: str | None = None
+    """If it was retracted, the reason, which may be empty."""
+    is_set_aside: bool = False
+    """Whether its source knows that the result doesn't hold in its epoch."""
+
+
+class Import(Command, frozen=True):
+    """Record those of these trials that the run doesn't have yet, in one commit."""
+
+    rows: list[Past]
+    epoch: int = 0
+    """The epoch that their source is in."""
 
 
 class Retract(Command, frozen=True):

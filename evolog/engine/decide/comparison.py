@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from decimal import Decimal
 from itertools import accumulate, chain, pairwise, zip_longest
 
 import numpy as np
@@ -42,6 +43,22 @@ def _total(metric: float) -> float:
 def are_equal(ours: Measures, theirs: Measures) -> bool:
     """Whether two results differ by rounding at most."""
     return all(is_close(x, y) for group in _groups([ours, theirs]) for x, y in group)
+
+
+def is_printed(old: Measures, new: Measures, table: list[Measures]) -> bool:
+    """Whether `old` is `new`, to as many digits as its column in a table of results has."""
+    columns = chain.from_iterable(_groups([new, old, *table]))
+    return all(is_close(x, y) or abs(x - y) <= _last_place(y, rest) / 2 for x, y, *rest in columns)
+
+
+def _last_place(number: float, column: list[float]) -> float:
+    """The unit of its last digit, whether the column has fixed decimals or significant digits."""
+    spelled = [Decimal(repr(float(x))).normalize() for x in (number, *column) if math.isfinite(x)]
+    digits = max((len(x.as_tuple().digits) for x in spelled), default=0)
+    place = min([0, *(int(x.as_tuple().exponent) for x in spelled)])
+    if number and math.isfinite(number):
+        place = max(place, spelled[0].adjusted() - digits + 1)
+    return 10.0**place
 
 
 def chance(old: list[Measures], new: list[list[Measures]], results: int) -> float:

@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from evolog.engine.decide import epochs, lessons, results, steer, visits
+from evolog.engine.decide import epochs, importing, lessons, results, steer, visits
 from evolog.engine.decide.commands import (
     Add,
     Adjust,
@@ -28,6 +28,7 @@ from evolog.engine.decide.commands import (
     Decided,
     Enqueue,
     Finish,
+    Import,
     Interrupt,
     Offer,
     Open,
@@ -47,6 +48,7 @@ from evolog.engine.decide.proposals import Plan
 from evolog.engine.decide.registry import Registry
 from evolog.engine.decide.scheduling import Scheduler
 from evolog.engine.objective import hooks
+from evolog.engine.state import imports
 from evolog.engine.state.events import Asked, Closed, Event, Forked, Keyed, Opened
 from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
@@ -166,6 +168,11 @@ class Core:
                 result = self._desk.report(command)
             case Add(params, outcome):
                 result = results.add(recorder, params, outcome)
+            case Import():
+                importing.record(recorder, command)
+                self._desk.is_reviewed = False
+                if self._scheduler:
+                    self._scheduler.reconsider()
             case Retract(trial, reason):
                 result = results.retract(recorder, trial, reason)
                 if self._scheduler:
@@ -268,8 +275,9 @@ class Core:
 
 
 def _seed(state: RunState, command: Open) -> int:
-    """The run's seed. It may change only before the first ask, or straight after a fork."""
-    opened, asked, forked = (state.latest(Opened), state.latest(Asked), state.latest(Forked))
+    """The run's seed. It may change only before its own first ask, or straight after a fork."""
+    opened, forked = state.latest(Opened), state.latest(Forked)
+    asked = None if imports.are_all(state) else state.latest(Asked)
     if command.seed is None:
         return opened.seed if opened else command.new_seed
     if opened and asked and command.seed != opened.seed and not (forked and forked.seq > asked.seq):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from evolog.engine.decide.commands import Change, Open
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.outcome import Status
+from evolog.engine.state import imports
 from evolog.engine.state.events import Identified, ObjectiveSet, Told
 from evolog.engine.state.goals import VALUE, Goals, directions
 from evolog.engine.state.lifecycle import Phase
@@ -41,7 +42,7 @@ def on_change(state: RunState, given: Change) -> tuple[Space, ObjectiveSet]:
 def under_tag(state: RunState, tag: str | None) -> ObjectiveSet:
     """The current problem, in a tag's epoch or a new one. None keeps the epoch."""
     old = state.objective()
-    if tag is None or (old.tag is None and not state.trials()):  # a first tag names the first epoch
+    if tag is None or (old.tag is None and _is_unnamed(state, tag)):
         return replace(old, tag=old.tag if tag is None else tag, noticed=False)
     known = state.epoch_of(tag)
     return in_epoch(state, state.next_epoch() if known is None else known, tag)
@@ -102,6 +103,11 @@ def move_on(
     if is_new and (parts or (known and new.tag == old.tag)):
         parts = parts or (known.parts if known else None)
         recorder.record(Identified(new.epoch, parts, known.choices if known else {}))
+
+
+def _is_unnamed(state: RunState, tag: str) -> bool:
+    """Whether a tag names the current epoch: as the first, or as one that has only imports."""
+    return not state.trials() or (state.epoch_of(tag) is None and imports.are_unclaimed(state))
 
 
 def _amended(

@@ -6,9 +6,10 @@
    a recent epoch whose points do, or else a new one opens, with the checks as its first results.
 4. Results that have only now come inside the space, or been given a default, are checked in turn.
 5. A choice that is another object now is judged in the same way, for its own trials alone.
+6. Results that were imported just before the run left their epoch follow it, if they hold.
 
-A tag is the user's word on the objective, and skips all but the last. Everything here only reads,
-and may take a while: it yields what is to be checked or recorded.
+A tag is the user's word on the objective, and skips all but the last two. Everything here only
+reads, and may take a while: it yields what is to be checked or recorded.
 """
 
 from collections import defaultdict
@@ -18,15 +19,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evolog.engine.decide import epochs
+from evolog.engine.decide import epochs, importing
 from evolog.engine.decide.checking import Check, Checker, Checking, Down
-from evolog.engine.decide.commands import Fingerprint
+from evolog.engine.decide.commands import Fingerprint, Import
 from evolog.engine.decide.proposals import Plan
 from evolog.engine.outcome import Status
-from evolog.engine.state import ranking
+from evolog.engine.state import imports, ranking
 from evolog.engine.state.events import Checked, Identified, ObjectiveSet
 from evolog.engine.state.ranking import Entry, Ranking
 from evolog.engine.state.run import RunState
+from evolog.errors import ObjectiveError
 from evolog.space import Coordinate
 
 EARLIER_EPOCHS = 2
@@ -46,12 +48,33 @@ class Finding(NamedTuple):
 
 
 Defaults = tuple[tuple[str, Coordinate], ...]
-Inquiry = Generator[list[Check] | Down | Finding, None, None]
+Inquiry = Generator[list[Check] | Down | Finding | Import, None, None]
 
 
 def identify(state: RunState, fingerprint: Fingerprint, plan: Plan) -> Inquiry:
     """Find the epoch that an objective belongs to, and which of its results hold."""
     return _Inquiry(state, fingerprint, plan).identify()
+
+
+def claim(state: RunState, fingerprint: Fingerprint, plan: Plan) -> Inquiry:
+    """Judge the imports that a change of epoch has stranded: they may be of either objective."""
+    if not (trials := imports.stranded(state)):
+        return
+    epoch, objective = state.manner(trials[0]).epoch, state.objective()
+    ranked = ranking.entries(state, epochs.in_epoch(state, epoch), state.seq)
+    stranded = set(trials)
+    results = sorted((x for x in ranked if x.trial in stranded), key=ranking.standing)
+    try:
+        holds = yield from Checker(state, fingerprint, plan).hold(results, None)
+    except ObjectiveError:  # their points fail now, which the search's own may not
+        holds = False
+    verdict = f"They don't score so with this objective, so they stay in epoch {epoch}."
+    if holds:
+        yield Import([importing.as_past(state, trial) for trial in trials])
+        verdict = f"They score so with this objective, so epoch {objective.epoch} gets copies."
+    if results:
+        notice = f"{len(trials):,} trials were imported before the objective changed. {verdict}"
+        yield Finding(objective, None, notice)
 
 
 def vouch(state: RunState, fingerprint: Fingerprint, plan: Plan) -> Inquiry:
@@ -81,7 +104,8 @@ class _Inquiry:
         objective, notices = state.objective(), list[str]()
         known = state.identity(objective.epoch)
         # Results that came with no function and no tag are taken to be this function's.
-        if parts is not None and (known.parts != parts if known else objective.tag is not None):
+        is_other = known.parts != parts if known else objective.tag is not None
+        if parts is not None and is_other and not imports.are_unclaimed(state):
             objective = yield from self._epoch(objective, parts, notices)
             known = state.identity(objective.epoch)
         if parts is not None and known:

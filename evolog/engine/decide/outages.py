@@ -259,7 +259,7 @@ def known_to_work(state: RunState) -> list[int]:
         asked = state.asked(told.trial)
         if covers(asked) and state.phase(told.trial) is Phase.ended:
             has_score = objective.goals.score_of(told) is not None
-            doubt = asked.outside + (asked.origin is Origin.added)
+            doubt = asked.outside + (asked.origin in (Origin.added, Origin.imported))
             known += [(doubt, told.duration or 0.0, told.trial)] * has_score
         if len(known) == LONG:
             break

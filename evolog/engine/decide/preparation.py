@@ -4,10 +4,10 @@ import logging
 from collections import deque
 from collections.abc import Iterator
 
-from evolog.engine.decide import epochs, identity, rules
+from evolog.engine.decide import epochs, identity, importing, rules
 from evolog.engine.decide.backoff import Backoff, given_up
 from evolog.engine.decide.checking import Check, Down
-from evolog.engine.decide.commands import Fingerprint
+from evolog.engine.decide.commands import Fingerprint, Import
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.identity import Finding
 from evolog.engine.decide.proposals import Plan
@@ -16,7 +16,7 @@ from evolog.engine.state.events import Event
 
 logger = logging.getLogger("evolog")
 
-Step = list[Check] | Down | Finding | Event | None
+Step = list[Check] | Down | Finding | Import | Event | None
 
 
 class Preparation:
@@ -49,6 +49,8 @@ class Preparation:
                 self._recorder.record(step.identified)
             if step.notice:
                 logger.warning("%s", step.notice)
+        elif isinstance(step, Import):
+            importing.record(self._recorder, step, self._recorder.state.objective().epoch)
         elif isinstance(step, list):
             self.checks += step
         elif isinstance(step, Down):
@@ -73,6 +75,7 @@ class Preparation:
         state = self._recorder.state
         if fingerprint:
             yield from identity.identify(state, fingerprint, plan)
+            yield from identity.claim(state, fingerprint, plan)
         if event := rules.review(state, plan):
             yield event
         if fingerprint:

@@ -57,7 +57,7 @@ KNOWN_AT_ONCE = 256
 
 LONG_BACKLOG = 20_000
 
-_UNPROPOSED = (Origin.added, Origin.check)
+_UNPROPOSED = (Origin.added, Origin.imported, Origin.check)
 
 
 class Proposer:
@@ -183,7 +183,7 @@ class Proposer:
         if manner.origin is Origin.watch:
             self._in_flight[asks.trial] = asks.rows[0], None
             self.standings.watch.started(next(asks.events()), self.standings.checkable())
-        else:
+        elif not manner.beyond:
             memos = asks.unpacked() if self._keeps_memos else [None] * len(trials)
             self._start(trials, asks.rows, memos)
 

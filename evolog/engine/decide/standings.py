@@ -61,7 +61,7 @@ class Standings:
                 self.watch.offer(entry, self.checkable())
 
     def _is_added(self, entry: Entry) -> bool:
-        return self._state.manner(entry.trial).origin is Origin.added
+        return self._state.manner(entry.trial).origin in (Origin.added, Origin.imported)
 
 
 def _has_improved(before: Entry | None, leader: Entry | None) -> bool:

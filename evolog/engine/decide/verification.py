@@ -12,7 +12,7 @@ from evolog.engine.state.events import Asked, Event, Opened, Origin, Proposed, S
 from evolog.engine.state.snapshot import Snapshot
 from evolog.engine.strategy import Proposal, Strategy
 
-_GIVEN = (Origin.start, Origin.enqueued, Origin.added, Origin.check)
+_GIVEN = (Origin.start, Origin.enqueued, Origin.added, Origin.imported, Origin.check)
 
 
 class Difference(NamedTuple):

@@ -44,10 +44,11 @@ class Manner(Struct, frozen=True, gc=False):
     stray: bytes | None = None
     """A logged point that no row can hold, as JSON. A user's own strategy may have made one."""
     moved: int | None = None
+    beyond: bool = False
 
     def point(self) -> Point | None:
         """The stray point."""
-        return msgspec.json.decode(self.stray) if self.stray else None
+        return msgspec.json.decode(self.stray, type=Point) if self.stray else None
 
 
 class Asks(Event, frozen=True, kw_only=True):
@@ -69,6 +70,9 @@ class Asks(Event, frozen=True, kw_only=True):
         """One ask as a block."""
         row, stray = fitted(asked.point, space)
         shared = asked.epoch, asked.origin, asked.ordered, asked.outside, asked.repeats
+        manner = Manner(
+            *shared, asked.seed, asked.folder, asked.enqueued, stray, asked.moved, asked.beyond
+        )
         return cls(
             seq=asked.seq,
             time=asked.time,
@@ -76,7 +80,7 @@ class Asks(Event, frozen=True, kw_only=True):
             space=space,
             rows=[row],
             memos=b"" if asked.memo is None else packed([asked.memo]),
-            manner=Manner(*shared, asked.seed, asked.folder, asked.enqueued, stray, asked.moved),
+            manner=manner,
             heard=asked.heard,
             block=asked.block,
         )
@@ -119,6 +123,7 @@ class Asks(Event, frozen=True, kw_only=True):
             seed=manner.seed,
             folder=manner.folder,
             moved=manner.moved,
+            beyond=manner.beyond,
         )
 
     def events(self) -> Iterator[Asked]:

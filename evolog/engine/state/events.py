@@ -23,6 +23,8 @@ class Origin(StrEnum):
     """The user, through `add`."""
     enqueued = "enqueued"
     """The user, through `enqueue`."""
+    imported = "imported"
+    """Whoever made the table or the study that it was imported from."""
     lead = "lead"
     """The engine, because the point was among the best before a change."""
     repeat = "repeat"
@@ -260,6 +262,8 @@ class Asked(Proposed, frozen=True, kw_only=True):
     """Its folder's name, if that is not its id."""
     moved: int | None = None
     """If its point stands in for a proposal that `allow` refused, a checksum of the two."""
+    beyond: bool = False
+    """Whether it was imported with a point outside the space, or a result that was set aside."""
 
 
 class RuledOut(Proposed, frozen=True):

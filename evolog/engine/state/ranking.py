@@ -96,7 +96,7 @@ class Ranking:
         """Whether it covers a trial that is known to be of this epoch."""
         if trial in self._state.watches:  # it may have met the next objective, so it ranks nowhere
             return False
-        if trial >= self._first_trial:
+        if trial >= self._first_trial and trial not in self._state.beyond:
             return True
         return trial not in self._left_out and self.space.holds(
             self._state.point(trial, self.objective)

@@ -30,6 +30,8 @@ class Timeline:
     def __init__(self) -> None:
         self.seq = 0
         """The last event."""
+        self.beyond: set[int] = set()
+        """The trials that did not count when they were imported."""
         self._asked, self._told = AskColumns(), TellColumns()
         self._others: list[Event] = []
         self._by_kind: dict[type[Event], list[Any]] = {kind: [] for kind in KINDS.values()}
@@ -101,6 +103,8 @@ class Timeline:
         return count, self._starts[count - 1]
 
     def _add_asks(self, asks: Asks) -> None:
+        if asks.manner.beyond:
+            self.beyond.update(asks.trials)
         self._enter(asks, self._asked.append(asks), _ASKS, len(asks.rows))
 
     def _add_tells(self, tells: Tells, whole: Told | None) -> None:
