@@ -79,7 +79,7 @@ def optimize(
 
     - `objective`: a function, plain or async, of a dict of values and optionally of `trial`. It
       returns a number or a dict of metrics.
-    - `space`: a `Float`, `Int` or `Choice` for each name.
+    - `space`: a `Float`, `Int`, `Choice`, `Permutation` or `Shares` for each name.
     - `goal`: "minimize", the default, or "maximize"; or a dict that gives one for each metric.
     - `trials`: the total for the run, over all its restarts. With none, it goes on until stopped.
     - `log`: the run's SQLite file. With none, the events stay in memory.

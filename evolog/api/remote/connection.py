@@ -120,7 +120,7 @@ def connect(
         client = import_module("evolog.service.client").Client
         reach = partial(client, run, token)
     elif token is not None:
-        raise UsageError(f"A token goes with a URL, such as http://host:8470, and {run} is none.")
+        raise UsageError(f"A token goes with a URL, such as http://host:8471, and {run} is none.")
     else:
         reach = partial(Local, as_path(run).absolute())
     return Opening(partial(_connected, reach, str(run).partition("?")[0]), BlockingControls)
