@@ -121,6 +121,10 @@ def _details(event: events.Event, history: History) -> str:
             return f"trial {event.trial}: for {span(event.seconds)}"
         case events.Keyed():
             return brief(event.key)
+        case events.Frozen():
+            return f"trial {event.trial}"
+        case events.Thawed():
+            return f"trial {event.trial}: to {f'step {event.until}' if event.until else 'its end'}"
         case events.Retried():
             return f"trial {event.trial}" + " (alone)" * event.alone
         case events.Retracted():

@@ -26,6 +26,7 @@ class Status(StrEnum):
     """Where a trial stands."""
 
     running = "running"
+    paused = "paused"
     done = "done"
     failed = "failed"
     timed_out = "timed_out"

@@ -92,7 +92,10 @@ class _TrialFact(Struct, frozen=True, gc=False):
 
 
 class Started(_TrialFact, frozen=True):
-    """A trial is in flight. One of Scored, Pruned, Failed and Dropped follows when it ends."""
+    """A trial is in flight. One of Scored, Pruned, Failed and Dropped follows when it ends.
+
+    A pause comes as Pruned. If the trial is taken up again, it starts once more, with no memo.
+    """
 
 
 class Scored(_TrialFact, frozen=True):
@@ -130,6 +133,9 @@ class Moved(Struct, frozen=True):
     Every score so far is void and every point is free again. Trials in flight were just dropped.
     """
 
+
+Curve: TypeAlias = tuple[tuple[int, float], ...]
+"""A trial's reports as `(step, loss)`, by rising step. Lower is better, and NaN is infinity."""
 
 Fact: TypeAlias = Started | Scored | Pruned | Failed | Dropped | Moved
 
@@ -192,6 +198,9 @@ class Search(ABC):
         """Take in results."""
         for fact in block.facts():
             self.observe(fact)
+
+    def traced(self, trial: int, curve: Curve) -> None:  # noqa: B027
+        """Take in what a trial has reported, just before its `Scored` or `Pruned`."""
 
     def instead(
         self, refused: Proposal, near: Callable[[Units], Row | None], rng: Generator

@@ -98,13 +98,16 @@ def _attempts(scene: Scene) -> list[Attempt]:
     for asked, status in zip(state.every(Asked, seq), scene.statuses, strict=True):
         told = state.told(asked.trial, seq)
         end = told or state.event(seq)
-        if asked.outside or end.seq < cuts[bisect_left(cuts, asked.seq)]:
+        freezes = state.freezes(asked.trial, seq)
+        if asked.outside or (end.seq < cuts[bisect_left(cuts, asked.seq)] and not freezes):
             attempts.append((asked.trial, asked, end, status))
             continue
         retries = state.retries(asked.trial, seq)
         for start, until in pairwise([asked, *retries, end]):
             cut = cuts[bisect_left(cuts, start.seq)]
-            if cut < until.seq or (cut == until.seq and until is not told):
+            if frozen := next((x for x in freezes if start.seq < x.seq <= until.seq), None):
+                attempts.append((asked.trial, start, frozen, "paused"))
+            elif cut < until.seq or (cut == until.seq and until is not told):
                 attempts.append((asked.trial, start, state.event(cut), "interrupted"))
             else:
                 attempts.append((asked.trial, start, until, status))

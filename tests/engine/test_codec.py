@@ -20,6 +20,8 @@ coordinates = st.integers(-(2**70), 2**70) | finite | names | st.sampled_from(["
 bounds = st.tuples(st.none() | finite, st.none() | finite)
 
 FIELDS = {
+    "until": st.none() | st.integers(1, 2**31),
+    "final": st.booleans(),
     "visit": st.booleans(),
     "seq": counts,
     "time": st.floats(0, 1e10),

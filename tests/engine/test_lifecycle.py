@@ -4,7 +4,17 @@ from msgspec.structs import replace
 import evolog
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.outcome import Status
-from evolog.engine.state.events import Asked, Leased, Reported, Retracted, Retried, Stopped, Told
+from evolog.engine.state.events import (
+    Asked,
+    Frozen,
+    Leased,
+    Reported,
+    Retracted,
+    Retried,
+    Stopped,
+    Thawed,
+    Told,
+)
 from evolog.engine.state.lifecycle import IllegalEvent
 from evolog.engine.storage import writer
 from evolog.strategies import Random
@@ -19,6 +29,10 @@ ILLEGAL = {
     "a lease of an evaluator's trial": [ASK, Leased(0, 60.0)],
     "a report after the end": [ASK, TELL, REPORT],
     "a report while interrupted": [ASK, Stopped("interrupted"), REPORT],
+    "a report while paused": [ASK, Frozen(0), REPORT],
+    "a retry while paused": [ASK, Frozen(0), Stopped("budget"), Retried(0)],
+    "a pause after the end": [ASK, TELL, Frozen(0)],
+    "a thaw while interrupted": [ASK, Stopped("interrupted"), Thawed(0)],
     "a second result": [ASK, TELL, TELL],
     "a result for a negative id": [ASK, replace(TELL, trial=-1)],
     "a retraction before the end": [ASK, Retracted(0)],

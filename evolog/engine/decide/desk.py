@@ -13,7 +13,7 @@ from evolog.engine.decide.driver import Recorder, Reply, answer
 from evolog.engine.decide.leases import LOSSES_BEFORE_ALONE, MOST_LOSSES, Leases, losses
 from evolog.engine.decide.planner import Planner
 from evolog.engine.decide.proposals import Decision, Plan, Wait
-from evolog.engine.decide.pruning import Judge
+from evolog.engine.decide.pruning import Judge, Pauser
 from evolog.engine.outcome import Status
 from evolog.engine.state import steering
 from evolog.engine.state.blocks import Asks
@@ -28,9 +28,13 @@ from evolog.engine.state.events import (
 )
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.snapshot import Snapshot
-from evolog.errors import MalformedResult, NothingToAsk
+from evolog.errors import MalformedResult, NothingToAsk, UsageError
 
 LONGEST_LEASE = 1e9
+_CANT_PAUSE = (
+    "A served run can't use FreezeThaw: a paused trial goes on from its folder, and the next "
+    'worker may not have that. Set pruner = "halving" or false, or search with the Dask evaluator.'
+)
 _KILLER = (
     f"Its worker fell silent {MOST_LOSSES} times while it got no further, so it may well kill "
     "them. If it only takes longer than its lease, renew that or ask for a longer one."
@@ -66,6 +70,8 @@ class Desk:
         if terms.planned:
             rules.use_allow(self._recorder, self.plan)
             pruner = rules.use_pruner(self._recorder, self._planner.registry, terms.pruner)
+            if isinstance(pruner, Pauser):
+                raise UsageError(_CANT_PAUSE)
             self._judge = Judge(pruner, self._state, self.plan.window) if pruner else None
             self._is_served, self._began = True, self._recorder.driver.monotonic()
             steer.begin(self._recorder, terms.planned)

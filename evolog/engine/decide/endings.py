@@ -1,7 +1,7 @@
 """What comes of each job that ends: results, another attempt, or doubt about the objective."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from evolog.engine.evaluator import Job
 from evolog.engine.objective import hooks
 from evolog.engine.outcome import FAILURES, Outcome, Status
 from evolog.engine.state.blocks import Tells
-from evolog.engine.state.events import Requeued
+from evolog.engine.state.events import Frozen, Requeued
 from evolog.engine.state.goals import VALUE
 from evolog.engine.state.lifecycle import Phase
 from evolog.errors import ObjectiveError
@@ -28,9 +28,16 @@ _DONE = Status.done
 class Endings:
     """Records sound results in blocks, and looks into every other end by itself."""
 
-    def __init__(self, recorder: Recorder, jobs: Jobs, patience: float, budget: int) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        jobs: Jobs,
+        patience: float,
+        budget: int,
+        pauses: Callable[[int], bool],
+    ) -> None:
         self._recorder, self._state = recorder, recorder.state
-        self._jobs, self._patience = jobs, patience
+        self._jobs, self._patience, self._pauses = jobs, patience, pauses
         self.again: deque[int] = deque()
         """The interrupted trials, which are to run again."""
         self.error: ObjectiveError | None = None
@@ -65,7 +72,7 @@ class Endings:
                     self.error = error
 
     def end(self, trial: int, outcome: Outcome, is_own: bool = False) -> None:
-        """End one trial, or requeue it. `is_own` says that a failure can't be an outage's."""
+        """End, pause or requeue a trial. `is_own` says that a failure can't be an outage's."""
         state, failures, outages = self._state, self.failures, self.outages
         if state.phase(trial) is not Phase.running:  # it was cancelled
             return
@@ -83,7 +90,10 @@ class Endings:
         else:
             if has_failed and is_watched and failures.is_misread(outcome):
                 told = replace(told, status=outcome.status, error=None)
-            told = self._recorder.record(told)
+            if told.status is Status.pruned and self._pauses(trial):
+                self._recorder.record(Frozen(trial, told.duration))
+            else:
+                told = self._recorder.record(told)
             if is_watched and not failures.has_worked:
                 failures.note(told)
             if is_watched and told.status in FAILURES and not is_own:

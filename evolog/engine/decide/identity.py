@@ -14,7 +14,7 @@ reads, and may take a while: it yields what is to be checked or recorded.
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,6 +26,7 @@ from evolog.engine.decide.proposals import Plan
 from evolog.engine.outcome import Status
 from evolog.engine.state import imports, ranking
 from evolog.engine.state.events import Checked, Identified, ObjectiveSet
+from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.ranking import Entry, Ranking
 from evolog.engine.state.run import RunState
 from evolog.errors import ObjectiveError
@@ -178,7 +179,9 @@ class _Inquiry:
                 )
                 return earlier
         ended = (state.asked(told.trial) for told in state.results(current.epoch))
-        if not any(map(Ranking(state, current).covers, ended)):
+        # A paused trial has no result to check, and would go on from the old objective's work.
+        paused = map(state.asked, state.unfinished(Phase.paused))
+        if not any(map(Ranking(state, current).covers, chain(ended, paused))):
             self._forgives = bool(self._failed(current))
             if state.results(current.epoch):
                 notices.append(f"{change} No old result is in this space, so none is checked yet.")

@@ -101,7 +101,7 @@ class Planner:
         if (
             proposer is not None
             and not proposer.search.slow
-            and not plan.allow  # which may take any time
+            and not (plan.allow or plan.pauser)  # which may take any time
             and upto - proposer.position < QUICK_BACKLOG
             and not proposer.is_outdated(upto)
         ):

@@ -9,8 +9,9 @@ from typing import Any, Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evolog.engine.decide import refusals
+from evolog.engine.decide import refusals, thawing
 from evolog.engine.decide.proposer import Proposer
+from evolog.engine.decide.pruning import Ending, Pauser
 from evolog.engine.decide.refusals import Miss
 from evolog.engine.state.blocks import Asks, Manner, packed
 from evolog.engine.state.events import Asked, Event, Origin, RuledOut, Stopped
@@ -95,6 +96,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     """False says that the run is to have none from now on."""
     outside: bool = False
     only_stops: bool = False
+    pauser: Pauser | None = None
+    ending: Ending | None = None
+    """Set once only paused trials may go on."""
 
     def allows(self, space: Space, point: Point) -> bool:
         """Whether the user's check, if there is one, lets this point be evaluated."""
@@ -113,19 +117,19 @@ def decide(proposer: Proposer, plan: Plan, seconds: float, most: int = 1) -> Dec
     if plan.window is None:
         proposer.hear()
     else:
-        edge, manner = proposer.next_trial - plan.window, proposer.state.manner
-        while inbox.line and (inbox.first() <= edge or not manner(inbox.first()).ordered):
+        edge = proposer.turns - plan.window
+        while inbox.is_due(edge):
             proposer.hear(inbox.heard + 1)
         if inbox.awaits(edge):
             return Wait.for_results
-    if plan.window or plan.watch or proposer.objective.noisy:
+    if plan.window or plan.watch or plan.pauser or proposer.objective.noisy:
         most = 1  # each ask may change what the next should be
     while True:
-        if plan.stop:
+        if plan.stop and plan.ending is not Ending.stopped:
             if stop := _stop(progress := Progress(proposer, seconds), plan):
                 return stop
             most = 1 if progress.has_counted else most
-        decision = _next(proposer, plan, most)
+        decision = _or_thaw(proposer, plan) if plan.pauser else _next(proposer, plan, most)
         if not inbox.line or decision is not Wait.idle:
             return decision
         proposer.hear(inbox.heard + 1)  # the strategy can't go on without more than its window
@@ -154,9 +158,23 @@ def _stop(progress: Progress, plan: Plan) -> Stopped | None:
     return None
 
 
+def _or_thaw(proposer: Proposer, plan: Plan) -> Decision:
+    """A paused trial or a new one. The user's own points go ahead of both."""
+    assert plan.pauser is not None
+    thaw = partial(thawing.choose, proposer, plan.pauser, ordered=plan.window is not None)
+    if plan.ending is Ending.stopped:
+        proposer.hear()  # nothing is in flight, and the leader is the best of all
+    if plan.ending:
+        return thaw(plan.ending) or Wait.idle
+    if not _choose(proposer, plan) and (thawed := thaw(None)):
+        return thawed
+    decision = _next(proposer, plan, 1)
+    return (thaw(Ending.spent) or decision) if decision is Wait.idle else decision
+
+
 def _next(proposer: Proposer, plan: Plan, most: int) -> Decision:
     if plan.watch and proposer.standings.watch.moved:
-        if plan.window and proposer.inbox.awaits(proposer.next_trial):
+        if plan.window and proposer.inbox.awaits(proposer.turns):
             return Wait.for_results  # or the leads would depend on which results came in time
         epoch = proposer.state.next_epoch()
         return replace(proposer.objective, epoch=epoch, noticed=True, excluded=[], outdated={})

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from numpy.random import Generator
 
 from evolog.engine.decide import grounds, lessons
+from evolog.engine.decide.curves import curve_of
 from evolog.engine.decide.excesses import Excesses
 from evolog.engine.decide.inbox import Inbox
 from evolog.engine.decide.randomness import Randomness
@@ -27,17 +28,20 @@ from evolog.engine.state.blocks import Asks, Tells, fitted
 from evolog.engine.state.events import (
     Enqueued,
     Event,
+    Frozen,
     ObjectiveSet,
     Opened,
     Origin,
+    Reported,
     Requeued,
     Retracted,
     RuledOut,
     StrategySet,
+    Thawed,
     Told,
 )
 from evolog.engine.state.goals import Result, Score, metrics_of
-from evolog.engine.state.run import RunState
+from evolog.engine.state.run import NOW, RunState
 from evolog.engine.strategy import (
     Dropped,
     Fact,
@@ -77,6 +81,8 @@ class Proposer:
         self._last_block = state.last_block(upto)
         self.next_trial = state.trials(self.position)
         self.chosen = self.next_trial + state.count(RuledOut, self.position)
+        self.turns = self.next_trial + state.count(Thawed, self.position)
+        """How many times a trial has been asked or taken up again."""
         self._seed = next(state.backward(Opened, self.position)).seed
         self._randomness = Randomness(self._seed)
         logged = state.latest(StrategySet, upto)
@@ -140,8 +146,14 @@ class Proposer:
             ends = inbox.take(heard - inbox.heard)
             if isinstance(ends, Tells):
                 self._done(ends.trials, ends.results)
+            elif isinstance(ends, Frozen):
+                self._freeze(ends)
             else:
                 self._unscored(ends)
+
+    def awaits(self, trial: int) -> bool:
+        """Whether a trial is in flight, for all that the search has heard."""
+        return trial in self._in_flight
 
     def peek(self, most: int) -> tuple[int, Proposals]:
         """The number of a block of the strategy's, and its next proposals, if there are any."""
@@ -178,8 +190,9 @@ class Proposer:
         self.hear(sys.maxsize if manner.origin in _UNPROPOSED else asks.heard)
         self._count(asks.rows, asks.block, manner.moved is not None)
         trials, self.next_trial = asks.trials, self.next_trial + len(asks.rows)
-        for trial in trials if manner.ordered else ():
-            self.inbox.expect(trial)
+        for turn, trial in enumerate(trials if manner.ordered else (), self.turns):
+            self.inbox.expect(trial, turn)
+        self.turns += len(trials)
         if manner.origin is Origin.watch:
             self._in_flight[asks.trial] = asks.rows[0], None
             self.standings.watch.started(next(asks.events()), self.standings.checkable())
@@ -192,7 +205,7 @@ class Proposer:
             self.inbox.put(tells)
             return
         for place, trial in enumerate(tells.trials):
-            if trial in self._in_flight:
+            if trial in self._in_flight or trial in self._paused:
                 self.inbox.put(tells.part(place, place + 1))
 
     def _apply(self, event: Event) -> None:
@@ -200,9 +213,16 @@ class Proposer:
             case Told(status=Status.done):
                 self._told(Tells([event.trial], [self.objective.goals.read(event)], [None]))
             # A failure that was taken back never happened: its trial stays in flight.
-            case Told(trial) if trial in self._in_flight:
+            case Told(trial) if trial in self._in_flight or trial in self._paused:
                 if not self.state.is_void(event, self._horizon):
                     self.inbox.put(event)
+            case Frozen(trial) if trial in self._in_flight:
+                self.inbox.put(event)
+            case Thawed(trial):
+                self.hear(event.heard)
+                if self._thaw([trial]) and event.ordered:
+                    self.inbox.expect(trial, self.turns)
+                self.turns += 1
             case RuledOut(point=point):
                 self.hear(event.heard)
                 row, _ = fitted(point, self.space)
@@ -242,7 +262,30 @@ class Proposer:
                 self.standings.contenders.started(row, is_repeat)
         self.search.started(Starts(self.space, trials, rows, memos))
 
+    def _freeze(self, frozen: Frozen) -> None:
+        trial = frozen.trial
+        row, memo = self._in_flight.pop(trial)
+        self._paused[trial] = row
+        self.standings.stale += frozen is self.state.freezes(trial)[0]
+        about = trial, self.space.point_of(row), memo
+        stands = trial not in self._withdrawn
+        self.search.observe(self._cut_short(about, frozen.seq) if stands else Dropped(*about))
+
+    def _thaw(self, trials: Sequence[int]) -> bool:
+        """Start those that are paused again, be it only to end them. Says if there were any."""
+        paused = [trial for trial in trials if trial in self._paused]
+        for trial in paused:
+            row, _ = self._in_flight[trial] = self._paused.pop(trial), None
+            self.search.started(Starts(self.space, [trial], [row], [None]))
+        return bool(paused)
+
+    def _trace(self, trial: int, upto: int = NOW) -> None:
+        if curve := curve_of(self.state, trial, self.objective.goals, upto):
+            self.search.traced(trial, curve)
+
     def _done(self, trials: Sequence[int], results: Sequence[Result]) -> None:
+        if self._paused:
+            self._thaw(trials)
         scores, watches = self.objective.goals.scores(results), self.state.watches
         if all(scores) and self._withdrawn.isdisjoint(trials) and watches.isdisjoint(trials):
             self._scored(trials, results, cast(list[Score], scores))
@@ -266,11 +309,14 @@ class Proposer:
         if self.objective.goals.constraints:
             scores, each = self._excesses.of([*map(metrics_of, results)], scores)
         block = Results(self.space, trials, rows, memos, scores, each, samples, replaces)
+        for trial in trials if self.state.count(Reported) else ():
+            self._trace(trial)
         self.search.scored(block)
 
     def _unscored(self, told: Told) -> None:
         """Take in an end that gives the search no score."""
         trial, stands = told.trial, told.trial not in self._withdrawn
+        self._thaw([trial])
         row, memo = self._in_flight.pop(trial)
         if trial in self.state.watches:
             is_done = stands and told.status is Status.done
@@ -286,14 +332,21 @@ class Proposer:
         self.search.observe(self._fact(about, told) if stands else Dropped(*about))
 
     def _fact(self, about: tuple[int, Point, Any], told: Told) -> Fact:
-        goals = self.objective.goals
         if told.status is Status.pruned:
-            if not (curve := self.state.curve(told.trial)):
-                return Failed(*about)  # it pruned itself before any report
-            if goals.has_first_of(self.state.objective_of(told.trial).goals):
-                loss = goals.sign * curve[-1].value
-                return Pruned(*about, curve[-1].step, loss) if loss > -math.inf else Failed(*about)
+            return self._cut_short(about, told.seq)
         return Failed(*about) if told.status in FAILURES else Dropped(*about)
+
+    def _cut_short(self, about: tuple[int, Point, Any], upto: int) -> Fact:
+        """The fact for a trial that was pruned or paused at this event."""
+        trial, goals = about[0], self.objective.goals
+        if not (curve := self.state.curve(trial, upto)):
+            return Failed(*about)  # it pruned itself before any report
+        if not goals.has_first_of(self.state.objective_of(trial).goals):
+            return Dropped(*about)
+        if not (loss := goals.sign * curve[-1].value) > -math.inf:
+            return Failed(*about)
+        self._trace(trial, upto)
+        return Pruned(*about, curve[-1].step, loss)
 
     def _release(self, trial: int) -> None:
         """Free the point of a trial that said nothing about it, unless a check or repeat."""
@@ -312,6 +365,7 @@ class Proposer:
         self.search.observe(Moved())
         self.leads = ()
         self.taken.clear()
+        self.cache.clear()
         self._supply.drop()
         self._enter(objective)
 
@@ -323,6 +377,7 @@ class Proposer:
         self._failed: set[Row] = set()
         """The points that failed, and that the user has not had tried as a start point."""
         self._in_flight: dict[int, tuple[Row, Any]] = {}
+        self._paused: dict[int, Row] = {}
         self._passed = (), 0
         known = grounds.known(self.state, objective, self.position, self._horizon)
         for is_done, run in groupby(known, lambda x: x[1] and x[1].status is Status.done):
@@ -339,8 +394,11 @@ class Proposer:
             self._done(trials, [*map(self.objective.goals.read, ends)])
         elif ends[0]:
             self._unscored(ends[0])
+        elif frozen := self.state.frozen(trials[0], self.position):
+            self._freeze(frozen)
         elif self.state.manner(trials[0]).ordered:
-            self.inbox.expect(trials[0])
+            asked = self.state.asked(trials[0])
+            self.inbox.expect(asked.trial, asked.trial + self.state.count(Thawed, asked.seq))
 
 
 def problem(

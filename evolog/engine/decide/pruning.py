@@ -1,14 +1,18 @@
-"""The protocol for stopping trials early."""
+"""The protocol for stopping trials early, for good or for a while."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
 from itertools import islice
+from typing import NamedTuple
 
 from evolog.engine.outcome import Status
 from evolog.engine.state.events import Origin
 from evolog.engine.state.ranking import Ranking
 from evolog.engine.state.run import RunState
+from evolog.engine.strategy import Curve
+from evolog.space import Row, Space
 
 MAX_RIVALS = 300
 """A report is compared with at most this many of the latest at its step, to bound its cost."""
@@ -37,6 +41,51 @@ class Pruner(ABC):
         """
 
 
+class Course(NamedTuple):
+    """How far a trial has come, as far as the search has heard."""
+
+    trial: int
+    row: Row
+    curve: Curve
+    status: Status
+    reach: float
+    """The step that it has reached or been sent to. Infinity stands for the end."""
+    is_feasible: bool
+    """Whether it has a result that keeps the constraints."""
+
+
+class Ending(Enum):
+    """Why no new trial can begin."""
+
+    spent = auto()
+    """The budget or the space is used up. Paused trials may go on for as long as that pays."""
+    stopped = auto()
+    """A stop rule holds. Only the leader may go on, to its end."""
+
+
+class Pauser(Pruner):
+    """A rule that ends no trial, but pauses each, and says which are to go on."""
+
+    steps: int
+    """The last step of a trial. From there on, none is paused."""
+
+    def prunes(self, reports: Reports, rivals: Callable[[int], list[float]]) -> bool:
+        return False
+
+    @abstractmethod
+    def first_pause(self, earlier: int) -> int:
+        """The step from which a report pauses a new trial, after so many others of its epoch."""
+
+    @abstractmethod
+    def thaw(
+        self, space: Space, courses: Sequence[Course], ending: Ending | None
+    ) -> tuple[int, int | None] | None:
+        """A paused trial to go ahead of a new one, and the step of its next pause, if any.
+
+        This runs on a thread. It must follow from its arguments alone, for a resume to be exact.
+        """
+
+
 class Judge:
     """Puts reports to a pruner, with the rivals that it is fair to compare them with."""
 
@@ -49,7 +98,7 @@ class Judge:
         """Whether each trial is of the problem in `_scope`, and reported its first goal."""
 
     def prunes(self, trial: int) -> bool:
-        """Whether a trial should end after its latest report."""
+        """Whether a trial should end, or pause, after its latest report."""
         state = self._state
         asked, objective, curve = state.asked(trial), state.objective_of(trial), state.curve(trial)
         # A repeat was asked for its final score. And a trial that goes through its steps again, as
@@ -61,6 +110,8 @@ class Judge:
         if self._scope is None or self._scope.objective is not objective:
             self._scope, self._fair = Ranking(state, objective), {}
         scope, sign = self._scope, objective.goals.sign
+        if isinstance(self._pruner, Pauser):
+            return self._is_fair(trial, scope) and self._is_due(trial, self._pruner, curve[-1].step)
 
         def loss(value: float) -> float:
             return math.inf if math.isnan(value) else sign * value
@@ -81,6 +132,19 @@ class Judge:
         self._lowest[trial] = curve[-1].seq, lowest
         reports = Reports(((x.step, loss(x.value)) for x in reversed(curve)), lowest)
         return self._is_fair(trial, scope) and self._pruner.prunes(reports, rivals)
+
+    def pauses(self, trial: int) -> bool:
+        """Whether a trial that broke off did so for a pause, and not of its own accord."""
+        is_pauser = isinstance(self._pruner, Pauser)
+        return is_pauser and bool(self._state.curve(trial)) and self.prunes(trial)
+
+    def _is_due(self, trial: int, pauser: Pauser, step: int) -> bool:
+        state = self._state
+        if thawed := state.thawed(trial):
+            return thawed.until is not None and thawed.until <= step < pauser.steps
+        asked = state.asked(trial)
+        earlier = len(state.asks(asked.epoch, asked.seq)) - 1
+        return pauser.first_pause(earlier) <= step < pauser.steps
 
     def _sets_the_bar(self, trial: int, scope: Ranking) -> bool:
         """Whether a trial is not known to be unfit for the best."""

@@ -82,7 +82,7 @@ def retract(recorder: Recorder, trial: int, reason: str) -> int:
     match recorder.state.phase(trial):
         case Phase.running:
             raise ConflictingResult(f"Trial {trial} is with an evaluator. Cancel it instead.")
-        case Phase.outside | Phase.interrupted:
+        case Phase.outside | Phase.interrupted | Phase.paused:
             recorder.record(Told(trial, Status.abandoned, error=reason or None))
         case Phase.ended if (told := recorder.state.told(trial)) and not _is_given_up(told):
             recorder.record(Retracted(trial, reason))

@@ -16,8 +16,8 @@ from evolog.engine.decide.endings import Endings
 from evolog.engine.decide.jobs import Jobs
 from evolog.engine.decide.planner import Planner
 from evolog.engine.decide.preparation import Preparation
-from evolog.engine.decide.proposals import Decision, Wait
-from evolog.engine.decide.pruning import Judge
+from evolog.engine.decide.proposals import Decision, Plan, Wait
+from evolog.engine.decide.pruning import Ending, Judge, Pauser
 from evolog.engine.outcome import Outcome, Status
 from evolog.engine.state import steering
 from evolog.engine.state.blocks import Asks
@@ -27,6 +27,7 @@ from evolog.engine.state.events import (
     Retried,
     Stopped,
     Stopping,
+    Thawed,
 )
 from evolog.engine.state.lifecycle import Phase
 from evolog.errors import UsageError
@@ -37,10 +38,12 @@ CRASHES_BEFORE_ALONE = 3
 """A trial that was in flight at this many crashes is suspected of causing them."""
 LOOK_SECONDS = 1.0
 """How often the stop rules are asked while the search waits for its objective."""
+PAUSING_BUDGET = 100
+"""Trials that are worth pausing are costly, so the default strategy is the one for this few."""
 
 
 class Scheduler:
-    """Gives a free slot to, in this order: checks, probes, trials to run again, new trials."""
+    """Gives a free slot to, in order: checks, probes, trials to run again, paused or new ones."""
 
     def __init__(
         self,
@@ -56,9 +59,11 @@ class Scheduler:
         rules.use_allow(recorder, start.plan)
         pruner = rules.use_pruner(recorder, planner.registry, start.pruner)
         self._judge = pruner and Judge(pruner, self._state, start.plan.window)
+        if isinstance(pruner, Pauser) and not start.batch:
+            self.plan = replace(self.plan, pauser=pruner)
         self.budget, self.is_over = start.budget, False
         self.jobs = Jobs(recorder, start, self._report)
-        self._endings = Endings(recorder, self.jobs, start.outage, self.budget)
+        self._endings = Endings(recorder, self.jobs, start.outage, self.budget, self._pauses)
         self._fingerprint = start.fingerprint
         self._steered, self._hold = -1, steering.hold(self._state)
         self._stop: Stopped | None = None
@@ -145,13 +150,27 @@ class Scheduler:
         if again:
             return bool(jobs.room(again[0])) and self._retry()
         if reason:
-            return not is_busy and self.end(reason)
+            return self._wind_up(reason, wait, is_busy)
         trials = self._state.trials()
         if wait or not (most := min(jobs.room(trials), self.budget - trials)) > 0:
             return False
-        seconds = self._driver.monotonic() - self._began
-        self._decisions.request(self.plan, seconds, self._conclude, most)
+        return self._request(self.plan, most)
+
+    def _request(self, plan: Plan, most: int = 1) -> bool:
+        self._decisions.request(plan, self._driver.monotonic() - self._began, self._conclude, most)
         return True
+
+    def _wind_up(self, reason: str, wait: Wait | None, is_busy: bool) -> bool:
+        """End the search, once no trial is in flight and no paused one is to go on."""
+        may_thaw = self.plan.pauser and not (wait or self._endings.failures.error)
+        if may_thaw and not (self._stop and is_busy):
+            ending = Ending.stopped if self._stop else Ending.spent
+            return self._request(replace(self.plan, ending=ending))
+        return not is_busy and self.end(reason)
+
+    def _horizon(self) -> int:
+        """The budget that the default strategy is chosen for."""
+        return min(self.budget, PAUSING_BUDGET) if self.plan.pauser else self.budget
 
     def _follow_steering(self) -> None:
         state, was = self._state, self.budget
@@ -160,7 +179,7 @@ class Scheduler:
         self.budget = self._start.budget if adjusted is None else adjusted
         self.jobs.most = steering.adjusted(state, "concurrency") or sys.maxsize
         if self.budget > was and not self._preparation:
-            self._planner.prepare(self.budget)
+            self._planner.prepare(self._horizon())
 
     def _probe(self, is_ending: bool) -> bool:
         trial = self._endings.outages.due(
@@ -184,7 +203,7 @@ class Scheduler:
             self._planner.think(preparation.think, self._prepared)
         else:
             self._preparation = None
-            self._planner.prepare(self.budget, self._start.batch or 1)
+            self._planner.prepare(self._horizon(), self._start.batch or 1)
             results.adopt_checks(self._recorder, self.budget)
             waiting = {which for _, _, which in self.jobs.waiting}
             unfinished = self._state.unfinished(Phase.interrupted)
@@ -212,16 +231,22 @@ class Scheduler:
             return True
         if self.plan.stop and not self._preparation and now >= self._looked + LOOK_SECONDS:
             self._looked, plan = now, replace(self.plan, only_stops=True)
-            self._decisions.request(plan, now - self._began, self._conclude)
+            self._request(plan)
             self._driver.wake(LOOK_SECONDS)
             return True
         return False
 
     def _conclude(self, decide: Callable[[], Decision], upto: int) -> None:
-        is_stale = self._decisions.drops(upto) or self.is_over
-        decision = None if is_stale else self._planner.enact(decide())
+        if self._decisions.drops(upto) or self.is_over:
+            return
+        decision = decide()
+        if type(decision) is Thawed and self._state.phase(decision.trial) is not Phase.paused:
+            return  # it was cancelled or told meanwhile
+        decision = self._planner.enact(decision)
         if type(decision) is Asks:
             self.jobs.launch(decision)
+        elif type(decision) is Thawed:
+            self.jobs.relaunch(decision.trial, alone=False, is_suspect=False)
         elif isinstance(decision, Wait) and decision is not Wait.not_yet:
             self._wait = decision, upto
         elif isinstance(decision, Stopped):
@@ -259,6 +284,9 @@ class Scheduler:
             else:
                 self.jobs.relaunch(trial, alone, is_suspect)
         return True
+
+    def _pauses(self, trial: int) -> bool:
+        return bool(self._judge and self._judge.pauses(trial))
 
     def _report(self, trial: int, step: int, value: float) -> bool:
         """Record an intermediate value, and say whether the trial should end."""

@@ -283,6 +283,28 @@ class Retried(Event, frozen=True):
     """Whether the lease before ran out in silence, and was not handed back."""
 
 
+class Frozen(Event, frozen=True):
+    """A trial was paused at its last report. It has no slot, and may be taken up again."""
+
+    kind = "frozen"
+    trial: int
+    duration: float | None = None
+    """Seconds spent in the objective since it began, or was last taken up."""
+
+
+class Thawed(Retried, frozen=True):
+    """A paused trial was taken up again."""
+
+    kind = "thawed"
+    until: int | None = None
+    """The step from which a report pauses it again. None lets it finish."""
+    heard: int = 0
+    """As for an ask."""
+    ordered: bool = False
+    final: bool = False
+    """Whether it is the leader of a search that a stop rule has ended."""
+
+
 class Leased(Event, frozen=True):
     """A trial that was just handed out is offered again after this long without a sign of life.
 
@@ -374,6 +396,7 @@ KINDS: dict[str, type[Event]] = {
     for cls in (
         *(Opened, Forked, ObjectiveSet, Identified, RulesSet, StrategySet, Learned, Planned),
         *(Asked, RuledOut, Retried, Requeued, Reported, Told, Checked, Retracted),
+        *(Frozen, Thawed),
         *(Adjusted, Enqueued, Paused, Stopping, Resumed, Keyed, Leased, Stopped, Closed),
     )
 }

@@ -17,12 +17,14 @@ here. So the core can't record an illegal one, and a log that holds one is repor
                  ^   |
                  +---+ lease, report, retry
 
+    running <-- thaw, freeze --> paused -- tell --> ended
+
 A requeue says that a failure was not the point's fault: the objective asked for a retry, or all was
 down. From `ended` it takes back the failure, which was recorded before that was known. A lease
 also leads from `interrupted` to `outside`, when a run that an evaluator left comes to be served.
 
 Phases are the engine's own. Users see a `Status`, which says *how* a trial ended, and which is
-"running" for all three unfinished phases.
+"running" while it is running, interrupted or outside.
 """
 
 from enum import StrEnum
@@ -38,6 +40,8 @@ class Phase(StrEnum):
     """An evaluator had it and gave no result. This search or the next runs it again."""
     outside = "waiting for a tell"
     """A caller of `ask` has it. No evaluator runs it, and it outlasts restarts."""
+    paused = "paused"
+    """The pruner has set it aside. It outlasts restarts, and runs only if the pruner says so."""
     ended = "ended"
     retracted = "retracted"
 
@@ -52,6 +56,8 @@ class Move(StrEnum):
     retry = "retried"
     requeue = "requeued"
     lease = "leased"
+    freeze = "paused"
+    thaw = "taken up again"
     check = "checked"
     tell = "told"
     retract = "retracted"
@@ -63,8 +69,10 @@ MOVES: dict[Phase, dict[Move, Phase]] = {
         Move.report: Phase.running,
         Move.interrupt: Phase.interrupted,
         Move.requeue: Phase.interrupted,
+        Move.freeze: Phase.paused,
         Move.tell: Phase.ended,
     },
+    Phase.paused: {Move.thaw: Phase.running, Move.tell: Phase.ended},
     Phase.interrupted: {
         Move.retry: Phase.running,
         Move.lease: Phase.outside,

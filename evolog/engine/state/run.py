@@ -30,6 +30,7 @@ from evolog.engine.state.events import (
     Enqueued,
     Event,
     Forked,
+    Frozen,
     Identified,
     Keyed,
     Leased,
@@ -45,6 +46,7 @@ from evolog.engine.state.events import (
     RuledOut,
     Steered,
     Stopped,
+    Thawed,
     Told,
 )
 from evolog.engine.state.lifecycle import IllegalEvent, Move, Phase
@@ -62,7 +64,7 @@ _ASK, _TELL, _UNASKED, _DONE = Move.ask, Move.tell, Phase.unasked, Status.done
 _AFTER_TELL = {x: moves[_TELL] for x, moves in lifecycle.MOVES.items() if _TELL in moves}
 _RUNNING = {Phase.running}
 _UNENDED = array("q", [-1])
-_ROUTINE = (Reported, RuledOut, Retried, Requeued, Checked, Leased, Keyed)
+_ROUTINE = (Reported, RuledOut, Retried, Frozen, Requeued, Checked, Leased, Keyed)
 
 
 class RunState(Problems):
@@ -86,6 +88,8 @@ class RunState(Problems):
         self._unfinished: set[int] = set()
         self._retractions: dict[int, Retracted] = {}
         self._retries: dict[int, list[Retried]] = {}
+        self._freezes: dict[int, list[Frozen]] = {}
+        self._paused: set[int] = set()
         self._reports: dict[int, list[Reported]] = {}
         self._voided: dict[int, list[tuple[Told, int]]] = {}
         """Failures that were taken back, each with the seq of its Requeued."""
@@ -235,6 +239,20 @@ class RunState(Problems):
         """The beginnings of its attempts after the first."""
         return between(self._retries.get(trial, []), 0, upto)
 
+    def freezes(self, trial: int, upto: int = NOW) -> list[Frozen]:
+        """Its pauses."""
+        return between(self._freezes.get(trial, []), 0, upto)
+
+    def frozen(self, trial: int, upto: int = NOW) -> Frozen | None:
+        """Its last pause, if it was still in that."""
+        last = latest(self._freezes.get(trial, ()), upto)
+        is_over = not last or self.began_at(trial, upto) > last.seq or self.told(trial, upto)
+        return None if is_over else last
+
+    def thawed(self, trial: int, upto: int = NOW) -> Thawed | None:
+        """The last time that it was taken up from a pause."""
+        return next((x for x in self.retries(trial, upto)[::-1] if type(x) is Thawed), None)
+
     def began(self, trial: int, upto: int = NOW) -> Asked | Retried:
         """The beginning of its latest attempt."""
         return latest(self._retries.get(trial, ()), upto) or self._asked.event(trial)
@@ -280,11 +298,11 @@ class RunState(Problems):
         return len(self._phases) if upto == NOW else self._asked.count(upto)
 
     def finished(self) -> int:
-        """How many have ended."""
-        return len(self._phases) - len(self._unfinished)
+        """How many have ended or are paused, so that nobody waits for them."""
+        return len(self._phases) - len(self._unfinished) + len(self._paused)
 
     def unfinished(self, phase: Phase) -> list[int]:
-        """The ids of those that are running, interrupted or outside."""
+        """The ids of those that are running, interrupted, outside or paused."""
         return sorted(trial for trial in self._unfinished if self._phases[trial] is phase)
 
     def last_block(self, upto: int) -> int | None:
@@ -317,6 +335,9 @@ class RunState(Problems):
         for trial in self._voided.copy():
             if told := self.told(trial, upto):
                 statuses[trial] = told.status
+        for trial in self._freezes.copy():
+            if self.frozen(trial, upto):
+                statuses[trial] = Status.paused
         for retracted in self.every(Retracted, upto):
             statuses[retracted.trial] = Status.retracted
         return statuses
@@ -352,7 +373,8 @@ class RunState(Problems):
         is_known = manner.repeats is None or 0 <= manner.repeats < first
         if first != len(self._phases) or manner.epoch not in self._asks or not is_known:
             raise IllegalEvent(f"trial {first} of epoch {manner.epoch} is out of order")
-        if not (0 <= asks.heard <= first and 0 <= (asks.block or 0) < asks.seq):
+        ends = first + len(self._by_kind[Frozen])  # a pause is heard like a result
+        if not (0 <= asks.heard <= ends and 0 <= (asks.block or 0) < asks.seq):
             raise IllegalEvent(f"trial {first} counts more results or points than there were")
         phase = lifecycle.after(first, _UNASKED, Move.hand_out if manner.outside else _ASK)
         if manner.epoch != self._epoch:
@@ -377,6 +399,8 @@ class RunState(Problems):
         self._unfinished.difference_update(trials)
         for place, trial in enumerate(trials, first):
             phases[trial], self._places[trial] = _AFTER_TELL[phases[trial]], place
+        if self._paused:
+            self._paused.difference_update(trials)
         if self._leases:
             for trial in trials:
                 self._leases.pop(trial, None)
@@ -392,8 +416,13 @@ class RunState(Problems):
         match event:
             case Reported():
                 self._report(event)
+            case Frozen(trial=trial):
+                self._move(trial, Move.freeze)
+                self._paused.add(trial)
+                self._freezes.setdefault(trial, []).append(event)
             case Retried(trial=trial):
-                self._move(trial, Move.retry)
+                self._move(trial, Move.thaw if type(event) is Thawed else Move.retry)
+                self._paused.discard(trial)
                 self._restarted.discard(trial)
                 self._leases.pop(trial, None)
                 self._retries.setdefault(trial, []).append(event)

@@ -24,6 +24,7 @@ from evolog.engine.state.events import (
     Retried,
     Stopped,
     StrategySet,
+    Thawed,
 )
 from evolog.engine.state.ranking import Entry
 from evolog.engine.state.run import RunState
@@ -41,7 +42,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     params: dict[str, Any]
     """The values of the active parameters, as the objective gets them."""
     status: Status
-    """How it ended, or "running"."""
+    """How it ended, or "running" or "paused"."""
     value: float | None
     """The first goal's metric, with your sign. None unless the trial gave one."""
     metrics: dict[str, Any]
@@ -51,7 +52,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     error: str | None
     """Why it failed, or was given up or retracted."""
     duration: float | None
-    """Seconds spent in the objective."""
+    """Seconds spent in the objective, before and after any pauses."""
     origin: Origin
     """Who chose its point: the strategy, you, or the engine."""
     reports: dict[int, float]
@@ -137,7 +138,7 @@ class Snapshot:
     def stop_reason(self) -> str | None:
         """Why the search last stopped. None if it has begun again since, or crashed."""
         stopped = self.run_state.latest(Stopped, self.seq)
-        starts = (self.run_state.latest(kind, self.seq) for kind in (Asked, Retried))
+        starts = (self.run_state.latest(kind, self.seq) for kind in (Asked, Retried, Thawed))
         if stopped is None or any(start and start.seq > stopped.seq for start in starts):
             return None
         return stopped.reason
@@ -204,15 +205,18 @@ class Snapshot:
         done = told is not None and told.status is Status.done
         value = goals.metric(metrics, goals.first, None) if done else None
         score = goals.score(metrics) if done else None
+        unended = Status.paused if state.frozen(id, self.seq) else Status.running
+        stints = (x.duration for x in (*state.freezes(id, self.seq), told) if x)
+        seconds = [duration for duration in stints if duration is not None]
         return Trial(
             id=id,
             params=state.space(objective).params(state.point(id, objective)),
-            status=Status.retracted if retracted else told.status if told else Status.running,
+            status=Status.retracted if retracted else told.status if told else unended,
             value=None if value is None else float(value),
             metrics={**metrics, **((told and told.extras) or {}), **(mean or {})},
             epoch=manner.epoch,
             error=(retracted.reason or None) if retracted else told.error if told else None,
-            duration=told.duration if told else None,
+            duration=sum(seconds) if seconds else None,
             origin=manner.origin,
             reports={report.step: report.value for report in state.curve(id, self.seq)},
             samples=samples,

@@ -83,7 +83,7 @@ def settle(state: RunState, place: str) -> Path:
     """The folder for this search's trials, made ready for them."""
     root, known = _root(state, place, state.seq), Folders(state)
     try:
-        for trial in state.unfinished(Phase.interrupted):
+        for trial in (*state.unfinished(Phase.interrupted), *state.unfinished(Phase.paused)):
             old, new = known.of(trial), root / str(trial)
             if old and old.parent.name == root.name and not new.exists():
                 draft = root / f"{trial}-draft"
