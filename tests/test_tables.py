@@ -68,7 +68,7 @@ def test_choices_keep_their_types_and_objects_their_labels(tmp_path):
     frame = history.to_dataframe()
     assert sorted(map(repr, frame["params.c"])) == sorted(map(repr, values))
     assert set(frame["params.model"]) == {"mine"}
-    spelled = sorted(map(str, values))
+    spelled = ["'1'", "(50, 50)", "1", "1.0", "None", "True"]
     assert sorted(row["params.c"] for row in read_csv(history, tmp_path)) == spelled
     assert sorted(read_parquet(history, tmp_path)["params.c"]) == spelled
 

@@ -6,7 +6,7 @@ from itertools import chain, count, repeat
 from typing import TYPE_CHECKING, Any
 
 from evolog.engine.outcome import Status
-from evolog.engine.state.events import Retracted, Told
+from evolog.engine.state.events import Reported, Retracted, Told
 from evolog.engine.state.goals import Goals
 from evolog.engine.state.snapshot import Snapshot
 from evolog.extras import require
@@ -40,6 +40,8 @@ COLUMNS = {
 """The columns of every table, with their types. Parameters and metrics follow."""
 
 TIMES = ("asked", "ended")
+REPORTS, SET_ASIDE = "reports", "set_aside"
+"""Columns that are there only if a trial needs them."""
 
 _DONE = Status.done
 _DTYPES = {float: "float64", int: "Int64", bool: "boolean", str: "string"}
@@ -50,7 +52,7 @@ def to_dataframe(history: Snapshot) -> "pd.DataFrame":
 
     `rank` is 1 for the best, and empty for a trial that can't be it. A choice that is an object
     appears as its label, so a replay gives the same table. An array or a permutation is one
-    cell, which holds a list. `folder` is there if any trial has one.
+    cell, which holds a list. `folder`, `reports` and `set_aside` are there if any trial has one.
     """
     require("tables", "pandas")
     import pandas as pd
@@ -81,7 +83,8 @@ def as_columns(history: Snapshot) -> Columns:
         objective, own = history.objective_for(manner.epoch), ends[trials.start : trials.stop]
         columns["epoch"] += [manner.epoch] * len(trials)
         columns["origin"] += [manner.origin.value] * len(trials)
-        points += _values(state.points(stretch, objective), state.space(objective), stretch.space)
+        own_points = state.points(stretch, objective)
+        points += _values(own_points, state.space(objective), stretch.space, bool(manner.stray))
         numbers = [objective.goals.named(told.metrics) if told else {} for told in own]
         columns["value"] += map(_value, own, numbers, repeat(objective.goals))
         metrics += (
@@ -99,12 +102,25 @@ def as_columns(history: Snapshot) -> Columns:
     columns |= _spread(COLUMN, points, history.space or ())
     if any(folders := [*map(history.folder, ids)]):
         columns["folder"] = [str(folder) if folder else GAP for folder in folders]
-    return columns | _spread("metrics.", metrics, ())
+    return columns | _occasional(history, ids) | _spread("metrics.", metrics, ())
 
 
-def _values(points: list[Point], shown: Space, asked: Space) -> list[Mapping[str, Any]]:
+def _occasional(history: Snapshot, ids: range) -> Columns:
+    state, columns = history.run_state, Columns()
+    if state.count(Reported, history.seq):
+        curves = (state.curve(id, history.seq) for id in ids)
+        columns[REPORTS] = [{x.step: x.value for x in curve} or GAP for curve in curves]
+    problems = map(history.objective_for, state.objectives(history.seq))
+    if aside := {id for x in problems for trials in x.outdated.values() for id in trials}:
+        columns[SET_ASIDE] = [id in aside for id in ids]
+    return columns
+
+
+def _values(
+    points: list[Point], shown: Space, asked: Space, is_stray: bool
+) -> list[Mapping[str, Any]]:
     """Points with plain data in place of labels and flat tuples."""
-    if all(isinstance(x, Numeric) for x in (*shown.values(), *asked.values())):
+    if not is_stray and all(isinstance(x, Numeric) for x in (*shown.values(), *asked.values())):
         return list(points)
     logged = asked.to_data()
     read = cache(

@@ -8,7 +8,7 @@ from io import TextIOWrapper
 import typer
 
 from evolog.api.summary import printable
-from evolog.cli import reading, searching, serving, steering, views
+from evolog.cli import importing, reading, searching, serving, steering, views
 from evolog.errors import EvaluatorError, EvologError, ObjectiveError
 
 app = typer.Typer(
@@ -24,12 +24,13 @@ _COMMANDS: list[Callable[..., None]] = [
     *(steering.pause, steering.resume, steering.stop),
     *(steering.ask, steering.tell, steering.add, steering.retract),
     *(serving.serve, serving.worker),
-    *(views.export, views.plot, views.report, views.dashboard),
+    *(importing.import_, views.export, views.plot, views.report, views.dashboard),
 ]
 for _command in _COMMANDS:
     # A negative value for `tell` or `add` must not be taken for an option.
     _has_value = _command in (steering.tell, steering.add)
-    app.command(context_settings={"ignore_unknown_options": _has_value})(_command)
+    _name = _command.__name__.rstrip("_")
+    app.command(_name, context_settings={"ignore_unknown_options": _has_value})(_command)
 
 
 class _Notices(logging.Handler):

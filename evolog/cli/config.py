@@ -86,7 +86,7 @@ class SearchFile:
     def run_keywords(self) -> Table:
         """The keywords for `open_run`."""
         keys, space = self._keys, self._space()
-        constraints = keys.constraints and {n: self._bounds(n) for n in keys.constraints}
+        constraints = self._constraints()
         with self._at("start_from"):
             options.plan(options.checked({}, start_from=keys.start_from), space)
         with self._at("allow"):
@@ -101,6 +101,13 @@ class SearchFile:
     def problem_keywords(self) -> Table:
         """Those of them that a worker needs, which name no code."""
         return {"space": self._space(), "tag": self._keys.tag, "log": self.log}
+
+    def import_keywords(self) -> Table:
+        """Those of them that say what results mean, which name no code either."""
+        scoring = self._as_given("goal", "noisy") | {"constraints": self._constraints()}
+        with self._at():
+            options.checked(scoring)  # here, to name the file
+        return self.problem_keywords() | scoring
 
     def search_keywords(self) -> Table:
         """The further keywords for `optimize`."""
@@ -166,6 +173,10 @@ class SearchFile:
             return given
         paths = [given] if isinstance(given, str) else given
         return [path and self._folder / Path(path).expanduser() for path in paths]
+
+    def _constraints(self) -> Table | None:
+        given = self._keys.constraints
+        return given and {metric: self._bounds(metric) for metric in given}
 
     def _bounds(self, metric: str) -> Any:
         entry = (self._keys.constraints or {})[metric]

@@ -11,6 +11,8 @@ from evolog.api.summary import printable
 from evolog.cli import text
 from evolog.cli.config import SearchFile
 from evolog.engine.outcome import FAILURES
+from evolog.engine.state import imports
+from evolog.engine.state.events import Origin
 
 FAILING = 3
 """The exit status when the objective doesn't work. A mistake in the command or the file gives 2."""
@@ -40,6 +42,7 @@ def run(
         raise typer.Exit(130) from None
     print(text.run_text(history, top=5))
     state = history.run_state
-    ends = (state.told(asked.trial) for asked in state.asks(history.epoch))
-    if not state.results(history.epoch) and any(x and x.status in FAILURES for x in ends):
+    ends = (state.told(x.trial) for x in state.asks(history.epoch) if x.origin != Origin.imported)
+    failures = (x and x.status in FAILURES for x in ends)
+    if not imports.has_worked(state, history.epoch) and any(failures):
         raise typer.Exit(FAILING)

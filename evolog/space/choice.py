@@ -150,7 +150,7 @@ class Choice(Scalar):
 def read_label(label: str, nan: bool = False) -> Any:
     """The plain data that a label spells, or else the label as text. Runs no code.
 
-    With `nan`, that word stands for the number. Only the space knows if it does.
+    With `nan`, that word and `inf` stand for numbers. Only the caller knows if they do.
     """
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -161,7 +161,7 @@ def read_label(label: str, nan: bool = False) -> Any:
 
 class _Nans(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        return ast.Constant(math.nan) if node.id == "nan" else node
+        return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
 
 
 def _comparable(value: Any) -> Any:

@@ -20,7 +20,7 @@ from evolog.engine.decide.identity import differences, listed
 from evolog.engine.decide.planner import Planner
 from evolog.engine.decide.preparation import Preparation, Step
 from evolog.engine.decide.proposals import Plan
-from evolog.engine.state import steering
+from evolog.engine.state import imports, steering
 from evolog.engine.state.events import Identified
 from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
@@ -54,7 +54,7 @@ def admit(state: RunState, worker: Credentials, is_idle: Callable[[], bool]) -> 
         return Identified(objective.epoch, parts, choices)
     if names := _differences(state, known, worker):
         # With no result and no other worker, this is the fix for an objective that never worked.
-        if not any(map(state.results, range(state.next_epoch()))) and is_idle():
+        if not imports.has_worked(state) and is_idle():
             return Identified(objective.epoch, parts, choices)
         then = epochs.with_fingerprint(state, parts) if parts else None
         was = "" if then in (None, objective.epoch) else f" It is that of epoch {then}."

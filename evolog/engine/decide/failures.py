@@ -1,6 +1,7 @@
 """Stopping a search whose objective has never worked, before it burns the budget."""
 
 from evolog.engine.outcome import FAILURES, RETURNED, Outcome, Status
+from evolog.engine.state import imports
 from evolog.engine.state.events import Told
 from evolog.engine.state.ranking import Ranking
 from evolog.engine.state.run import RunState
@@ -17,7 +18,8 @@ class Failures:
         fewest, most = FAILURES_BEFORE_STOP
         self._state, self._objective = state, state.objective()
         self._limit = min(max(budget // 2, fewest), most)
-        self.has_worked = any(Ranking(state, self._objective).follow(0, state.seq))
+        results = Ranking(state, self._objective).follow(0, state.seq)
+        self.has_worked = imports.has_worked(state, self._objective.epoch) and any(results)
         self.count, self.is_misuse = 0, False
         self.error: ObjectiveError | None = None
         """Set when it is time to stop asking."""

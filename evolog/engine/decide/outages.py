@@ -15,6 +15,7 @@ from evolog.engine.decide.backoff import Backoff, given_up
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.streaks import LONG, SHORT, Streak
 from evolog.engine.outcome import FAILURES, Status, headline
+from evolog.engine.state import imports
 from evolog.engine.state.events import Checked, Origin, Requeued, Stopped, Told
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.ranking import Ranking
@@ -41,8 +42,7 @@ class Outages:
         """The failures that are yet to be taken back."""
 
         failures = self._unexplained() if is_watched else []
-        has_results = any(map(state.results, range(state.next_epoch())))
-        is_new = is_watched and has_results and not self._known()
+        is_new = is_watched and imports.has_worked(state) and not self._known()
         self._streak = Streak(recorder.driver, patience, failures, is_new)
         works = next((x.seq for x in state.backward(Checked) if x.status is Status.done), 0)
         self._suspects = [told for told in failures if told.seq > works]
@@ -255,7 +255,8 @@ def known_to_work(state: RunState) -> list[int]:
     """The quickest of the latest trials that worked, and those from outside only at need."""
     objective = state.objective()
     covers, known = Ranking(state, objective).covers, list[tuple[int, float, int]]()
-    for told in reversed(state.results(objective.epoch)):
+    results = state.results(objective.epoch) if imports.has_worked(state, objective.epoch) else ()
+    for told in reversed(results):
         asked = state.asked(told.trial)
         if covers(asked) and state.phase(told.trial) is Phase.ended:
             has_score = objective.goals.score_of(told) is not None

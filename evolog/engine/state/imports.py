@@ -20,23 +20,31 @@ def are_all(state: RunState) -> bool:
     return all(map(_is_imported, state.stretches(NOW)))
 
 
+def has_worked(state: RunState, epoch: int | None = None) -> bool:
+    """Whether an epoch, or any, has a result of its own. An import says nothing of that."""
+    if not state.has_imports:
+        return any(map(state.results, range(state.next_epoch()) if epoch is None else [epoch]))
+    stretches = (x for x in state.stretches(NOW) if epoch in (None, x.manner.epoch))
+    return any(not _is_imported(x) and _has_result(state, x) for x in stretches)
+
+
 def are_unclaimed(state: RunState) -> bool:
     """Whether the current epoch's results are all imported, and so are the next objective's.
 
     An objective that was tried and never gave a result has no claim: its successor is the fix.
     """
-    epoch = state.objective().epoch
-    stretches = [x for x in state.stretches(NOW) if x.manner.epoch == epoch]
-    own = [x for x in stretches if not _is_imported(x)]
-    if len(own) == len(stretches) or any(_has_result(state, x) for x in own):
+    if not state.has_imports:
         return False
-    return bool(own) or state.identity(epoch) is None
+    epoch = state.objective().epoch
+    kinds = {_is_imported(x) for x in state.stretches(NOW) if x.manner.epoch == epoch}
+    is_open = False in kinds or state.identity(epoch) is None
+    return True in kinds and is_open and not has_worked(state, epoch)
 
 
 def stranded(state: RunState) -> list[int]:
     """The latest imports, if the run has left their epoch before it had another result."""
     found: list[Stretch] = []
-    for stretch in reversed([*state.stretches(NOW)]):
+    for stretch in reversed([*state.stretches(NOW)]) if state.has_imports else ():
         if _is_imported(stretch):
             found.append(stretch)
         elif _has_result(state, stretch):

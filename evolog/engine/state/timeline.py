@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from evolog.engine.state.blocks import Asks, Tells
 from evolog.engine.state.columns import AskColumns, Made, Stretch, TellColumns
-from evolog.engine.state.events import KINDS, Asked, Event, Told
+from evolog.engine.state.events import KINDS, Asked, Event, Origin, Told
 
 E = TypeVar("E", bound=Event)
 
@@ -30,6 +30,7 @@ class Timeline:
     def __init__(self) -> None:
         self.seq = 0
         """The last event."""
+        self.has_imports = False
         self.beyond: set[int] = set()
         """The trials that did not count when they were imported."""
         self._asked, self._told = AskColumns(), TellColumns()
@@ -103,6 +104,8 @@ class Timeline:
         return count, self._starts[count - 1]
 
     def _add_asks(self, asks: Asks) -> None:
+        if asks.manner.origin is Origin.imported:
+            self.has_imports = True
         if asks.manner.beyond:
             self.beyond.update(asks.trials)
         self._enter(asks, self._asked.append(asks), _ASKS, len(asks.rows))

@@ -1,28 +1,25 @@
-"""A run's trials as a table: a DataFrame, or a file."""
+"""A run's trials as a file, from which `load` gets them back."""
 
 import csv
 import json
 import math
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from evolog.api.history import History
-from evolog.api.summary import printable
 from evolog.api.table import COLUMNS, GAP, TIMES, Columns, as_columns, to_dataframe
 from evolog.engine.state.snapshot import strict
 from evolog.errors import UsageError
 from evolog.extras import require
-from evolog.space import Vector
+from evolog.space import Choice, Vector
 from evolog.space.space import COLUMN
-
-__all__ = ["export", "to_dataframe"]
-
-FORMULA_STARTS = ("=", "+", "-", "@")
+from evolog.tables import points, spelling
+from evolog.tables.table import SPELLED
 
 
 def export(history: History, file: str | os.PathLike[str]) -> None:
@@ -54,23 +51,30 @@ def _write_csv(history: History, path: Path) -> None:
     columns = _columns(history)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_cell, columns))
-        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+        writer.writerow(map(_speller(history, "error", guards=True), columns))
+        cells = (_cells(x, _speller(history, name, guards=True)) for name, x in columns.items())
+        writer.writerows(zip(*cells, strict=True))
 
 
-def _cells(column: list[Any]) -> Iterable[Any]:
-    kinds = {*map(type, column)}
-    if kinds <= {int, float}:
+def _cells(column: list[Any], spell: Callable[[str], str]) -> Iterable[Any]:
+    if {*map(type, column)} <= {int, float}:
         return column
-    return map(cache(_cell) if kinds <= {str, type(GAP)} else _cell, column)
+    return ("" if x is GAP else spell(x) if type(x) is str else str(x) for x in column)
 
 
-def _cell(value: Any) -> Any:
-    """A number, or text that neither a spreadsheet nor a terminal will act on."""
-    if isinstance(value, int | float):
-        return value
-    text = "" if value is GAP else printable(str(value), keep="\n")
-    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+def _speller(history: History, column: str, guards: bool) -> Callable[[str], str]:
+    """From a column's text to a cell that `load` won't take for anything else, such as a number."""
+    name = column.removeprefix(COLUMN)
+    choice = history.space.get(name) if history.space and name != column else None
+
+    def is_read(text: str, cell: str) -> bool:
+        if column in COLUMNS:
+            return spelling.unquoted(cell) == text
+        if isinstance(choice, Choice) and choice.holds(own := Choice([text]).labels[0]):
+            return bool(cell.strip()) and points.label(choice, cell, ".") == own
+        return bool(spelling.value(cell, ".") == text)
+
+    return cache(lambda text: spelling.spelled(text, partial(is_read, text), guards))
 
 
 def _write_jsonl(history: History, path: Path) -> None:
@@ -93,11 +97,12 @@ def _write_parquet(history: History, path: Path) -> None:
     arrays = [name for name in frame if _holds_arrays(history, name, frame[name].dropna())]
     for name in arrays:
         frame[name] = [None if x is pd.NA else x for x in frame[name]]
-    for name in frame.columns[frame.dtypes == "object"]:  # a Parquet column holds one type
-        if name not in arrays:
-            frame[name] = pd.array(
-                [x if x is pd.NA else str(x) for x in frame[name]], dtype="string"
-            )
+    mixed = frame.columns[frame.dtypes == "object"]  # a Parquet column holds one type
+    frame.attrs[SPELLED] = [name for name in mixed if name not in arrays]
+    for name in frame.attrs[SPELLED]:
+        column = [GAP if x is pd.NA else x for x in frame[name]]
+        cells = _cells(column, _speller(history, name, guards=False))
+        frame[name] = pd.array([str(cell) or pd.NA for cell in cells], dtype="string")
     frame.to_parquet(path, index=False)
 
 
