@@ -7,6 +7,7 @@ from evolog.engine.strategy import Problem, Search, Strategy
 from evolog.strategies.de.classic import VARIANTS, ClassicRound, Recipe
 from evolog.strategies.de.portfolio import Portfolio
 from evolog.strategies.de.seeds import FEWEST_MEMBERS
+from evolog.strategies.guide import guided
 from evolog.strategies.schedules import Rate, check_rate
 from evolog.strategies.settings import check, title
 
@@ -26,6 +27,7 @@ class DE(Strategy, frozen=True, kw_only=True):
     """
 
     revision: ClassVar[int] = 2
+    learns: ClassVar[bool] = True
 
     variant: str = "adaptive"
     """Or a classic: "rand/1", "best/1" or "current-to-pbest/1", and then "/bin" or "/exp"."""
@@ -57,7 +59,7 @@ class DE(Strategy, frozen=True, kw_only=True):
 
     def start(self, problem: Problem) -> Search:
         if self.variant == "adaptive":
-            return Portfolio(problem, self.population, (self.F, self.CR))
+            return guided(problem, Portfolio(problem, self.population, (self.F, self.CR)))
         usual_size = min(CLASSIC_MEMBERS_AN_AXIS * problem.space.dimensions, MOST_CLASSIC_MEMBERS)
         recipe = Recipe(
             variant=self.variant,
@@ -66,4 +68,4 @@ class DE(Strategy, frozen=True, kw_only=True):
             crossover=CLASSIC_CR if self.CR is None else self.CR,
             against_parent=self.rival != "worst",
         )
-        return ClassicRound(problem, recipe)
+        return guided(problem, ClassicRound(problem, recipe))

@@ -1,7 +1,7 @@
 """The genetic algorithm's settings, and its cycle of selection, breeding and renewal."""
 
 import math
-from typing import get_args
+from typing import ClassVar, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -25,6 +25,7 @@ from evolog.space import Key, Point, Units
 from evolog.strategies.ga.era import Era, era_of, spreads_of
 from evolog.strategies.ga.genome import Genome, Mask, Mixing
 from evolog.strategies.ga.orders import Orders
+from evolog.strategies.guide import guided
 from evolog.strategies.misses import Misses
 from evolog.strategies.population import is_slow
 from evolog.strategies.repair import Sample
@@ -66,6 +67,9 @@ class GA(Strategy, frozen=True, kw_only=True):
     two kinds. Under constraints, a model of them moves children's numbers to where they are kept.
     """
 
+    revision: ClassVar[int] = 2
+    learns: ClassVar[bool] = True
+
     population: int | None = None
     """The number of members. By default 32, or 16 for orders alone, and more at each renewal."""
     crossover: Rate = 0.9
@@ -89,7 +93,7 @@ class GA(Strategy, frozen=True, kw_only=True):
         check(self, "renewal", checks.one_of, True, False)
 
     def start(self, problem: Problem) -> Search:
-        return _GeneticSearch(self, problem)
+        return guided(problem, _GeneticSearch(self, problem))
 
 
 class _GeneticSearch(Search):
