@@ -80,7 +80,7 @@ def unfinished(history: Snapshot) -> list[dict[str, Any]]:
             rows.append(
                 {
                     "id": id,
-                    "phase": Phase.outside if state.asked(id).outside else phase,
+                    "phase": Phase.outside if state.is_outside(id, history.seq) else phase,
                     "seconds": now - began.time,
                     "step": curve[-1].step if curve else None,
                     "folder": history.trials[id].folder,

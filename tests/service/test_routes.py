@@ -246,3 +246,22 @@ def test_a_connection_rides_out_a_restart_and_a_lost_reply(serving, monkeypatch)
         assert [trial.value for trial in run.history.trials] == [math.inf]
         with pytest.raises(evolog.errors.UnknownTrial):
             run.tell(1, 0.0)
+
+
+@pytest.mark.parametrize("ordered", [False, 3])
+def test_a_search_of_ones_own_takes_over_the_trials_that_were_leased_out(serving, ordered):
+    server, calls = serving(trials=9, tag="v1", ordered=ordered), []
+    for _ in range(3):
+        server.post("/ask", expires=600)
+    server.post("/trials/1/tell", result=0.5)
+    server.stop()
+
+    def loss(params):  # which begins in an outage
+        calls.append(params)
+        if len(calls) < 6:
+            raise ConnectionError("503")
+        return params["x"]
+
+    history = evolog.minimize(loss, **server.options)
+    assert [trial.status for trial in history.trials] == ["done"] * 9
+    assert evolog.verify(server.log).ok

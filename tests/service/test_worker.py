@@ -303,7 +303,7 @@ async def test_an_ordered_run_has_the_points_of_a_search_of_ones_own(serving):
     given = {name: x for name, x in server.options.items() if name != "log"}
     own = evolog.minimize(loss, **given)
     assert [x.params for x in server.history.trials] == [x.params for x in own.trials]
-    evolog.verify(server.log)
+    assert evolog.verify(server.log).ok
 
 
 def test_an_ordered_run_hands_out_no_more_than_its_window(serving):

@@ -15,7 +15,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from evolog.engine.decide import epochs, importing, lessons, results, steer, visits
+from evolog.engine.decide import epochs, importing, leases, lessons, results, steer, visits
 from evolog.engine.decide.commands import (
     Add,
     Adjust,
@@ -242,6 +242,7 @@ class Core:
         if reply.done():
             return
         epochs.enter(self._recorder, epochs.under_tag(self._state, command.tag))
+        leases.reclaim(self._recorder)
         self._scheduler = Scheduler(self._recorder, self._planner, self._decisions, command, reply)
         steer.begin(self._recorder, command.planned)
 

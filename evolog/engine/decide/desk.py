@@ -77,7 +77,7 @@ class Desk:
             steer.begin(self._recorder, terms.planned)
             self._leases.renew_all()
             for trial in self._state.unfinished(Phase.interrupted):  # no evaluator will come
-                self._leases.grant(trial, 0.0)
+                self._leases.grant(trial, 0.0, self._is_served)
 
     def ask(self, command: Ask, reply: Reply, search: Plan | None) -> None:
         """Answer now or once the strategy has decided. `search` is the plan of one going on."""
@@ -124,7 +124,7 @@ class Desk:
         if command.expires != 0:
             self._leases.renew(trial, command.expires)
         elif not (lease := self._state.lease(trial)) or lease.seconds:
-            self._leases.grant(trial, 0.0)
+            self._leases.grant(trial, 0.0, self._is_served)
         if step is None or value is None or self._is_repeat(trial, step, value):
             return False
         self._recorder.record(Reported(trial, step, value))
@@ -191,7 +191,7 @@ class Desk:
 
     def _hand_out(self, trial: int, command: Ask, reply: Reply) -> None:
         if command.expires is not None:
-            self._leases.grant(trial, float(command.expires))
+            self._leases.grant(trial, float(command.expires), self._is_served)
         if command.key is not None:
             self._recorder.record(Keyed(command.key, trial))
         self._reason = None

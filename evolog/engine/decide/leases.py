@@ -5,11 +5,14 @@ server that starts gives every lease a whole term, in which its worker can show 
 """
 
 import heapq
+import logging
 
 from evolog.engine.decide.driver import Recorder
-from evolog.engine.state.events import Leased, Retried
+from evolog.engine.state.events import Leased, Requeued, Retried
 from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.run import RunState
+
+logger = logging.getLogger("evolog")
 
 LOSSES_BEFORE_ALONE, MOST_LOSSES = 2, 5
 """A trial whose worker falls silent this often is suspected of killing it, and then fails."""
@@ -28,9 +31,9 @@ class Leases:
                 last = max([lease.time, *(x.time for x in self._state.curve(trial))])
                 self.renew(trial, min(last - self._driver.time(), 0.0) + lease.seconds)
 
-    def grant(self, trial: int, seconds: float) -> None:
+    def grant(self, trial: int, seconds: float, served: bool) -> None:
         """Lease a trial that has just been handed out."""
-        self._recorder.record(Leased(trial, seconds))
+        self._recorder.record(Leased(trial, seconds, served))
         self._deadlines.pop(trial, None)
         self.renew(trial)
 
@@ -64,6 +67,16 @@ class Leases:
             else:
                 return trial if deadline <= now else None
         return None
+
+
+def reclaim(recorder: Recorder) -> None:
+    """Let a search of one's own run the trials that a server left with its workers."""
+    state = recorder.state
+    for trial in state.unfinished(Phase.outside):
+        if (lease := state.lease(trial)) and lease.served:
+            recorder.record(Requeued(trial, "Its worker has no server any more."))
+        elif state.manner(trial).ordered:
+            logger.warning("An ordered search waits for trial %d: tell it, or cancel it.", trial)
 
 
 def losses(state: RunState, coming: Retried) -> int:

@@ -247,7 +247,7 @@ class Outages:
             for told in state.rare_ends(after=max(event.seq for event in verdicts if event))
             if told.status in FAILURES and not state.is_void(told, state.seq)
             if state.phase(told.trial) is Phase.ended and epochs.belongs(state, told.trial)
-            if not state.asked(told.trial).outside
+            if not state.is_outside(told.trial)
         ]
 
 

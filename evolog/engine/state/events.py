@@ -314,6 +314,8 @@ class Leased(Event, frozen=True):
     kind = "leased"
     trial: int
     seconds: float
+    served: bool = False
+    """Whether a server gave it, so that it can be renewed only while there is one."""
 
 
 class Requeued(Event, frozen=True):

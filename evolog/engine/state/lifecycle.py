@@ -21,7 +21,8 @@ here. So the core can't record an illegal one, and a log that holds one is repor
 
 A requeue says that a failure was not the point's fault: the objective asked for a retry, or all was
 down. From `ended` it takes back the failure, which was recorded before that was known. A lease
-also leads from `interrupted` to `outside`, when a run that an evaluator left comes to be served.
+also leads from `interrupted` to `outside`, when a run that an evaluator left comes to be served,
+and a requeue leads back, when a search of one's own takes over from a server.
 
 Phases are the engine's own. Users see a `Status`, which says *how* a trial ended, and which is
 "running" while it is running, interrupted or outside.
@@ -82,6 +83,7 @@ MOVES: dict[Phase, dict[Move, Phase]] = {
         Move.lease: Phase.outside,
         Move.report: Phase.outside,
         Move.retry: Phase.outside,
+        Move.requeue: Phase.interrupted,
         Move.tell: Phase.ended,
     },
     Phase.ended: {

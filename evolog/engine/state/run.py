@@ -98,6 +98,8 @@ class RunState(Problems):
         self._crashes: Counter[int] = Counter()
         self._died_alone: set[int] = set()
         self._leases: dict[int, Leased] = {}
+        self._reclaimed: dict[int, int] = {}
+        """The seq at which a search took each over from a server's workers."""
         self._keys: dict[str, Keyed] = {}
         self._dequeued: list[Proposed] = []
         self.watches: set[int] = set()
@@ -171,6 +173,11 @@ class RunState(Problems):
     def lease(self, trial: int) -> Leased | None:
         """The lease of its latest attempt, while it is open."""
         return self._leases.get(trial)
+
+    def is_outside(self, trial: int, upto: int = NOW) -> bool:
+        """Whether it was handed out, and no evaluator had taken it over."""
+        is_reclaimed = trial in self._reclaimed and self._reclaimed[trial] <= upto
+        return self.manner(trial).outside and not is_reclaimed
 
     def asked(self, trial: int, under: ObjectiveSet | None = None) -> Asked:
         """How it began, perhaps with its point as it is `under` a later problem."""
@@ -468,9 +475,11 @@ class RunState(Problems):
 
     def _requeue(self, event: Requeued) -> None:
         told = self.told(event.trial) if self.phase(event.trial) is Phase.ended else None
-        if told and (told.status not in FAILURES or self.manner(event.trial).outside):
+        if told and (told.status not in FAILURES or self.is_outside(event.trial)):
             raise IllegalEvent(f"trial {event.trial} didn't fail here, so it can't be requeued")
         self._move(event.trial, Move.requeue)
+        if self._leases.pop(event.trial, None):
+            self._reclaimed[event.trial] = event.seq
         if told:
             self._voided.setdefault(event.trial, []).append((told, event.seq))
             self._places[event.trial] = -1
