@@ -10,7 +10,8 @@ import pytest
 
 import evolog
 from evolog import Choice, Float, Int, Permutation, Shares, UsageError, plots, tables
-from evolog.dashboard import content
+from evolog.dashboard import details
+from evolog.dashboard.table import Table
 from evolog.evaluators import Command, Processes, Tasks
 from evolog.plots.scene import Scene
 from evolog.strategies import DE, GA, Bayes, Grid, Random, Tracker
@@ -161,7 +162,7 @@ def test_a_resume_with_other_items_keeps_what_still_holds(tmp_path):
         assert told(changed)[:10] == told(first)
         for name in plots.CHARTS:
             plots.named(name)(changed).to_dict()
-        table = content.Table(Scene.of(changed))
+        table = Table(Scene.of(changed))
         assert len(table.order("params.steps", range(trials))[0]) == trials
 
 
@@ -239,9 +240,10 @@ def test_charts_show_elements_and_weigh_whole_parameters(history):
 
 def test_a_long_array_is_shown_in_short():
     run = evolog.minimize(lambda params: 0, {"x": Float(0, 1, shape=200)}, trials=1)
-    row = content.Table(Scene.of(run)).row(0)
-    assert row["cells"][3].endswith("... 200 in all]")
-    assert json.loads(row["details"].splitlines()[0][4:]) == run.best.params["x"].tolist()
+    table = Table(scene := Scene.of(run))
+    assert table.rows(["params.x"], [0])[0]["cells"][0].endswith("... 200 in all]")
+    ((_, in_full),) = details.details(scene, table.merit, 0)["params"]
+    assert json.loads(in_full) == run.best.params["x"].tolist()
 
 
 def test_the_search_estimator_takes_them():

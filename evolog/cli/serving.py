@@ -46,10 +46,10 @@ def serve(
     has_page = find_spec("vl_convert") is not None
 
     def page() -> Any:
-        from evolog.dashboard.server import application
+        from evolog.dashboard.server import unguarded
 
         own = [type(options["strategy"])] if "strategy" in options else []
-        return application(options["log"], "*", own)  # the server has checked the host
+        return unguarded(options["log"], own)  # the server has checked the host and the token
 
     def announce(url: str, with_token: str) -> None:
         source = tokens.VARIABLE if token else tokens.file_of(file.log)

@@ -4,12 +4,14 @@ Each imports what it needs when it runs, so that the other commands start fast.
 """
 
 import inspect
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from evolog.api import past
+from evolog.api.options import as_path
 from evolog.api.summary import printable
 from evolog.cli.config import log_of, own_strategies
 from evolog.cli.loading import load
@@ -97,20 +99,27 @@ def report(
 
 
 def dashboard(
-    log: Log,
+    run: Annotated[
+        Path,
+        typer.Argument(help="The run's file, the TOML file of its search, or a folder of runs."),
+    ],
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = PORT,
-    host: Annotated[
-        str, typer.Option(help="The address to listen on. Whoever can reach it can read the run.")
-    ] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    read_only: Annotated[bool, typer.Option("--read-only", help="Allow no steering.")] = False,
 ) -> None:
-    """Serve a read-only page that follows the run."""
+    """Serve a page that follows a run and steers it. The token is EVOLOG_TOKEN, or else random."""
     require("plots", "starlette", "uvicorn", "vl_convert")
-    from evolog.dashboard.server import serve
+    from evolog.dashboard import server
+    from evolog.service import tokens
+    from evolog.service.listening import Address
 
     def announce(address: str) -> None:
         print(printable(f"The dashboard is at {address} (Ctrl-C stops it)"), flush=True)
 
-    serve(log_of(log), host, port, announce, own_strategies(log))
+    token = tokens.take() or tokens.new()
+    app = server.unguarded(as_path(log_of(run)), own_strategies(run), read_only=read_only)
+    with suppress(KeyboardInterrupt):
+        server.serve(app, Address(host, port), token, announce)
 
 
 def _wrote(file: Path) -> None:

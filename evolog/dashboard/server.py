@@ -1,153 +1,102 @@
-"""The live page's server. It only reads the run, and only when a page asks."""
+"""The live page's server. It reads a run only when a page asks, and writes only to steer."""
 
-import gc
-import os
-import socket
-import threading
+import logging
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
-import uvicorn
-from starlette.applications import Starlette
-from starlette.middleware import Middleware
+from starlette.concurrency import run_in_threadpool
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
 
-from evolog import plots
-from evolog.api.options import as_path
-from evolog.api.past import Follower
-from evolog.dashboard import content
-from evolog.engine.outcome import Status
+from evolog.api.summary import printable
+from evolog.dashboard import pages, steering, views
+from evolog.dashboard.shelf import Shelf
+from evolog.dashboard.watching import Watched
 from evolog.engine.strategy import Strategy
-from evolog.errors import EvologError, UsageError
-from evolog.plots.axes import axis_names
-from evolog.plots.scene import Digest, Scene
+from evolog.errors import EvologError
+from evolog.service import listening
+from evolog.service.guard import STEERING_PATH, TokenGuard
 
-LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
-TRACE_SECONDS = 0.1
-"""How long one poll may spend on rebuilding the strategy, which other requests wait for."""
-ROWS_PER_PAGE = 25
-FRAMES = {"population": 24, "posterior": 1}
-"""Few enough to keep up with the slider, which is itself the posterior's animation."""
+logger = logging.getLogger("evolog")
+
+MAX_BYTES = 4_000_000
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
 
 
-class Query(msgspec.Struct):
-    """What a request may ask for."""
+def unguarded(
+    source: Path, strategies: Iterable[type[Strategy]] = (), *, read_only: bool = False
+) -> ASGIApp:
+    """The pages of a log, or of a folder of logs. It lets anyone in: put it behind the guards."""
+    only = None if source.is_dir() else Watched(source, strategies)
+    shelf = Shelf(source)
 
-    seq: int | None = None
-    name: str = "progress"
-    across: str | None = None
-    up: str | None = None
-    sort: str = "trial"
-    descending: bool = True
-    status: Status | None = None
-    page: int = 0
+    def run(request: Request) -> Watched:
+        return only or shelf.run(request.query_params.get("run", ""))
 
+    def page(request: Request) -> Response:
+        if not (name := source.name if only else request.query_params.get("run")):
+            return HTMLResponse(pages.folder(source.resolve().name))
+        return HTMLResponse(pages.live(name, steers=not read_only, is_listed=not only))
 
-class Views:
-    """The answers to the page's requests. Call them from one thread at a time."""
+    def view(answer: Callable[[Watched, views.Query], Any], request: Request) -> Any:
+        query = msgspec.convert(dict(request.query_params), views.Query, strict=False)
+        return answer(run(request), query)
 
-    def __init__(self, log: str | os.PathLike[str], strategies: Iterable[type[Strategy]]) -> None:
-        self._follower = Follower(log)
-        history = self._follower.poll()
-        self._last, self._digest = history.seq, Digest(history.run_state, strategies)
-        self._scene: Scene | None = None
+    def steer(body: bytes, request: Request) -> Any:
+        if read_only:
+            return PlainTextResponse("This dashboard was started with --read-only.", 403)
+        return steering.carry_out(run(request), msgspec.json.decode(body, type=steering.Orders))
 
-    def poll(self, _: Query) -> dict[str, Any]:
-        """Catch up with the run, and bring the strategy's trace a little further."""
-        history = self._follower.poll()
-        self._last, self._scene = history.seq, None
-        traced = self._digest.trace.extend(self._last, TRACE_SECONDS)
-        return {"last": self._last, "traced": traced, "condition": history.state}
+    async def steered(request: Request) -> Response:
+        return await run_in_threadpool(_respond, partial(steer, await request.body()), request)
 
-    def overview(self, query: Query) -> dict[str, Any]:
-        """The head of the page."""
-        return content.overview(self._at(query.seq))
-
-    def chart(self, query: Query) -> dict[str, Any]:
-        """One chart's specification."""
-        scene, options = self._at(query.seq), dict[str, Any]()
-        if query.name in FRAMES:
-            options["frames"] = FRAMES[query.name]
-        if query.name == "landscape" and {query.across, query.up} <= axis_names(scene.space).keys():
-            options["params"] = [query.across, query.up]
-        return plots.named(query.name)(scene, **options).to_dict()
-
-    def trials(self, query: Query) -> dict[str, Any]:
-        """One page of the table."""
-        scene = self._at(query.seq)
-        table = content.Table(scene)
-        ids = [id for id, status in enumerate(scene.statuses) if query.status in (None, status)]
-        ranked, blank = table.order(query.sort, ids)
-        ids = (ranked[::-1] if query.descending else ranked) + blank
-        first = max(min(query.page, (len(ids) - 1) // ROWS_PER_PAGE), 0) * ROWS_PER_PAGE
-        rows = [table.row(id) for id in ids[first : first + ROWS_PER_PAGE]]
-        return {"columns": table.columns, "rows": rows, "first": first, "total": len(ids)}
-
-    def _at(self, seq: int | None) -> Scene:
-        seq = self._last if seq is None else min(max(seq, 1), self._last)
-        if self._scene is None or self._scene.seq != seq:
-            self._scene = Scene(self._digest, seq, patient=False)
-        return self._scene
+    gets: dict[str, Callable[[Request], Any]] = {"": page}
+    gets |= {answer.__name__: partial(view, answer) for answer in views.VIEWS}
+    if not only:
+        gets["runs"] = lambda _: shelf.listing()
+        gets["comparison"] = lambda request: shelf.comparison(request.query_params.getlist("of"))
+    routes = [Route(f"/{path}", partial(_respond, answer)) for path, answer in gets.items()]
+    routes.append(Route(STEERING_PATH, steered, methods=["POST"]))
+    return Router(routes, redirect_slashes=False, max_body_size=MAX_BYTES)
 
 
-def application(
-    log: str | os.PathLike[str], host: str = "127.0.0.1", strategies: Iterable[type[Strategy]] = ()
-) -> Starlette:
-    """The dashboard as an ASGI application. It answers to `host` and to loopback's names only."""
-    views, lock = Views(log, strategies), threading.Lock()
-    page = content.page(as_path(log).name, {})
-
-    def answer(view: Callable[[Query], Any], request: Request) -> Response:
-        try:
-            query = msgspec.convert(dict(request.query_params), Query, strict=False)
-            with lock:
-                body = msgspec.json.encode(view(query))
-        except (EvologError, msgspec.ValidationError) as error:
-            return PlainTextResponse(str(error), 400, HEADERS)
-        return Response(body, headers=HEADERS, media_type="application/json")
-
-    routes = [Route("/", lambda _: HTMLResponse(page, headers=HEADERS))]
-    for view in (views.poll, views.overview, views.chart, views.trials):
-        routes.append(Route(f"/{view.__name__}", partial(answer, view)))
-    # Without this, any web page could read the run by pointing its own name at this machine.
-    names = [*LOOPBACK_NAMES, _in_url(host)]
-    guard = Middleware(TrustedHostMiddleware, allowed_hosts=names, www_redirect=False)
-    return Starlette(routes=routes, middleware=[guard])
+def guarded(app: ASGIApp, token: str, hosts: list[str]) -> ASGIApp:
+    """Without the check of the host, any site could point its own name at this machine."""
+    return TrustedHostMiddleware(TokenGuard(app, token), hosts, www_redirect=False)
 
 
 def serve(
-    log: str | os.PathLike[str],
-    host: str,
-    port: int,
-    announce: Callable[[str], None],
-    strategies: Iterable[type[Strategy]] = (),
+    app: ASGIApp, address: listening.Address, token: str, announce: Callable[[str], None]
 ) -> None:
     """Serve until interrupted. `announce` gets the page's address once that takes requests."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with listening.listen(address) as listener:
+        if not listening.is_loopback(listener):
+            logger.warning("The token crosses the network unencrypted. An ssh tunnel is safer.")
+        server = listening.server(guarded(app, token, listening.names(address, listener)), address)
+        announce(listening.url(address, listener, token))
+        server.run([listener])
+
+
+def _respond(answer: Callable[[Request], Any], request: Request) -> Response:
     try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise UsageError(
-            f"Can't listen on {host}, port {port}: {error.strerror}. Give another --port, or 0 "
-            "for any free one."
-        ) from None
-    with listener:
-        config = uvicorn.Config(application(log, host, strategies), log_level="warning")
-        gc.freeze()  # the run's events live as long as the server, so don't pause to scan them
-        announce(f"http://{_in_url(host)}:{listener.getsockname()[1]}/")
-        uvicorn.Server(config).run([listener])
-
-
-def _in_url(host: str) -> str:
-    return f"[{host}]" if ":" in host else host.lower()
+        result = answer(request)
+        if not isinstance(result, Response):
+            result = Response(msgspec.json.encode(result), media_type="application/json")
+    except (EvologError, msgspec.DecodeError) as error:
+        result = PlainTextResponse(printable(str(error)), 400)
+    response: Response = result
+    for name, value in HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response

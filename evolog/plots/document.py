@@ -1,10 +1,15 @@
 """HTML pages that hold all they need, and may load nothing from elsewhere."""
 
 import json
+import os
 import secrets
+import tempfile
+from contextlib import suppress
 from functools import cache
 from html import escape
+from importlib.metadata import version
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from evolog.extras import require
@@ -13,7 +18,8 @@ _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; connect-src 'self';
-  script-src 'nonce-{nonce}' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data:">
+  script-src 'nonce-{nonce}' 'unsafe-eval'; style-src 'unsafe-inline'; img-src 'self' data:;
+  form-action 'none'; base-uri 'none'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
 <title>{title}</title>
@@ -53,8 +59,32 @@ def asset(package: str, name: str) -> str:
 
 @cache
 def vega() -> str:
-    """Vega, Vega-Lite and Vega-Embed as one script. It takes seconds to make."""
+    """Vega, Vega-Lite and Vega-Embed as one script.
+
+    It takes seconds to make, during which no other thread runs. So the user's cache keeps it.
+    """
     require("plots", "vl_convert")
     import vl_convert
 
-    return vl_convert.javascript_bundle()  # type: ignore[call-arg]  # its stub lacks the default
+    name = f"vega-{version('vl-convert-python')}.js"
+    with suppress(OSError, RuntimeError, ValueError):
+        return (_cache() / name).read_bytes().decode()
+    script: str = vl_convert.javascript_bundle()  # type: ignore[call-arg]  # its stub is wrong
+    with suppress(OSError, RuntimeError):  # as with a read-only home, or none
+        _keep(script, _cache() / name)
+    return script
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "evolog")
+
+
+def _keep(script: str, file: Path) -> None:
+    """The file appears whole or not at all."""
+    file.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        with Path(folder, file.name).open("wb") as draft:
+            draft.write(script.encode())
+            draft.flush()
+            os.fsync(draft.fileno())
+        Path(draft.name).replace(file)

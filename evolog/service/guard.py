@@ -23,7 +23,7 @@ _LOG_IN = """<!DOCTYPE html>
 <form style="max-width: 30em; margin: 15vh auto; padding: 1em; font: 16px/1.5 sans-serif">
 <h1>This page needs its token</h1>
 <p>Open the address that <code>evolog</code> printed when it started, or paste its token here.</p>
-<input name="token" type="password" aria-label="Token" required autofocus> <button>Open</button>
+<input name="token" aria-label="Token" autocomplete="off" required autofocus> <button>Open</button>
 </form>
 """
 

@@ -28,6 +28,11 @@ def take() -> str | None:
     return checked(token) if token.strip() else None
 
 
+def new() -> str:
+    """A random token."""
+    return secrets.token_hex(24)
+
+
 def file_of(log: Path) -> Path:
     """Where a run's random token is kept."""
     return log.with_name(f"{log.name}-token")
@@ -39,7 +44,7 @@ def kept(log: Path) -> str:
     with suppress(OSError, ValueError):
         if _is_private(path.lstat()):
             return checked(path.read_text())
-    token = secrets.token_hex(24)
+    token = new()
     try:
         path.unlink(missing_ok=True)
         with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

@@ -66,7 +66,7 @@ def test_mistakes_are_one_line(evolog_says, arguments, message):
 def test_a_port_in_use_is_explained(evolog_says):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         said = evolog_says("dashboard", "plain.db", "--port", taken.getsockname()[1])
-    assert "another --port" in said.err
+    assert "a free --port" in said.err
 
 
 @pytest.mark.parametrize(
