@@ -105,7 +105,9 @@ class Numeric(Range):
     def holds(self, coordinate: Coordinate) -> bool:
         if not isinstance(coordinate, int | float) or not self.low <= coordinate <= self.high:
             return False
-        return self.step is None or self._is_rounded(coordinate, self.nearest(coordinate))
+        if self.step is None or (self.step == 1 and type(coordinate) is self._type is int):
+            return True
+        return self._is_rounded(coordinate, self.nearest(coordinate))
 
     def nearest(self, coordinate: Coordinate | None) -> float:
         if not isinstance(coordinate, int | float):

@@ -93,6 +93,8 @@ def bring(source: Any, reading: Reading, *, log: Any, **problem: Any) -> Receipt
     is_new = not state.next_epoch()
     space = options.get("space") or (None if is_new else state.current_space())
     table = _read(source, reading, space)
+    if not table.columns:
+        raise UsageError(f"{table.name} is empty. It needs a row for each trial.")
     space = space or table.space
     if space is None:
         raise UsageError(f"There is no run in {log} yet, so it needs a space.")

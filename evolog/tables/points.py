@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -37,7 +38,7 @@ def points(table: Table, layout: Layout, space: Space, as_they_are: Sequence[boo
     """
     columns = _coordinates(table, layout, space)
     rows = zip(*columns.values(), strict=True) if columns else [()] * len(table)
-    found = [{n: x for n, x in zip(columns, row, strict=True) if x is not GAP} for row in rows]
+    found = [{n: x for n, x in zip(columns, row) if x is not GAP} for row in rows]  # noqa: B905
     defaults = {name: p.default for name, p in space.items() if p.default is not None}
     blanks = defaults if table.has_none else defaults | _blanks(space, [*columns])
     if blanks or any(parameter.when for parameter in space.values()):
@@ -78,9 +79,7 @@ def _coordinates(table: Table, layout: Layout, space: Space) -> dict[str, list[A
     for name, parameter in space.items():
         parts = [name + x for x in parameter.subscripts()] if isinstance(parameter, Vector) else []
         if name in columns:
-            column = columns.pop(name)
-            read = _reader(parameter, table, column, is_strict=layout.prefix == PLAIN)
-            found[name] = table.each(column, read)
+            found[name] = _column(parameter, table, columns.pop(name), layout.prefix == PLAIN)
         elif parts and all(part in columns for part in parts):
             rows = zip(*(table.values(columns.pop(part)) for part in parts), strict=True)
             found[name] = [GAP if GAP in row else _given(parameter, [*row]) for row in rows]
@@ -89,10 +88,15 @@ def _coordinates(table: Table, layout: Layout, space: Space) -> dict[str, list[A
     return found
 
 
-def _reader(parameter: Parameter, table: Table, column: str, is_strict: bool) -> Any:
+def _column(parameter: Parameter, table: Table, column: str, is_strict: bool) -> list[Any]:
     if isinstance(parameter, Choice):
-        return partial(_choice, parameter, table.mark, column in table.spelled)
-    return partial(_numbers, parameter, table.mark, is_strict)
+        return table.each(column, partial(_choice, parameter, table.mark, column in table.spelled))
+    read = partial(_numbers, parameter, table.mark, is_strict)
+    if isinstance(parameter, Float) and not parameter.step and (floats := table.floats(column)):
+        low, high = parameter.low, parameter.high
+        with suppress(UsageError):  # for `each` to say where
+            return [x if x is GAP or low <= x <= high else read(x) for x in floats]
+    return table.each(column, read)
 
 
 def _choice(choice: Choice, mark: str | None, is_spelled: bool, cell: Any) -> Any:

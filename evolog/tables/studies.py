@@ -62,9 +62,9 @@ def from_storage(source: str, name: str | None) -> Table:
         raise
     except Exception as error:  # of any database's driver
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+        hint = " For an evolog run, import its export, or use `learn_from`."
         raise UsageError(
-            f"{shown} can't be read as an Optuna storage: {cause}. If it is an evolog run, "
-            "`evolog export` makes a table of it, and `learn_from` takes it as it is."
+            f"{shown} can't be read as an Optuna storage: {cause}.{hint * ('table' in cause)}"
         ) from None
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 from evolog.api.table import GAP
@@ -13,6 +14,8 @@ from evolog.tables import spelling
 
 SPELLED = "evolog.spelled"
 """Among a data frame's `attrs`, the columns whose values are spelled as text."""
+
+_SCALARS = {str, int, float, bool, NoneType, type(GAP)}
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,27 @@ class Table:
     def each(self, column: str, convert: Callable[[Any], Any]) -> list[Any]:
         """Convert a column's cells. An error says which it was."""
         cells, done = self.columns[column], list[Any]()
+        if {*map(type, cells)} <= _SCALARS:
+            convert = lru_cache(maxsize=None, typed=True)(convert)
         try:
-            done.extend(map(cache(convert) if column in self.spelled else convert, cells))
+            done.extend(map(convert, cells))
         except UsageError as error:
             raise self.refusal(f"{error}", len(done), column) from None
         return done
+
+    def floats(self, column: str) -> list[Any] | None:
+        """A column of bare numbers and GAPs, at a tenth of the cost of `each`. Else None."""
+        cells = self.columns[column]
+        if column not in self.spelled:
+            return [*cells] if {*map(type, cells)} <= {float, type(GAP)} else None
+        text = "\0".join(cells)
+        if self.mark is None or "_" in text or (self.mark == "," and "." in text):
+            return None
+        cells = cells if self.mark == "." else [cell.replace(",", ".") for cell in cells]
+        try:
+            return [float(cell) if cell else GAP for cell in cells]
+        except ValueError:
+            return None
 
     def values(self, column: str) -> Sequence[Any]:
         """A column's cells as the values that they stand for."""

@@ -20,7 +20,7 @@ from evolog.space import Point, Space
 from evolog.space.parameter import shown
 from evolog.space.vector import is_many
 from evolog.tables import spelling
-from evolog.tables.layout import OPTUNAS, PLAIN, Layout, find
+from evolog.tables.layout import OPTUNAS, Layout, find
 from evolog.tables.points import NOTHING, not_a_number, points
 from evolog.tables.table import Table
 
@@ -33,7 +33,6 @@ _SYNONYMS = {
     Status.running: ("waiting", "pending", "queued", "scheduled", "planned"),
 }
 _STATUSES = {spelling.folded(x): s for s in Status for x in (s.value, *_SYNONYMS.get(s, ()))}
-_UNFINISHED = ("running", "paused")
 _SPAN = re.compile(r"(?:(\d+) days?,? )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 """A time span as pandas and Python print it."""
 
@@ -52,12 +51,12 @@ def trials(
     rows = map(Past, found, statuses, results, extras, *ends, repeat(None), fields.set_aside())
     scores = goals.scores(results)
     kept = []
-    for place, (row, score) in enumerate(zip(rows, scores, strict=True)):
-        if layout.prefix == PLAIN and "status" not in layout.fields:
+    for place, (row, score, word) in enumerate(zip(rows, scores, fields.words, strict=True)):
+        if not (word or (score and row.point)):
             _check_is_a_trial(table, place, row, space)
         if row.status is _DONE and score:
             kept.append(row)
-        elif row.status not in _UNFINISHED:
+        elif row.status is not Status.running:
             kept.append(_ended(row, goals, layout.is_export))
     return Import(kept, present)
 
@@ -77,6 +76,8 @@ def _ended(row: Past, goals: Goals, is_export: bool) -> Past:
     if row.status is Status.retracted:
         status = _DONE if has_score else Status.failed
         return replace(row, status=status, error=None, retraction=row.error or "")
+    if row.status is Status.paused:  # its curve still tells, but its checkpoint is elsewhere
+        return replace(row, status=Status.pruned)
     if row.status is _DONE and not (has_score or is_export):
         metrics = goals.read(row)
         flaw = "There was no result." if goals.missing(metrics) else goals.flaw(metrics)
@@ -155,7 +156,7 @@ def _scores(table: Table, column: str) -> list[Any]:
             return GAP  # as in #DIV/0!, or "failed"
         raise not_a_number(cell, table.mark)
 
-    return table.each(column, score)
+    return table.floats(column) or table.each(column, score)
 
 
 def _entries(table: Table, column: str, keeps_none: bool) -> Sequence[Any]:
@@ -183,17 +184,18 @@ class _Fields:
 
     def __init__(self, table: Table, layout: Layout) -> None:
         self._table, self._layout, self._columns = table, layout, layout.fields
+        column = layout.fields.get("status")
+        self.words = [""] * len(table) if column is None else table.texts(column)
+        """What each row calls its status."""
 
     def statuses(self) -> list[Status]:
-        if (column := self._columns.get("status")) is None:
-            return [_DONE] * len(self._table)
-        words = self._table.texts(column)
+        words = self.words
         found = {word: _STATUSES.get(spelling.folded(word)) for word in dict.fromkeys(words)}
         for word in (word for word, status in found.items() if status is None):
             raise self._table.refusal(
                 f"{shown(word)} is no status. Write done, failed, pruned or running, or rename the "
                 "column if it means something else.",
-                *(words.index(word), column),
+                *(words.index(word), self._columns["status"]),
             )
         return [found[word] or _DONE for word in words]
 

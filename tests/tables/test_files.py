@@ -88,6 +88,7 @@ def test_a_spreadsheets_csv_gives_what_a_clean_one_does(loaded, name):
         ("x,X,value\n1,2,3\n", "'x' and 'X' are both 'x'"),
         ("x,value\n1,2\n,2\n", "line 3: it has no parameter"),
         ("x,value,status\n1,2,great\n", "line 2, column 'status': 'great' is no status"),
+        ("params.x,status,value\n1,done,2\n,,2\n", "line 3: it has no parameter"),
         ("\n", "is empty"),
     ],
 )
@@ -104,9 +105,10 @@ def test_an_encoding_and_a_decimal_mark_can_be_named(loaded):
 
 def test_a_row_without_a_result_has_failed_and_an_unfinished_one_waits(loaded, caplog):
     rows = ["1,,", "2,#DIV/0!,", "3,nan,done", "4,,Running", "5,inf,OK", "6,7,pruned", "7,-inf,"]
+    rows += ["8,,paused"]
     history = loaded("\n".join(["x,value,Status", *rows]), X)
     statuses = [trial.status for trial in history.trials]
-    assert statuses == ["failed", "failed", "failed", "done", "pruned", "failed"]
+    assert statuses == ["failed", "failed", "failed", "done", "pruned", "failed", "pruned"]
     assert history.best.params == {"x": 5}
     assert "1 unfinished" in caplog.text
 

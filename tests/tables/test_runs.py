@@ -100,6 +100,14 @@ def test_rows_outside_the_space_count_nowhere_until_it_holds_them(log, caplog):
     assert search(log, trials=5, space=space | {"n": Float(1, 3, default=2)}).best.id == 4
 
 
+def test_a_wide_array_of_another_length_stays_in_the_history(log):
+    rows = pd.DataFrame({"w": [[0.5] * 100, [0.5] * 99, [0.5] * 99], "value": [2, 1, 1]})
+    load(rows, log, {"w": Float(0, 1, shape=100)})
+    assert (evolog.replay(log).ranked(), len(load(rows, log).trials)) == ([0], 3)
+    shorter = {"w": Float(0, 1, shape=99)}
+    assert evolog.minimize(lambda _: 9, shorter, trials=4, log=log, strategy=Random()).best.id == 1
+
+
 def test_an_edit_sets_them_aside_and_the_same_script_does_not_bring_them_back(log):
     for centre, trials in ((2, 8), (-2, 16), (-2, 18)):
         load(table(), log, SPACE)

@@ -71,7 +71,7 @@ def claim(state: RunState, fingerprint: Fingerprint, plan: Plan) -> Inquiry:
         holds = False
     verdict = f"They don't score so with this objective, so they stay in epoch {epoch}."
     if holds:
-        yield Import([importing.as_past(state, trial) for trial in trials])
+        yield Import([*importing.as_past(state, trials)])
         verdict = f"They score so with this objective, so epoch {objective.epoch} gets copies."
     if results:
         notice = f"{len(trials):,} trials were imported before the objective changed. {verdict}"

@@ -15,6 +15,7 @@ from evolog.engine.state import imports
 from evolog.engine.state.blocks import Asks, Manner, Tells, fitted
 from evolog.engine.state.events import Event, ObjectiveSet, Origin, Reported, Retracted, Told
 from evolog.engine.state.goals import Result, metrics_of
+from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.run import NOW, RunState
 from evolog.space import Point, Space
 
@@ -38,19 +39,22 @@ def events(state: RunState, command: Import, among: int | None = None) -> Iterat
     """What an import adds to the log, which is nothing the second time."""
     pairs = [*zip(command.rows, _twins(state, command.rows, among), strict=True)]
     for row, twin in pairs:
-        if row.retraction is not None and twin is not None and not state.retraction(twin):
+        if row.retraction is not None and twin is not None and state.phase(twin) is Phase.ended:
             yield Retracted(twin, row.retraction)
     if news := [row for row, twin in pairs if twin is None]:
         yield from _additions(state, news, *_epochs(state, pairs, command.epoch))
 
 
-def as_past(state: RunState, trial: int) -> Past:
-    """An ended trial, in the form in which it could be imported."""
-    told, retracted = state.told(trial), state.retraction(trial)
-    assert told is not None
-    curve = [(report.step, report.value) for report in state.curve(trial)]
-    end = told.status, told.result, told.extras, told.error, told.duration
-    return Past(state.asked(trial).point, *end, curve, 0, retracted.reason if retracted else None)
+def as_past(state: RunState, trials: Sequence[int]) -> Iterator[Past]:
+    """Ended trials of one epoch, in the form in which they could be imported."""
+    problem = epochs.in_epoch(state, state.manner(trials[0]).epoch)
+    aside = set[int]().union(*problem.outdated.values())
+    for told in filter(None, map(state.told, trials)):
+        trial, retracted = told.trial, state.retraction(told.trial)
+        curve = [(report.step, report.value) for report in state.curve(trial)]
+        end = told.status, told.result, told.extras, told.error, told.duration, curve
+        reason = retracted.reason if retracted else None
+        yield Past(state.asked(trial).point, *end, retraction=reason, is_set_aside=trial in aside)
 
 
 def _twins(state: RunState, rows: Sequence[Past], among: int | None) -> list[int | None]:
@@ -61,9 +65,9 @@ def _twins(state: RunState, rows: Sequence[Past], among: int | None) -> list[int
     for stretch in state.stretches(NOW):
         if among in (None, stretch.manner.epoch):
             points = state.points(stretch, state.objective_of(stretch.trials.start))
-            for point, told in zip(points, map(state.told, stretch.trials), strict=True):
-                if told:
-                    known[key(point, told.status, told.result)].append(told.trial)
+            for trial, point in zip(stretch.trials, points, strict=True):
+                told = state.told(trial) or Told(trial, Status.running)
+                known[key(point, told.status, told.result)].append(trial)
     lines = (known.get(key(row.point, row.status, row.result)) for row in rows)
     return [line.popleft() if line else None for line in lines]
 
