@@ -1,4 +1,4 @@
-"""Make population.gif and dashboard.png again. In a clone: python -m docs.images.draw"""
+"""Make the docs' pictures again. In a clone: python -m docs.images.draw"""
 
 import asyncio
 import math
@@ -11,7 +11,7 @@ from PIL import Image
 import evolog
 from benchmarks.browser import chromium, dashboard
 from evolog import Choice, Float, Int, plots
-from evolog.strategies import DE, GA
+from evolog.strategies import DE, GA, Random
 from evolog.testing import simulate
 
 HERE = Path(__file__).parent
@@ -53,6 +53,15 @@ def animation():
     plots.population(history, function=himmelblau, frames=30).save(HERE / "population.gif")
 
 
+def comparison():
+    space = dict.fromkeys("xy", Float(-6, 6))
+    runs = {
+        name: [simulate(strategy, himmelblau, space, trials=150, seed=seed) for seed in range(9)]
+        for name, strategy in {"DE": DE(), "random": Random()}.items()
+    }
+    plots.progress(runs).save(HERE / "compared.png")
+
+
 def screenshot():
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         log = Path(folder, "tuning.db")
@@ -73,4 +82,5 @@ def screenshot():
 
 if __name__ == "__main__":
     animation()
+    comparison()
     screenshot()

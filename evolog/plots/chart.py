@@ -26,6 +26,10 @@ GREEN, RED, PURPLE, YELLOW = "#2a9d74", "#cf3434", "#8a5cc2", "#d9a514"
 PINK, TEAL, BROWN, SAND = "#d668a8", "#22a7c4", "#8c564b", "#cdbd9c"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, YELLOW, MUTED, PINK, TEAL, BROWN)
 
+BEST_LINE = {"type": "line", "interpolate": "step-after", "strokeWidth": 2.5}
+STRETCH = {"field": "stretch", "type": "nominal"}
+"""As the `detail` of a line, it joins only rows with the same `stretch`."""
+
 _LABELS = {"labelColor": MUTED, "labelFontSize": 11, "titleColor": INK, "titleFontSize": 12}
 THEME = {
     "aria": False,  # Vega-Lite would paste users' names into an expression, unescaped

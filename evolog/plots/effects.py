@@ -1,87 +1,67 @@
 """The chart of how much each parameter matters."""
 
-import numpy as np
+from itertools import cycle, islice
 
 from evolog.api.history import History
 from evolog.api.summary import brief
-from evolog.plots import chart
-from evolog.plots.axes import labelled, number
-from evolog.plots.chart import Chart, layer, note, plot, rows
-from evolog.plots.scene import Array, Scene, thin
-from evolog.space import Point, Space
+from evolog.inspect.effects import judge
+from evolog.plots import chart, marks
+from evolog.plots.axes import keyed, labelled, number
+from evolog.plots.chart import Chart, Spec, layer, note, plot
+from evolog.plots.scene import Scene
 
-FEWEST_RESULTS = 8
-EARLY = 300
-"""The first results cover the space best, so all of these are used, and as many of the rest."""
-CEILING = 0.9
-"""Losses are capped at this quantile of the early ones, so that one blow-up doesn't decide."""
-TREES = 32
-FEATURES_PER_SPLIT = 40
-PROBES = 256
 MAX_BARS = 15
-BAR = 24
+MAX_GOALS = 4
+BAR, GAP = 15, 9
 
 
 def importance(history: History) -> Chart:
-    """Each parameter's share in how the first goal varies over the current space.
-
-    A forest is fitted to the results. A parameter's effect is how far the forest's predictions
-    move when that parameter alone is drawn again: Sobol's total effect, scaled to sum to 1.
-    An array counts as one parameter.
-    """
+    """The shares that `evolog.inspect.importance` gives, for each goal, or why there are none."""
     scene = Scene.of(history)
-    epoch, space = scene.current, scene.space
-    if epoch is None or space is None:
-        return note("Importance", "No trial of this epoch has a score yet.")
-    ids = epoch.results.ids
-    used = thin(ids, EARLY, keep=ids[:EARLY])
-    used = used[[space.holds(scene.point(id)) for id in ids[used]]]
-    losses = epoch.results.losses[used, 0]
-    finite = losses[np.isfinite(losses)]
-    is_fixed = not any(parameter.axes for parameter in space.values())
-    if is_fixed or len(finite) < FEWEST_RESULTS or finite.min() == finite.max():
-        return note("Importance", f"It takes {FEWEST_RESULTS} results that are not all alike.")
-    ceiling = np.quantile(finite[:EARLY], CEILING, method="higher")
-    losses = np.minimum(losses, ceiling if ceiling > finite.min() else finite.max())
-    shares = _effects(space, [scene.point(id) for id in ids[used]], losses)
-    bars = rows(x=shares.values(), y=range(len(shares)), tip=[f"{s:.0%}" for s in shares.values()])
-    x = number("x", "share of the variation", axis={"format": "%", "tickCount": 5})
-    y_axis = {"ticks": False, "labelPadding": 6, "labelLimit": 140}
-    y = {"field": "y", "type": "ordinal", "title": None}
-    y_axis |= labelled([brief(name) for name in shares])
-    label = {"type": "text", "align": "left", "dx": 4, "color": chart.MUTED}
-    body = plot(
-        layer({"type": "bar", "color": chart.BLUE}, bars, x=x, y={**y, "axis": y_axis}),
-        layer(label, bars, x=x, y=y, text={"field": "tip"}),
-        width=460,
-        height=BAR * len(bars),
-    )
-    metric = brief(epoch.objective.goals.first)
-    return Chart("Importance", f"What moves {metric}, judged from {len(used):,} results.", body)
+    if scene.objective is None:
+        return note("Importance", "There are no trials yet.")
+    goals = islice(scene.objective.goals.directions, MAX_GOALS)
+    verdicts = {goal: judge(scene, goal) for goal in goals}
+    told = {goal: shares for goal, (shares, _) in verdicts.items() if shares}
+    declined = [goal for goal in verdicts if goal not in told]
+    excuse = ""
+    if declined:
+        which = f" for {_listed(declined)}" * (len(verdicts) > 1)
+        excuse = f" The trials can't tell{which}. {verdicts[declined[0]].reason}"
+    if not told:
+        return note("Importance", excuse.strip())
+    every = next(iter(told.values()))
+    names = sorted(every, key=lambda name: -max(shares[name] for shares in told.values()))
+    subtitle = f"Shares of the variance of {_listed([*told])} over the whole space."
+    subtitle += f" Showing {MAX_BARS} of {len(names):,} parameters." * (len(names) > MAX_BARS)
+    return Chart("Importance", subtitle + marks.other_epochs(scene) + excuse, _bars(told, names))
 
 
-def _effects(space: Space, points: list[Point], losses: Array) -> dict[str, float]:
-    """The shares of the parameters that matter most, largest first."""
-    from sklearn.ensemble import ExtraTreesRegressor
+def _listed(goals: list[str]) -> str:
+    return " and ".join(map(brief, goals))
 
-    scaled = losses / np.abs(losses).max()
-    forest = ExtraTreesRegressor(
-        TREES,
-        max_features=min(space.dimensions, FEATURES_PER_SPLIT),
-        min_samples_leaf=2,
-        random_state=0,
-    ).fit(space.units([*map(space.row, points)], -1.0), (scaled - scaled.mean()) / scaled.std())
-    weights = {name: forest.feature_importances_[span].sum() for name, span in space.spans.items()}
-    names = sorted((name for name in space if space[name].axes), key=lambda name: -weights[name])
+
+def _bars(told: dict[str, dict[str, float]], names: list[str]) -> Spec:
+    """A group of bars for each parameter, with one for each goal."""
     names = names[:MAX_BARS]
-    probes = space.units(
-        space.rows(np.random.default_rng(0).random((PROBES, space.dimensions))), -1.0
+    bars = [
+        {"x": shares[name], "y": row, "key": key, "text": f"{shares[name]:.0%}"}
+        | {"tip": f"{brief(name)}: {shares[name]:.0%} of {brief(goal)}"}
+        for key, (goal, shares) in enumerate(told.items())
+        for row, name in enumerate(names)
+    ]
+    guide = {"ticks": False, "labelPadding": 6, "labelLimit": 140, **labelled([*map(brief, names)])}
+    place = {
+        "x": number("x", "share of the variance", axis={"format": "%", "tickCount": 5}),
+        "y": {"field": "y", "type": "ordinal", "title": None, "axis": guide},
+        "yOffset": {"field": "key", "type": "nominal"},
+    }
+    colour = keyed(dict(zip(told, cycle(chart.PALETTE))))
+    colour["legend"] = colour["legend"] if len(told) > 1 else None
+    label = {"type": "text", "align": "left", "dx": 4, "color": chart.MUTED}
+    return plot(
+        layer("bar", bars, color=colour, **place),
+        layer(label, bars, text={"field": "text"}, **place),
+        width=460,
+        height=(BAR * len(told) + GAP) * len(names),
     )
-    redrawn = np.repeat(probes[None], len(names), axis=0)
-    for copy, name in zip(redrawn, names, strict=True):
-        copy[:, space.spans[name]] = np.roll(probes[:, space.spans[name]], 1, axis=0)
-    moved = forest.predict(redrawn.reshape(-1, space.dimensions)).reshape(-1, PROBES)
-    effects = ((moved - forest.predict(probes)) ** 2).mean(axis=1)
-    covered = sum(weights[name] for name in names)  # the others keep their share
-    shares = (covered * effects / (effects.sum() or 1)).tolist()
-    return {names[i]: shares[i] for i in np.argsort(-effects, kind="stable")}

@@ -32,7 +32,7 @@ INACTIVE = -0.08
 """Where a line passes the rail of a parameter that its trial lacks."""
 
 DARK = "#12395f"
-BEST_LINE = {"color": chart.ORANGE, "strokeWidth": 3, "opacity": 1}
+BOLD = {"color": chart.ORANGE, "strokeWidth": 3, "opacity": 1}
 
 
 def landscape(
@@ -102,8 +102,13 @@ def slices(
     parts = {axis: marks.sort(scene, dots) for axis, dots in filled.items()}
     symbols = marks.symbols(marks.joined(apart for _, apart in parts.values()))
     ages = {dot["trial"] for plain, _ in parts.values() for dot in plain}
-    guide = {"format": ",d"} if len(ages) > 1 else None
-    fill = number("trial", "trial", scale={"range": [chart.PALE_BLUE, DARK]}, legend=guide)
+    shades = {
+        "domain": [min(ages, default=0), max(ages, default=1)],
+        "range": [chart.PALE_BLUE, DARK],
+    }
+    fill = number(
+        "trial", "trial", scale=shades, legend={"format": ",d"} if len(ages) > 1 else None
+    )
     size, plots = 22 if len(ages) > 100 else 40, []
     for axis, (plain, apart) in parts.items():
         x, y = axis.channel("x"), scores.channel("y")
@@ -149,7 +154,7 @@ def parallel(
         *[layer({**line, "strokeDash": [3, 3]}, behind, color=colour, **along)] * bool(behind),
         layer(line, plain, stroke=shade, **along),
         *[layer({**line, "opacity": 0.7}, front, color=colour, **along)] * bool(front),
-        layer({**line, **BEST_LINE}, marks.best(scene, lines), x=x, y=y),
+        layer({**line, **BOLD}, marks.best(scene, lines), x=x, y=y),
         *labels,
     )
     body["usermeta"] = {"narrowest": RAIL_ROOM * len(shares)}  # a narrower page scrolls it

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import cycle, pairwise, repeat
+from itertools import cycle, repeat
 
 import numpy as np
 
 from evolog.api.history import History
 from evolog.api.summary import brief
 from evolog.engine.outcome import FAILURES, Status, headline
-from evolog.engine.state.events import ObjectiveSet, StrategySet
+from evolog.engine.state.events import StrategySet
 from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
 from evolog.plots import chart, marks
 from evolog.plots.axes import Scores, legend, whole
-from evolog.plots.chart import Chart, Spec, layer, note, plot, rows
-from evolog.plots.scene import Scene, Standing, named, thin
+from evolog.plots.chart import BEST_LINE, STRETCH, Chart, Spec, layer, note, plot, rows
+from evolog.plots.comparison import comparison
+from evolog.plots.scene import Scene, Standing, goal_names, named, thin
 
 MAX_DOTS = 1500
 MAX_FAILURES = 200
@@ -39,32 +40,32 @@ CURVE_COLOURS = {
     "pruned": chart.FAINT,
     "paused": chart.TEAL,
     "running": chart.GREEN,
+    "interrupted": chart.PURPLE,
     "other": chart.RED,
     **marks.COLOURS,
     Standing.front: chart.YELLOW,
     "best": chart.ORANGE,
 }
-BEST_LINE = {"type": "line", "interpolate": "step-after", "strokeWidth": 2.5}
-STRETCH = {"field": "stretch", "type": "nominal"}
 
 
 def progress(
-    history: History | Mapping[str, History],
+    history: History | Mapping[str, History | Iterable[History]],
     *,
     log: bool | None = None,
     strategies: Iterable[type[Strategy]] = (),
 ) -> Chart:
     """Each trial's score, the best so far, and the population from its best to its worst.
 
-    Given a dict of histories by name, it compares their bests. `log` forces the kind of axis.
-    Name in `strategies` any classes of your own that the run used.
+    Given a dict of histories by name, it compares their bests. Where a name has several, such as
+    one for each seed, it draws their median and quartiles. `log` forces the kind of axis. Name in
+    `strategies` any classes of your own that the run used.
     """
     if isinstance(history, Mapping):
-        return _comparison({str(name): Scene.of(run) for name, run in history.items()}, log)
+        return comparison(history, log)
     scene = Scene.of(history, strategies)
     if not scene.trials:
         return note("Progress", "There are no trials yet.")
-    scores = Scores(_metric([scene]), scene.values, log)
+    scores = Scores(goal_names([scene]), scene.values, log)
     dots = _dots(scene, scores)
     plain, apart = marks.sort(scene, dots)
     line, band, failures = _best_line(scene, scores), _band(scene, scores), _failures(scene)
@@ -165,32 +166,6 @@ def has_schedules(state: RunState) -> bool:
     )
 
 
-def _comparison(scenes: dict[str, Scene], log: bool | None) -> Chart:
-    bests = [
-        epoch.objective.goals.sign * epoch.improvements.losses[:, 0]
-        for scene in scenes.values()
-        for epoch in scene.epochs.values()
-    ]
-    scores = Scores(_metric(scenes.values()), np.concatenate([[], *bests]), log)
-    series = {name: _best_line(scene, scores) for name, scene in scenes.items()}
-    if not any(series.values()):
-        return note("Progress", "No trial has a score yet.")
-    lines = layer(
-        BEST_LINE,
-        [row for line in series.values() for row in line],
-        x=whole("x", "trial", 0, max(len(scene.trials) for scene in scenes.values()) - 1),
-        y=scores.channel("y"),
-        color=legend(series, dict(zip(series, cycle(chart.PALETTE)))),
-        detail=STRETCH,
-    )
-    return Chart("Progress", "The best so far in each run.", plot(lines))
-
-
-def _metric(scenes: Iterable[Scene]) -> str:
-    names = (epoch.objective.goals.first for scene in scenes for epoch in scene.epochs.values())
-    return ", ".join(dict.fromkeys(names))
-
-
 def _headline(scene: Scene) -> str:
     if not (scene.best and scene.objective and scene.best.value is not None):
         return "No trial is eligible as best."
@@ -210,36 +185,22 @@ def _dots(scene: Scene, scores: Scores) -> list[Spec]:
 def _kind_of_curve(scene: Scene, trial: int) -> str:
     if scene.standings[trial] is Standing.best:
         return "best"
-    status = scene.statuses[trial]
+    status = scene.conditions[trial]
     return marks.label(scene, trial) or (status if status in CURVE_COLOURS else "other")
 
 
-def _stretches(scene: Scene) -> list[tuple[int, int, int]]:
-    """The epoch, first trial and end of each spell in one epoch. An epoch may have several."""
-    objectives = scene.run_state.every(ObjectiveSet, scene.seq)
-    changes = [*objectives[:1], *(b for a, b in pairwise(objectives) if b.epoch != a.epoch)]
-    edges = [*(scene.run_state.trials(change.seq) for change in changes), len(scene.trials)]
-    return [(change.epoch, *span) for change, span in zip(changes, pairwise(edges), strict=True)]
-
-
 def _best_line(scene: Scene, scores: Scores) -> list[Spec]:
-    line = []
-    for stretch, (number, first, end) in enumerate(_stretches(scene)):
-        epoch = scene.epochs[number]
-        ids, losses = epoch.improvements[:2]
-        start, stop = np.searchsorted(ids, [first, end - 1], side="right")
-        if stop and first < end:
-            steps = [*range(max(start - 1, 0), stop), stop - 1]
-            xs = [*np.maximum(ids[steps[:-1]], first).tolist(), end - 1]
-            ys = scores.places(epoch.objective.goals.sign * losses[steps, 0])
-            line += rows(x=xs, y=ys, stretch=repeat(stretch))
-    return line
+    return [
+        row
+        for stretch, (trials, values) in enumerate(scene.records)
+        for row in rows(x=trials.tolist(), y=scores.places(values), stretch=repeat(stretch))
+    ]
 
 
 def _band(scene: Scene, scores: Scores) -> list[Spec]:
     samples = [sample for sample in scene.samples if len(sample.members) > 1]
     step = len(scene.trials) // MAX_SAMPLES + 1
-    firsts, band = [first for _, first, _ in _stretches(scene)], []
+    firsts, band = [first for _, first, _ in scene.stretches], []
     for sample in {sample.trials // step: sample for sample in samples}.values():
         values = scene.values[sample.members]
         if len(values := values[np.isfinite(values)]):
@@ -261,7 +222,7 @@ def _failures(scene: Scene) -> list[Spec]:
 
 def _epoch_marks(scene: Scene, x: Spec) -> list[Spec]:
     starts = [
-        {"x": first - 0.5, "tip": f"epoch {epoch}"} for epoch, first, _ in _stretches(scene)[1:]
+        {"x": first - 0.5, "tip": f"epoch {epoch}"} for epoch, first, _ in scene.stretches[1:]
     ]
     labels, colour = (starts, chart.MUTED) if len(starts) <= MAX_EPOCH_LABELS else ([], chart.FAINT)
     text = {"type": "text", "y": -12, "color": chart.MUTED}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain, compress, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evolog.api.history import History
-from evolog.api.summary import brief
+from evolog.api.summary import brief, unfinished
 from evolog.engine.outcome import Status
 from evolog.engine.state import dominance, ranking
 from evolog.engine.state.events import ObjectiveSet, Retracted
 from evolog.engine.state.goals import VALUE, Score
+from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Strategy
 from evolog.errors import UsageError
@@ -194,6 +195,15 @@ class Scene(History):
         return self.run_state.statuses(self.seq)
 
     @cached_property
+    def conditions(self) -> list[str]:
+        """The same, with "interrupted" for those that a stop or a crash has left with no worker."""
+        conditions: list[str] = [*self.statuses]
+        for row in unfinished(self):
+            if row["phase"] is Phase.interrupted:
+                conditions[row["id"]] = Phase.interrupted.value
+        return conditions
+
+    @cached_property
     def samples(self) -> list[Sample]:
         """What the strategy held at moments up to this one."""
         if self._patient:
@@ -207,6 +217,27 @@ class Scene(History):
         for epoch in self.epochs.values():
             values[epoch.results.ids] = epoch.values
         return values
+
+    @cached_property
+    def stretches(self) -> list[tuple[int, int, int]]:
+        """The epoch, first trial and end of each spell in one epoch. An epoch may have several."""
+        objectives = self.run_state.every(ObjectiveSet, self.seq)
+        changes = [*objectives[:1], *(b for a, b in pairwise(objectives) if b.epoch != a.epoch)]
+        edges = [*(self.run_state.trials(change.seq) for change in changes), len(self.trials)]
+        return [(event.epoch, *span) for event, span in zip(changes, pairwise(edges), strict=True)]
+
+    @cached_property
+    def records(self) -> list[tuple[Array, Array]]:
+        """The corners of each stretch's line of the best so far, as trials and values."""
+        records = []
+        for number, first, end in self.stretches:
+            epoch = self.epochs[number]
+            ids, losses = epoch.improvements[:2]
+            start, stop = np.searchsorted(ids, [first, end - 1], side="right")
+            steps = [*range(max(start - 1, 0), stop), stop - 1] if stop and first < end else []
+            trials = np.append(np.maximum(ids[steps[:-1]], first), end - 1)[: len(steps)]
+            records.append((trials, epoch.objective.goals.sign * losses[steps, 0]))
+        return records
 
     @property
     def leader(self) -> Array:
@@ -242,11 +273,17 @@ class Scene(History):
 
     def _tip(self, id: int) -> str:
         if (standing := self.standings[id]) is Standing.unscored:
-            return f"trial {id}: {self.statuses[id]}"
+            return f"trial {id}: {self.conditions[id]}"
         epoch = self.epochs[self.run_state.manner(id).epoch]
         metrics = map(named, epoch.objective.goals.directions, epoch.metrics(np.array(id)).tolist())
         remark = "" if standing is Standing.eligible else f" ({standing})"
         return f"trial {id}: {', '.join(metrics)}{remark}"
+
+
+def goal_names(scenes: Iterable[Scene]) -> str:
+    """The title of an axis that has the first goal of all their epochs."""
+    names = (epoch.objective.goals.first for scene in scenes for epoch in scene.epochs.values())
+    return ", ".join(dict.fromkeys(names))
 
 
 def named(goal: str, value: float) -> str:

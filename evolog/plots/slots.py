@@ -95,7 +95,7 @@ def _attempts(scene: Scene) -> list[Attempt]:
     cuts = sorted({e.seq - 1 for e in state.every(Opened)} | {e.seq for e in state.every(Stopped)})
     cuts = [*(cut for cut in cuts if cut <= seq), seq + 1]
     attempts: list[Attempt] = []
-    for asked, status in zip(state.every(Asked, seq), scene.statuses, strict=True):
+    for asked, status in zip(state.every(Asked, seq), scene.conditions, strict=True):
         told = state.told(asked.trial, seq)
         end = told or state.event(seq)
         freezes = state.freezes(asked.trial, seq)

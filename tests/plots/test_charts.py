@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 import evolog
-from evolog import Choice, Float, UsageError, plots
+from evolog import UsageError, plots
 from evolog.api.history import History
 from evolog.engine.state.events import Opened, Retracted, Retried
 from evolog.engine.state.run import RunState
@@ -162,19 +162,6 @@ def test_the_landscape_is_lowest_near_the_optimum():
     history = simulate(Random(), lambda p: (p["x"] - 3) ** 2 + (p["y"] + 2) ** 2, PLANE, trials=300)
     lowest = min(drawn(plots.landscape(history, ["y", "x"]), "rect"), key=lambda c: c["score"])
     assert math.dist((lowest["x"], lowest["y"]), (-2, 3)) < 1
-
-
-def test_importance_finds_what_matters_despite_a_blow_up():
-    def loss(p):
-        return 1e12 if p["idle"] > 0.99 else 3 * p["big"] + (p["kind"] == "b")
-
-    space = {"idle": Float(0, 1), "kind": Choice(["a", "b", "c"]), "big": Float(0, 1)}
-    history = simulate(Random(), loss, space, trials=300)
-    assert max(trial.value for trial in history.trials) == 1e12
-    (bars,) = layers(plots.importance(history), "bar")
-    assert labels(bars["encoding"]["y"]["axis"]) == ["big", "kind", "idle"]
-    shares = [row["x"] for row in bars["data"]["values"]]
-    assert shares == pytest.approx([0.77, 0.23, 0], abs=0.1)  # the variances are 3/4 and 2/9
 
 
 @pytest.mark.parametrize("name", ["several_goals", "hostile"])

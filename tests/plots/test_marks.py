@@ -11,6 +11,7 @@ from evolog.plots.scene import Scene
 from evolog.strategies import DE, GA, Bayes, Random
 from evolog.strategies.schedules import Exponential
 from evolog.testing import simulate
+from evolog.testing.simulation import Simulation
 from tests.plots.reading import drawn, labels, layers
 from tests.plots.runs import PLANE, run, sphere
 
@@ -161,3 +162,17 @@ def test_rates_that_never_change_are_no_chart():
     assert not has_schedules(run("bayes").run_state)
     for strategy in (Bayes(acquisition="ucb", kappa=Exponential(3, 1, 0.2)), DE()):
         assert has_schedules(simulate(strategy, sphere, PLANE, trials=1).run_state)
+
+
+def test_after_a_crash_no_trial_is_running():
+    def train(p, trial):
+        trial.report(1, sphere(p))
+        return sphere(p)
+
+    live = Simulation(Random(), PLANE)
+    live.run(train, 6, 3)
+    flying = {trial.id for trial in live.history.trials if trial.status == "running"}
+    for label in ("running", "interrupted"):
+        for draw in (plots.timeline, plots.curves):
+            assert ids(draw(live.history), label) == flying != set()
+        live.state.found_dead = live.state.seq

@@ -1,8 +1,4 @@
-"""Looking inside a strategy, at any moment of a logged run.
-
-The search is built again from the log, so these need the strategy's code, but never the objective.
-Name in `strategies` any classes of your own that the run used.
-"""
+"""A strategy's state at any moment of a logged run."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,8 +8,6 @@ from evolog.api.history import History
 from evolog.engine.decide.verification import proposers
 from evolog.engine.state.snapshot import Trial
 from evolog.engine.strategy import Search, Strategy
-
-__all__ = ["population", "search_at", "searches"]
 
 
 def population(history: History, *, strategies: Iterable[type[Strategy]] = ()) -> list[Trial]:
