@@ -58,13 +58,17 @@ def from_frame(frame: Any, mark: str | None, name: str = "The data frame") -> Ta
     names = ["_".join(filter(None, map(str, part))) for part in parts]
     _check_names(name, names)
     columns: dict[str, Sequence[Any]] = {
-        own: [GAP if is_missing(x) else x for x in frame[label].to_list()]
+        own: [GAP if _is_empty(x) else x for x in frame[label].to_list()]
         for own, label in zip(names, frame.columns, strict=True)
     }
     spelled = columns.keys() & getattr(frame, "attrs", {}).get(SPELLED, ())
     for column in spelled:
         columns[column] = ["" if x is GAP else str(x) for x in columns[column]]
     return _marked(Table(name, columns, range(len(frame)), spelled=spelled), mark)
+
+
+def _is_empty(cell: Any) -> bool:
+    return is_missing(cell) or type(cell).__name__ == "NaTType"
 
 
 def _text(path: Path, encoding: str | None) -> str:

@@ -49,14 +49,11 @@ def trials(
     results, extras = _results(table, layout, goals, columns)
     ends = fields.errors(), fields.durations(), fields.curves(), epochs
     rows = map(Past, found, statuses, results, extras, *ends, repeat(None), fields.set_aside())
-    scores = goals.scores(results)
     kept = []
-    for place, (row, score, word) in enumerate(zip(rows, scores, fields.words, strict=True)):
-        if not (word or (score and row.point)):
+    for place, (row, word) in enumerate(zip(rows, fields.words, strict=True)):
+        if not (word or (row.point and row.result is not None)):
             _check_is_a_trial(table, place, row, space)
-        if row.status is _DONE and score:
-            kept.append(row)
-        elif row.status is not Status.running:
+        if row.status is not Status.running:
             kept.append(_ended(row, goals, layout.is_export))
     return Import(kept, present)
 
@@ -71,17 +68,20 @@ def _check_is_a_trial(table: Table, place: int, row: Past, space: Space) -> None
 
 
 def _ended(row: Past, goals: Goals, is_export: bool) -> Past:
-    """A row as the log holds it, where that takes a closer look."""
-    has_score = goals.score_of(row) is not None
+    """A row with a status that the log can hold, and that fits its result."""
     if row.status is Status.retracted:
-        status = _DONE if has_score else Status.failed
+        status = _DONE if goals.score_of(row) else Status.failed
         return replace(row, status=status, error=None, retraction=row.error or "")
     if row.status is Status.paused:  # its curve still tells, but its checkpoint is elsewhere
         return replace(row, status=Status.pruned)
-    if row.status is _DONE and not (has_score or is_export):
-        metrics = goals.read(row)
-        flaw = "There was no result." if goals.missing(metrics) else goals.flaw(metrics)
-        return replace(row, status=Status.failed, error=flaw)
+    if row.status is not _DONE or is_export:
+        return row
+    metrics = goals.read(row)
+    # Not `goals.missing`, for which a lone number in another column would do.
+    if lacking := [x for x in (*goals.directions, *goals.constraints) if x not in metrics]:
+        return replace(row, status=Status.failed, error=f"It has no number for {lacking[0]!r}.")
+    if goals.score(metrics) is None:
+        return replace(row, status=Status.failed, error=goals.flaw(metrics))
     return row
 
 

@@ -113,6 +113,11 @@ def test_a_row_without_a_result_has_failed_and_an_unfinished_one_waits(loaded, c
     assert "1 unfinished" in caplog.text
 
 
+def test_another_number_never_stands_in_for_a_missing_result(loaded):
+    history = loaded("x,loss,seconds\n1,50,140\n2,,12\n", X, value="loss")
+    assert ([trial.status for trial in history.trials], history.best.id) == (["done", "failed"], 0)
+
+
 def test_other_columns_are_metrics_and_decide_constraints(loaded):
     text = "x,Acc,memory,epoch,note\n1,0.9,8,3,large\n2,0.8,2,4,\n"
     history = loaded(text, X, goal="maximize", value="acc", constraints={"memory": (None, 4)})
