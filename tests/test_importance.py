@@ -161,6 +161,13 @@ def test_the_goals_units_make_no_difference(change):
         assert importance(history) == close(a=0.9, b=0.1)
 
 
+def test_a_small_space_with_every_point_tried_needs_no_model():
+    space = {"a": Choice([0, 1]), "b": Choice([0, 1]), "c": Choice([0, 1], when={"b": 1})}
+    history = simulate(Grid(), lambda p: 2 * p["a"] + 4 * p.get("c", 0), space, trials=6)
+    assert importance(history) == close(a=0.25, b=0.375, c=0.375)  # variances: 1 and 3
+    assert importance(history.at(history.seq - 3)) == {}
+
+
 def test_a_lone_parameter_has_it_all():
     space = {"fixed": Choice(["only"]), "a": Choice([1, 2])}
     assert importance(simulate(Grid(), lambda p: p["a"], space, trials=2)) == {"a": 1, "fixed": 0}

@@ -10,6 +10,7 @@ from evolog.api.history import History
 from evolog.api.summary import brief
 from evolog.errors import UsageError
 from evolog.inspect.evidence import Array, Evidence, gather, placed
+from evolog.inspect.shapley import shapley
 from evolog.space import Choice, Space
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ logger = logging.getLogger("evolog")
 
 FEWEST_RESULTS = 10
 MOST_AXES = 500
+SMALL_SPACE, TABLE_PROBES = 100, 20_000
 PROBES, FAR, MOST_UNTRIED = 500, 0.2, 0.1
 """It declines if over a tenth of random points have a value this far from any that was tried."""
 
@@ -31,6 +33,7 @@ UNEXPLAINED, UNEVEN = 0.15, 0.5
 PARABOLIC = 0.02
 """With less than this unexplained or bent, the model is trusted beyond the outermost trials."""
 
+TOO_FEW = f"It takes {FEWEST_RESULTS} results that lie apart and are not all alike."
 REMEDY = "Trials of Random() would help."
 
 
@@ -78,26 +81,47 @@ def judge(history: History, goal: str | None = None) -> Verdict:
     if len(varying) > 1 and space.dimensions > MOST_AXES:
         return Verdict({}, f"It takes at most {MOST_AXES} parameters, counting arrays' elements.")
     evidence = gather(history, objective, goals[0] if goal is None else goal)
-    results = evidence.values[~np.isnan(evidence.values)]
-    if len(varying) == 1 and len(set(results)) > 1:
+    results = set(evidence.values[~np.isnan(evidence.values)])
+    if len(results) < 2:
+        return Verdict({}, TOO_FEW)
+    if len(varying) == 1:
         return _ranked(space, np.array([name in varying for name in space], float))
-    if len(evidence.values) < FEWEST_RESULTS or len(set(results)) < 2:
-        return Verdict(
-            {}, f"It takes {FEWEST_RESULTS} results that lie apart and are not all alike."
-        )
+    verdict = _modelled(Space.from_data(objective.space), evidence)
+    exact = _tabulated(space, evidence) if verdict.reason and not objective.noisy else None
+    return exact or verdict
+
+
+def _modelled(space: Space, evidence: Evidence) -> Verdict:
+    """The space must pickle, so it has labels in place of the user's objects."""
+    if len(evidence.values) < FEWEST_RESULTS:
+        return Verdict({}, TOO_FEW)
     if name := _untried(space, evidence):
         return Verdict({}, f"Too much of the range of {brief(name)} has no result. {REMEDY}")
-    found = _estimate(Space.from_data(objective.space), evidence)
+    from evolog.inspect.model import estimate  # these need scipy
+    from evolog.strategies.bayes.blas import on_one_thread
+
+    found = on_one_thread(estimate, space, evidence)  # on more it is ten times as slow
     reason = _objection(found)
     return Verdict({}, reason) if reason else _ranked(space, found.shares.mean(axis=0))
 
 
-def _estimate(space: Space, evidence: Evidence) -> "Estimate":
-    """The space must pickle, so it has labels in place of the user's objects."""
-    from evolog.inspect.model import estimate  # these need scipy
-    from evolog.strategies.bayes.blas import on_one_thread
+def _tabulated(space: Space, evidence: Evidence) -> Verdict | None:
+    """A small space in which every point has a result needs no model, and has too few for one."""
+    is_small = len(evidence.values) <= SMALL_SPACE and all(axis.size for axis in space.axes)
+    if not is_small or np.isnan(evidence.values).any():
+        return None
+    table = dict(zip(space.rows(np.nan_to_num(evidence.units)), evidence.values, strict=True))
+    rng = np.random.default_rng(0)
+    starts, ends = rng.random((2, TABLE_PROBES, space.dimensions))
 
-    return on_one_thread(estimate, space, evidence)  # on more it is ten times as slow
+    def look_up(units: Array) -> Array:
+        return np.array([[table[row]] for row in space.rows(units)])
+
+    try:
+        shares = shapley(space, look_up, starts, ends, np.ones((1, space.dimensions)), rng)
+    except KeyError:
+        return None
+    return _ranked(space, shares[0])
 
 
 def _ranked(space: Space, shares: Array) -> Verdict:

@@ -130,6 +130,7 @@ def _series(scene: Scene, dots: list[Spec]) -> marks.Series:
 def _caption(scene: Scene, trials: int, members: Sequence[int]) -> str:
     value = scene.values[members[-1]]
     counts = scene.standings[members[-1]] not in BEHIND
+    counts &= not scene.epochs[scene.epoch].objective.noisy  # one sample is no best
     best = f", best {value:.6g}" * bool(counts and np.isfinite(value))
     epoch = f", epoch {scene.run_state.manner(members[-1]).epoch}" * (len(scene.epochs) > 1)
     return f"after {trials:,} trial{'s' * (trials != 1)}{epoch}{best}"

@@ -63,6 +63,12 @@ def test_members_and_a_posteriors_results_are_marked_too():
         assert ids(draw(history, frames=1), "infeasible") == infeasible != set()
 
 
+def test_a_noisy_population_claims_no_best():
+    for name, claims in (("plain", True), ("noisy", False)):
+        (caption,) = drawn(plots.population(run(name), frames=1), "text")
+        assert ("best" in caption["text"]) is claims
+
+
 def test_the_best_leads_though_an_infeasible_trial_scores_lower():
     history = trade_off()
     assert min(trial.value for trial in history.trials) < history.best.value
