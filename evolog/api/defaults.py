@@ -47,4 +47,5 @@ def _suits_bayes(space: Space, goals: int) -> bool:
     return space.dimensions <= BAYES_PARAMETERS and goals <= BAYES_GOALS
 
 
-REGISTRY = Registry(_find, {"halving": pruners.Halving, "median": pruners.Median}, _choose)
+PRUNERS = {x.__name__.lower(): x for x in (pruners.FreezeThaw, pruners.Halving, pruners.Median)}
+REGISTRY = Registry(_find, PRUNERS, _choose)

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -22,7 +23,6 @@ from evolog.space import Choice, Float, Int, Parameter, Permutation, Shares, Spa
 
 MAX_BYTES = 10_000_000
 EVALUATORS = ("inline", "tasks", "threads", "processes", "dask")
-PRUNERS = ("halving", "median")
 STOP_RULES = ("time", "target", "patience", "spread")
 KINDS = {"float": Float, "int": Int, "choice": Choice, "permutation": Permutation, "shares": Shares}
 
@@ -120,7 +120,7 @@ class SearchFile:
             workers = evaluator and _build(evaluators, EVALUATORS, evaluator)
         with self._at("pruner"):
             is_named = isinstance(keys.pruner, str | dict)
-            pruner = _build(pruners, PRUNERS, keys.pruner) if is_named else keys.pruner
+            pruner = _build(pruners, REGISTRY.pruners, keys.pruner) if is_named else keys.pruner
         with self._at("stop"):
             limits = _only(keys.stop, STOP_RULES)
         rules = []
@@ -294,11 +294,11 @@ def _named(entry: str | Table) -> tuple[str, Table]:
     return name, settings
 
 
-def _build(module: object, names: Iterable[str], entry: Any) -> Any:
+def _build(module: ModuleType, names: Iterable[str], entry: Any) -> Any:
     name, settings = _named(entry)
     if lowered(name) not in names:
         raise UsageError(f"there is no {name!r}. Choose from {', '.join(names)}.")
-    cls = getattr(module, lowered(name).title())
+    cls = getattr(module, next(x for x in module.__all__ if x.lower() == lowered(name)))
     signature = inspect.signature(cls)
     settings = _only(settings, signature.parameters)
     try:

@@ -28,6 +28,7 @@ class Checkpoint:
         self.logs: dict[str, float] = {}
         self._model, self._callbacks, self._trial = model, callbacks, trial
         self._states: list[dict[str, Any]] = []
+        self._saved = 0
         self._began, self._spent, self._cost = perf_counter(), 0.0, 0.0
 
     def exists(self) -> bool:
@@ -59,10 +60,11 @@ class Checkpoint:
         for callback, state in zip(self._callbacks, self._states, strict=False):
             vars(callback).update(state)
 
-    def save(self, epoch: int, logs: dict[str, Any]) -> None:
+    def save(self, epoch: int, logs: dict[str, Any], at_any_cost: bool = False) -> None:
         """Write it, unless that would cost too much."""
         started = perf_counter()
-        if self._spent + self._cost > MAX_SHARE * (started - self._began):
+        is_costly = self._spent + self._cost > MAX_SHARE * (started - self._began)
+        if epoch == self._saved or (is_costly and not at_any_cost):
             return
         arrays = {f"v{n}": _as_array(x) for n, x in enumerate(self._variables())}
         notes = epoch, logs, [_counters(x) for x in self._callbacks], len(arrays)
@@ -74,7 +76,7 @@ class Checkpoint:
             with (draft := self._trial.folder / f"{CHECKPOINT}.part").open("wb") as file:
                 np.savez(file, **arrays)
             draft.replace(draft.with_name(CHECKPOINT))
-        self._cost = perf_counter() - started
+        self._saved, self._cost = epoch, perf_counter() - started
         self._spent += self._cost
 
     def _variables(self) -> list[Any]:

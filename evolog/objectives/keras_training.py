@@ -14,7 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from evolog.engine.call import RunningTrial
+from evolog.engine.call import RunningTrial, TrialPruned
 from evolog.errors import EvologError, UsageError
 from evolog.objectives import keras_globals
 from evolog.objectives.keras_checkpoints import Checkpoint
@@ -88,9 +88,14 @@ def _train(
 
     def watch(epoch: int, logs: dict[str, Any]) -> None:
         _check(settings.metric, epoch + 1, logs)
-        if epoch + 1 < epochs and not model.stop_training:
+        if goes_on := epoch + 1 < epochs and not model.stop_training:
             checkpoint.save(epoch + 1, logs)
-        trial.report(epoch + 1, logs[settings.metric])
+        try:
+            trial.report(epoch + 1, logs[settings.metric])
+        except TrialPruned:
+            if goes_on:  # it may be only a pause
+                checkpoint.save(epoch + 1, logs, at_any_cost=True)
+            raise
 
     watcher = keras.callbacks.LambdaCallback(
         on_train_begin=checkpoint.restore_callbacks, on_epoch_end=watch

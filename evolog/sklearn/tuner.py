@@ -26,6 +26,7 @@ from evolog.evaluators.processes import Processes
 from evolog.fingerprint.reader import fingerprint
 from evolog.objectives.folds import Folds
 from evolog.objectives.metadata import router
+from evolog.pruners import FreezeThaw
 from evolog.sklearn.fitting import Decode, FitFold
 from evolog.sklearn.logs import claimed
 from evolog.sklearn.results import announce_failures
@@ -118,6 +119,11 @@ class Tuner(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         `meanings` is whatever else a logged score depends on. `target` is the metric to maximize,
         by default the first.
         """
+        if isinstance(self.pruner, FreezeThaw):
+            raise UsageError(
+                "FreezeThaw needs a trial that can go on from a pause, and a search estimator's "
+                "can't. Use evolog.pruners.Halving or Median, which stop a trial after some folds."
+            )
         more = {**meanings, "kind of estimator": type(folds.estimator), "random_state": seed}
         fit = FitFold(folds, decode, None if self.log is None else more)
         window = self._window(strategy, seed)

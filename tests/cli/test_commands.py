@@ -129,3 +129,19 @@ def test_a_terminal_gets_a_progress_bar(project, start):
     assert search.wait() == 0
     assert b"6/6" in shown
     assert b"best " in shown
+
+
+def test_a_search_that_pauses_trials(evolog_says, tmp_path):
+    (tmp_path / "train.py").write_text(
+        "def train(params, trial):\n"
+        "    for step in range(trial.step + 1, 5):\n"
+        "        trial.report(step, params['x'] + 1 / step)\n"
+        "    return params['x']\n"
+    )
+    (tmp_path / "search.toml").write_text(
+        'objective = "train.py:train"\ntrials = 3\nlog = "run.db"\n'
+        'pruner = { name = "FreezeThaw", steps = 4 }\n[space]\nx = { float = [0.0, 1.0] }\n'
+    )
+    assert evolog_says("run", "search.toml").status == 0
+    assert " paused" in evolog_says("show", "run.db").out
+    assert ": to its end" in evolog_says("replay", "run.db").out

@@ -12,7 +12,7 @@ import psutil
 import evolog
 from evolog import Choice, Float
 from evolog.evaluators import Inline, Keras
-from evolog.pruners import Median
+from evolog.pruners import FreezeThaw, Median
 from evolog.strategies import Grid, Random
 
 X = np.random.default_rng(0).normal(size=(60, 3))
@@ -78,12 +78,12 @@ def interrupted():
             keras.callbacks.EarlyStopping(patience=5, min_delta=9, restore_best_weights=True),
         ]
 
-    def run(log):
+    def run(log, **options):
         settings = {"metric": "val_loss", "epochs": 9, "batch_size": 8, "callbacks": callbacks}
         objective = Keras(build, TRAIN, VALIDATION, **settings)
         try:
             best = evolog.minimize(
-                objective, ONE_POINT, log=log, evaluator=Inline(), tag="", seed=0
+                objective, ONE_POINT, log=log, evaluator=Inline(), tag="", seed=0, **options
             ).best
         except KeyboardInterrupt:
             return run(log)
@@ -93,7 +93,12 @@ def interrupted():
     whole = run("whole.db")
     begun.clear()
     cuts += [2, 4]
-    return {"whole": whole, "cut": run("cut.db"), "begun": begun}
+    seen = {"whole": whole, "cut": run("cut.db"), "begun": begun.copy()}
+    begun.clear()
+    keras_checkpoints.MAX_SHARE = -1  # so it saves only for a pause
+    paused = run("paused.db", pruner=FreezeThaw(steps=9))
+    pauses = sum(event.kind == "frozen" for event in evolog.replay("paused.db").events)
+    return seen | {"paused": paused, "pauses": pauses, "begun with pauses": begun}
 
 
 def trials(params, build=network, train=TRAIN, pruner=None, **settings):

@@ -182,8 +182,9 @@ def test_a_missing_tensorflow_is_named_with_its_remedy(monkeypatch):
         Keras(len, DATA, DATA, metric="loss")
 
 
-def test_an_interrupted_training_goes_on_exactly_and_leaves_no_checkpoint(tmp_path):
+def test_an_interrupted_or_paused_training_goes_on_exactly_and_leaves_no_checkpoint(tmp_path):
     seen = report_of("interrupted", tmp_path)
     assert seen["begun"] == [1, 2, 3, 3, 4, 5, 5, 6]
-    assert seen["cut"] == seen["whole"]
+    assert seen["cut"] == seen["paused"] == seen["whole"]
+    assert (seen["pauses"], seen["begun with pauses"]) == (3, [1, 2, 3, 4, 5, 6])
     assert seen["cut"][2] is None

@@ -68,10 +68,11 @@ class Desk:
         """Hand out trials on these terms from now on."""
         self.plan, self.is_reviewed = replace(terms.plan, outside=True), False
         if terms.planned:
-            rules.use_allow(self._recorder, self.plan)
-            pruner = rules.use_pruner(self._recorder, self._planner.registry, terms.pruner)
-            if isinstance(pruner, Pauser):
+            registry = self._planner.registry
+            if isinstance(rules.pruner_for(self._state, registry, terms.pruner), Pauser):
                 raise UsageError(_CANT_PAUSE)
+            rules.use_allow(self._recorder, self.plan)
+            pruner = rules.use_pruner(self._recorder, registry, terms.pruner)
             self._judge = Judge(pruner, self._state, self.plan.window) if pruner else None
             self._is_served, self._began = True, self._recorder.driver.monotonic()
             steer.begin(self._recorder, terms.planned)

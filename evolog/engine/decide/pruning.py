@@ -48,8 +48,6 @@ class Course(NamedTuple):
     row: Row
     curve: Curve
     status: Status
-    reach: float
-    """The step that it has reached or been sent to. Infinity stands for the end."""
     is_feasible: bool
     """Whether it has a result that keeps the constraints."""
 
@@ -73,14 +71,12 @@ class Pauser(Pruner):
         return False
 
     @abstractmethod
-    def first_pause(self, earlier: int) -> int:
-        """The step from which a report pauses a new trial, after so many others of its epoch."""
+    def next_pause(self, step: int) -> int | None:
+        """The step from which a report pauses a trial that is now at this one, if any."""
 
     @abstractmethod
-    def thaw(
-        self, space: Space, courses: Sequence[Course], ending: Ending | None
-    ) -> tuple[int, int | None] | None:
-        """A paused trial to go ahead of a new one, and the step of its next pause, if any.
+    def thaw(self, space: Space, courses: Sequence[Course], ending: Ending | None) -> int | None:
+        """The paused trial that is to go on, ahead of any new one.
 
         This runs on a thread. It must follow from its arguments alone, for a resume to be exact.
         """
@@ -139,12 +135,9 @@ class Judge:
         return is_pauser and bool(self._state.curve(trial)) and self.prunes(trial)
 
     def _is_due(self, trial: int, pauser: Pauser, step: int) -> bool:
-        state = self._state
-        if thawed := state.thawed(trial):
-            return thawed.until is not None and thawed.until <= step < pauser.steps
-        asked = state.asked(trial)
-        earlier = len(state.asks(asked.epoch, asked.seq)) - 1
-        return pauser.first_pause(earlier) <= step < pauser.steps
+        thawed = self._state.thawed(trial)
+        until = thawed.until if thawed else pauser.next_pause(0)
+        return until is not None and until <= step < pauser.steps
 
     def _sets_the_bar(self, trial: int, scope: Ranking) -> bool:
         """Whether a trial is not known to be unfit for the best."""

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from evolog.engine.decide import epochs
 from evolog.engine.decide.driver import Recorder
 from evolog.engine.decide.proposals import Plan
-from evolog.engine.decide.pruning import Pruner
+from evolog.engine.decide.pruning import Pauser, Pruner
 from evolog.engine.decide.registry import Registry
 from evolog.engine.state.events import Event, ObjectiveSet, RuledOut, RulesSet, StrategySet
+from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.run import RunState
 from evolog.errors import UsageError
 
@@ -28,22 +29,33 @@ def use_allow(recorder: Recorder, plan: Plan) -> None:
     _record(recorder, replace(logged, allow=callable(plan.allow)))
 
 
+def pruner_for(
+    state: RunState, registry: Registry, given: Pruner | Literal[False] | None
+) -> Pruner | None:
+    """The pruner for a search: the given one, or else the logged one if that is built in."""
+    logged = in_force(state)
+    if given is None and logged.pruner and logged.settings is not None:
+        return registry.pruners[logged.pruner](**logged.settings)
+    return given or None
+
+
 def use_pruner(
     recorder: Recorder, registry: Registry, given: Pruner | Literal[False] | None
 ) -> Pruner | None:
-    """The pruner for a search: the given one, or else the logged one if that is built in."""
-    logged = in_force(recorder.state)
-    if given is None and logged.pruner and logged.settings is not None:
-        return registry.pruners[logged.pruner](**logged.settings)
-    if given is None and logged.pruner:
+    """The same, which is noted in the log."""
+    logged, pruner = in_force(recorder.state), pruner_for(recorder.state, registry, given)
+    if given is None and logged.pruner and not pruner:
         logger.warning(
             "The run had a pruner of its own, %s, and goes on with none. Pass it again to prune.",
             logged.pruner,
         )
-    name = type(given).__name__.lower() if given else None
-    settings = dict(vars(given)) if type(given) in registry.pruners.values() else None
+    paused = len(recorder.state.unfinished(Phase.paused))
+    if paused and logged.pruner and not isinstance(pruner, Pauser):
+        logger.warning("%d trials stay paused, until the pruner is FreezeThaw again.", paused)
+    name = type(pruner).__name__.lower() if pruner else None
+    settings = dict(vars(pruner)) if type(pruner) in registry.pruners.values() else None
     _record(recorder, replace(logged, pruner=name, settings=settings))
-    return given or None
+    return pruner
 
 
 def review(state: RunState, plan: Plan) -> Event | None:

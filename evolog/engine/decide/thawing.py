@@ -1,6 +1,5 @@
 """Asking the pruner whether a paused trial should have the next slot."""
 
-import math
 from itertools import takewhile
 
 from evolog.engine.decide.curves import curve_of
@@ -23,11 +22,10 @@ def choose(
     if proposer.cache.get(__name__) == moment or (is_final and _has_had_its_leader(proposer)):
         return None
     courses = _courses(proposer)
-    is_open = any(course.status is Status.paused for course in courses)
-    if not (is_open and (choice := pauser.thaw(proposer.space, courses, ending))):
+    if (trial := pauser.thaw(proposer.space, [*courses.values()], ending)) is None:
         proposer.cache[__name__] = moment
         return None
-    trial, until = choice
+    until = None if is_final else pauser.next_pause(courses[trial].curve[-1][0])
     return Thawed(trial, until=until, heard=proposer.inbox.heard, ordered=ordered, final=is_final)
 
 
@@ -41,10 +39,10 @@ def _has_had_its_leader(proposer: Proposer) -> bool:
     return tried >= (1 if leader and not leader.score.violation else MOST_LEADERS)
 
 
-def _courses(proposer: Proposer) -> list[Course]:
+def _courses(proposer: Proposer) -> dict[int, Course]:
     state, upto = proposer.state, proposer.position
     trials = filter(proposer.standings.ranking.holds, state.ids(proposer.objective.epoch, upto))
-    return [course for trial in trials if (course := _course(proposer, trial)) and course.curve]
+    return {trial: x for trial in trials if (x := _course(proposer, trial)) and x.curve}
 
 
 def _course(proposer: Proposer, trial: int) -> Course | None:
@@ -61,9 +59,7 @@ def _course(proposer: Proposer, trial: int) -> Course | None:
     known: dict[int, tuple[int, Course]] = proposer.cache.setdefault("courses", {})
     if trial not in known or known[trial][0] != seen:
         curve = curve_of(state, trial, goals, seen)
-        sent = (thawed.until or math.inf) if thawed else 0
-        reach = math.inf if status is Status.done else max(sent, curve[-1][0] if curve else 0)
         score = goals.score_of(told) if told and status is Status.done else None
         row, is_feasible = state.row(trial, proposer.objective), bool(score and not score.violation)
-        known[trial] = seen, Course(trial, row, curve, status, reach, is_feasible)
+        known[trial] = seen, Course(trial, row, curve, status, is_feasible)
     return known[trial][1]

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from evolog import checks
 from evolog.engine.decide.pruning import Pruner, Reports
 
-__all__ = ["Halving", "Median", "Pruner"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Halving(Pruner):
@@ -22,7 +20,7 @@ class Halving(Pruner):
     factor: int = 3
 
     def __post_init__(self) -> None:
-        _check(self, first=1, factor=2)
+        check_whole(self, first=1, factor=2)
 
     def prunes(self, reports: Reports, rivals: Callable[[int], list[float]]) -> bool:
         step, loss = next(reports)
@@ -48,7 +46,7 @@ class Median(Pruner):
     trials: int = 5
 
     def __post_init__(self) -> None:
-        _check(self, first=0, trials=1)
+        check_whole(self, first=0, trials=1)
 
     def prunes(self, reports: Reports, rivals: Callable[[int], list[float]]) -> bool:
         step, _ = next(reports)
@@ -58,7 +56,8 @@ class Median(Pruner):
         return reports.lowest > statistics.median(others)
 
 
-def _check(pruner: Pruner, **least: int) -> None:
+def check_whole(pruner: Pruner, **least: int) -> None:
+    """Have these settings be whole numbers, each at least so large."""
     for name, low in least.items():
         title = f"{type(pruner).__name__}'s {name}"
         vars(pruner)[name] = checks.whole(title, getattr(pruner, name), low)
