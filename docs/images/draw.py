@@ -4,7 +4,10 @@ import asyncio
 import math
 import random
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
+from threading import Thread
 
 from PIL import Image
 
@@ -47,6 +50,14 @@ async def made_up_loss(params, trial):
     )
 
 
+async def made_up_training(params, trial):
+    loss = await made_up_loss(params, trial)
+    for epoch in range(1, 21):
+        trial.report(epoch, loss + 1.5 * (0.7**epoch - 0.7**20))
+    await asyncio.sleep(1000 * (trial.id >= 300))  # so that the search is still on
+    return {"loss": loss, "size": params["units"] * params["layers"]}
+
+
 def animation():
     strategy = DE(variant="rand/1/bin", F=0.7, CR=0.6, population=30)
     history = simulate(strategy, himmelblau, dict.fromkeys("xy", Float(-6, 6)), trials=1800)
@@ -63,20 +74,32 @@ def comparison():
 
 
 def screenshot():
+    options = {"goal": {"loss": "minimize"}, "constraints": {"size": (None, 600)}, "trials": 1000}
+    options |= {"strategy": GA(population=30), "seed": 0, "concurrency": 8, "progress": False}
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         log = Path(folder, "tuning.db")
-        options = {"strategy": GA(population=30), "seed": 0, "concurrency": 8, "ordered": True}
-        history = evolog.minimize(made_up_loss, NETWORK, trials=400, log=log, **options)
-        page, seq = browser.new_page(viewport={"width": 1200, "height": 1090}), history.seq // 3
-        with dashboard(log) as address:
+        page = browser.new_page(viewport={"width": 1400, "height": 960})
+        search = partial(evolog.optimize, made_up_training, NETWORK, log=log, **options)
+        (thread := Thread(target=search)).start()
+        while not log.exists():
+            time.sleep(1)
+        with dashboard(log) as address, evolog.connect(log) as run:
             page.goto(address)
-            page.wait_for_selector("#chart-population canvas")
-            page.wait_for_load_state("networkidle")
-            page.locator("#slider").fill(str(seq))
-            page.locator("#slider").blur()
-            for part in ("facts", "chart-progress", "chart-population"):
-                page.wait_for_selector(f'#{part}[data-seq="{seq}"]')
+            page.locator("#trials tr[data-key='307']").wait_for(timeout=120_000)
+            page.get_by_role("button", name="Best").click()
+            page.get_by_label("Filter on").select_option(label="activation")
+            page.get_by_label("Choice").select_option("gelu")
+            page.get_by_role("button", name="Filter").click()
+            page.locator("#facts .link").first.click()
+            page.wait_for_selector("#trial canvas")
+            last = run.history.seq
+            for part in ("facts", "chart-progress", "trials", "trial"):
+                page.wait_for_selector(f'#{part}[data-seq="{last}"]')
             page.screenshot(path=HERE / "dashboard.png")
+            run.stop()
+            for id in range(300, 308):
+                run.cancel(id)
+        thread.join()
     Image.open(HERE / "dashboard.png").quantize().save(HERE / "dashboard.png", optimize=True)
 
 

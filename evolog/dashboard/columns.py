@@ -72,6 +72,8 @@ def _metrics(scene: Scene, merit: Merit) -> Iterator[Column]:
     def read(name: str, id: int) -> Cell:
         mean = merit.means.get(id)
         x = (mean.metrics if mean and name in mean.metrics else of(id)).get(name)
+        if x is None and name == VALUE and (told := state.told(id, scene.seq)):
+            x = goals.metric(told.metrics, name, None)
         return x if x is None or (type(x) in (int, float) and x == x) else brief(x)
 
     ends = chain(ids[:METRICS_FROM], ids[METRICS_FROM:][-METRICS_FROM:])

@@ -87,3 +87,9 @@ def test_a_paused_trial_shows_how_far_it_came():
     assert passing(history, "status", "is", "paused") == [report.trial]
     (row,) = table_of(history).rows(["step", "reported"], [report.trial])
     assert row["cells"] == [report.step, report.value]
+
+
+def test_a_goal_with_no_name_takes_each_results_only_number():
+    results = iter([3.0, {"loss": 2.0, "note": "text"}, {"error": 1.0}])
+    table = table_of(simulate(Random(), lambda _: next(results), runs.PLANE, trials=3))
+    assert table.columns["metrics.value"].read(range(3)) == [3.0, 2.0, 1.0]

@@ -10,20 +10,27 @@ const listing = () => ({
 
 function showTrials({ columns, keys, rows, first, total, remark = "" }) {
   showFilters(columns);
+  const placed = inOrder(keys);
   const onSort = (column) =>
     relist(column.key === view.sort ? { descending: !view.descending } : bestFirst(column));
-  showHeadings($("trials").querySelector("thead"), keys.map(columnOf), view, onSort);
+  showHeadings($("trials").querySelector("thead"), placed.map(columnOf), view, onSort);
   const nodes = arrange(
     $("trials").querySelector("tbody"),
     rows.map(({ id }) => id),
     trialRow,
   );
-  rows.forEach((row, place) => fillRow(nodes[place], row, keys));
+  rows.forEach((row, place) => fillRow(nodes[place], row, keys, placed));
   markOpenRow();
   const range = `${count(first + 1)} to ${count(first + rows.length)} of ${count(total)}`;
   $("range").textContent = (total ? range : view.where.length ? "No trial matches" : "No trials") + remark;
   showPaging($("previous"), first > 0, first / ROWS_PER_PAGE - 1);
   showPaging($("next"), first + rows.length < total, first / ROWS_PER_PAGE + 1);
+}
+
+// Whoever asks for errors wants to see them, without scrolling past every parameter.
+function inOrder(keys) {
+  if (!view.where.some(([key]) => key === "error")) return keys;
+  return [...new Set(["trial", "status", "error", ...keys])];
 }
 
 function trialRow(id) {
@@ -32,14 +39,14 @@ function trialRow(id) {
   return element("tr", { tabIndex: 0, onclick, onkeydown });
 }
 
-function fillRow(node, { cells, marks }, keys) {
-  const cell = (key, place) => {
-    const text = shown(cells[place]);
+function fillRow(node, { cells, marks }, keys, placed) {
+  const cell = (key) => {
+    const text = shown(cells[keys.indexOf(key)]);
     if (key === "status")
       return element("td", {}, element("span", { className: `status ${text}` }, text), ...marks.map(badge));
     return element("td", { className: key === "error" ? "error" : columnOf(key).goal ? "goal" : "" }, text);
   };
-  update(node, [cells, marks, keys], () => keys.map(cell));
+  update(node, [cells, marks, placed], () => placed.map(cell));
   node.classList.toggle(
     "is-out",
     marks.some((mark) => !["best", "front"].includes(mark)),

@@ -28,28 +28,29 @@ Object.defineProperty(window, "vegaEmbed", {
 
 
 @pytest.fixture(scope="package")
-def browser():
+def window():
+    """One for all, as opening a window costs more than most tests do."""
     if not shutil.which("chromium"):
         pytest.skip("needs chromium on the PATH")
-    with chromium() as launched:
-        yield launched
+    with chromium() as browser:
+        context = browser.new_context(viewport={"width": 1280, "height": 1300})
+        context.set_default_timeout(1000 * PATIENCE)
+        context.add_init_script(SPY)
+        context.new_page()
+        yield context
 
 
 @pytest.fixture
-def page(browser):
-    """A page that must end with a clean console, and must have asked no other host for anything."""
-    context, trouble, requests = (
-        browser.new_context(viewport={"width": 1280, "height": 1300}),
-        [],
-        [],
-    )
-    context.set_default_timeout(1000 * PATIENCE)
-    context.add_init_script(SPY)
-    context.on("console", lambda message: trouble.append(message.text))
-    context.on("weberror", lambda error: trouble.append(str(error.error)))
-    context.on("request", lambda request: requests.append(request.url))
-    yield context.new_page()
-    context.close()
+def page(window):
+    """A tab that must end with a clean console, and must have asked no other host for anything."""
+    tab, trouble, requests = window.new_page(), [], []
+    tab.on("console", lambda message: trouble.append(message.text))
+    tab.on("pageerror", lambda error: trouble.append(str(error)))
+    tab.on("request", lambda request: requests.append(request.url))
+    yield tab
+    for each in window.pages[1:]:
+        each.close()
+    window.clear_cookies()
     assert [text for text in trouble if not text.startswith("Failed to load resource")] == []
     assert [url for url in requests if not url.startswith(("file:", "http://127.0.0.1:"))] == []
 

@@ -217,7 +217,7 @@ def test_it_takes_the_token_and_no_other_site_can_read_or_steer(reader, held, lo
         order = {"command": "pause", "reading": page.request.get(f"{bare}poll").json()["reading"]}
         key = page.evaluate("localStorage.getItem('evolog-key')")
         page.goto(listen(HTMLResponse("Another port, which the cookie is sent from too")))
-        assert page.evaluate("localStorage.length") == 0
+        assert page.evaluate("localStorage.getItem('evolog-key')") != key
         post = """([url, order, key]) => fetch(url, {
             method: "POST", body: JSON.stringify(order), headers: {"Evolog-Key": key},
             mode: "no-cors", credentials: "include"}).catch(() => 0)"""

@@ -97,7 +97,8 @@ def test_an_error_is_summed_up_by_its_type_and_message(visit, reader):
     errors = [ValueError("bad table\n+-----"), ExceptionGroup("two", [KeyError(1), OSError(2)])]
     visit(simulate(Random(), fail, SPACE, trials=2))
     summaries = ["ValueError: bad table", "ExceptionGroup: two (2 sub-exceptions)"]
-    expect(reader.rows.locator(".error")).to_have_text(summaries)
+    reader.press("Errors")
+    expect(reader.rows.locator("td:nth-child(3)")).to_have_text(summaries)
     expect(reader.fact("Last error")).to_have_text(f"trial 1: {summaries[0]}")
     reader.row(0).press("Enter")
     expect(reader.panel.locator("pre")).to_contain_text("KeyError: 1")
