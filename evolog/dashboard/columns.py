@@ -6,10 +6,11 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from evolog.api.summary import brief, caption, printable
-from evolog.dashboard.merit import INTERRUPTED, Merit
+from evolog.dashboard.merit import Merit
 from evolog.engine.outcome import Status, headline
 from evolog.engine.state.events import Origin, Reported, Told
 from evolog.engine.state.goals import VALUE, Direction
+from evolog.engine.state.lifecycle import Phase
 from evolog.plots.axes import axis_names
 from evolog.plots.scene import Scene, Standing
 from evolog.space import Choice, Parameter, Point
@@ -43,10 +44,10 @@ class Column(NamedTuple):
 
 def columns(scene: Scene, merit: Merit) -> dict[str, Column]:
     """Every column by its key, from left to right."""
-    statuses = [*map(str, Status), INTERRUPTED]
+    statuses = [*map(str, Status), Phase.interrupted.value]
     first = [
         Column("trial", "trial", _each(int)),
-        Column("status", "status", _each(lambda id: merit.statuses[id]), options=statuses),
+        Column("status", "status", _each(lambda id: scene.conditions[id]), options=statuses),
         Column("rank", "rank", _each(lambda id: int(merit.ranks[id]) or None)),
     ]
     parts = first, _metrics(scene, merit), _parameters(scene), _rest(scene, merit)

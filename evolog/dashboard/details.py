@@ -33,7 +33,7 @@ def details(scene: Scene, merit: Merit, id: int) -> dict[str, Any] | None:
         "Took": trial.duration is not None and f"{trial.duration:.3g} s",
     }
     return {
-        "status": merit.statuses[id],
+        "status": scene.conditions[id],
         "marks": merit.marks(id),
         "about": [(name, text) for name, text in about.items() if text],
         "params": _pairs(point),

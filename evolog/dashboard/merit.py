@@ -1,15 +1,12 @@
-"""How each trial of a scene stands: its status, its marks, its rank, and who goes before whom."""
+"""How each trial of a scene stands: its marks, its rank, and who goes before whom."""
 
 from functools import cached_property
 
 import numpy as np
 
-from evolog.api import summary
-from evolog.engine.state.lifecycle import Phase
 from evolog.engine.state.ranking import Entry
 from evolog.plots.scene import Array, Scene, Standing
 
-INTERRUPTED = Phase.interrupted.value
 _MARKS = {Standing.best: "best", Standing.outside: "not eligible", Standing.old: "old"}
 
 
@@ -18,15 +15,6 @@ class Merit:
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._epoch = scene, scene.epochs.get(scene.epoch)
-
-    @cached_property
-    def statuses(self) -> list[str]:
-        """As in the scene, but a trial that nobody has is not called running."""
-        statuses: list[str] = [*self._scene.statuses]
-        for row in summary.unfinished(self._scene):
-            if row["phase"] is Phase.interrupted:
-                statuses[row["id"]] = INTERRUPTED
-        return statuses
 
     @cached_property
     def ranks(self) -> Array:

@@ -22,22 +22,23 @@ class Scenes:
     """A run's scenes, for one thread at a time. It keeps the last, which most requests want."""
 
     def __init__(self, state: RunState, strategies: Iterable[type[Strategy]] = ()) -> None:
-        self.digest, self._lock = Digest(state, strategies), threading.Lock()
-        self._scene: Scene | None = None
+        self._digest, self._lock = Digest(state, strategies), threading.Lock()
+        self._kept: dict[tuple[int, str], Scene] = {}
 
     @contextmanager
     def at(self, seq: int) -> Iterator[Scene]:
         """It has only as much of the strategy's trace as is there already."""
         with self._lock:
-            if self._scene is None or self._scene.seq != seq:
-                self._scene = Scene(self.digest, seq, patient=False)
-            yield self._scene
+            scene = Scene(self._digest, seq, patient=False)
+            key = seq, scene.state  # a crash changes what a scene says, and is no event
+            self._kept = {key: self._kept.get(key, scene)}
+            yield self._kept[key]
 
     def trace(self, upto: int, seconds: float) -> bool:
         """As `Trace.extend`."""
         with self._lock:
-            self._scene = None
-            return self.digest.trace.extend(upto, seconds)
+            self._kept = {}
+            return self._digest.trace.extend(upto, seconds)
 
 
 class Reading:

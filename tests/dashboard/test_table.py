@@ -37,7 +37,7 @@ def test_any_column_sorts_and_the_first_goals_order_is_the_historys(name):
             assert [row["id"] for row in rows][: len(ranked)] == ranked[: len(rows)]
             assert goal.read(ranked[:3]) == [trial.value for trial in history.top(3)]
             assert "best" in rows[0]["marks"]
-        assert [details(scene, table.merit, id)["status"] for id in ids] == table.merit.statuses
+        assert [details(scene, table.merit, id)["status"] for id in ids] == scene.conditions
 
 
 def test_trials_without_a_value_come_last_in_either_order():

@@ -3,12 +3,13 @@
 import math
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 import evolog
 from evolog import Choice, Float
 from evolog.engine.decide.commands import Change
-from evolog.strategies import Random
+from evolog.strategies import DE, Random
 from evolog.testing.simulation import Simulation, simulate
 from tests.plots import runs
 from tests.plots.runs import run
@@ -158,3 +159,17 @@ def test_the_landscape_takes_any_pair_and_the_address_keeps_it(visit, reader):
     expect(reader.page).to_have_url(re.compile("#across=lr&up=layers"))
     reader.page.reload()
     assert reader.texts("landscape", "axis-title") == ["lr", "layers"]
+
+
+def test_importance_is_near_the_truth_or_says_that_the_trials_cant_tell(visit, reader):
+    def loss(p):
+        return (math.log10(p["lr"]) + 2.5) ** 2 + 3.4 * p["decay"]  # variances: 124/45 and 3.4²/12
+
+    space = {"lr": Float(1e-5, 0.1, log=True), "decay": Float(0, 1)}
+    visit(simulate(DE(), loss, space, trials=2000))
+    shares = [float(x["text"][:-1]) for x in reader.drawn("importance", kind="text", role="mark")]
+    assert reader.texts("importance", "axis-label")[-2:] == ["lr", "decay"]
+    assert shares == pytest.approx([74, 26], abs=15)
+    reader.page.locator("#slider").fill("12")
+    expect(reader.chart("importance")).to_contain_text("The trials can't tell")
+    assert reader.drawn("importance", kind="rect") == []
