@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks import harness, lcbench
+from benchmarks import harness, lcbench, tuners
 from evolog import Choice, Float
 
 ENTRANTS = ["evolog", "Optuna TPE", "Random"]
@@ -66,7 +66,7 @@ def search(entrant, problem, folder, task, seed):
         values.append(function(params))
         return values[-1]
 
-    lcbench.ENTRANTS[entrant](objective, space, seed)
+    tuners.ENTRANTS[entrant](objective, space, seed)
     return values
 
 
