@@ -26,7 +26,6 @@ def best_allowed(
 
     The gaps between results give the steps the size and the slant of the region.
     """
-    space, weights = cube.space, rng.dirichlet(np.ones(question.goals))
     known = np.array([record.row for record in question.records])
     parents, wishes = known[best_first(question.records)[:PARENTS]], [refused]
     found: list[Row] = []
@@ -35,8 +34,8 @@ def best_allowed(
         found = [*dict.fromkeys([*found[:PARENTS], *filter(None, map(near, wishes))])]
         if not found:
             return None
-        rows = space.units(found, np.nan)
-        order = np.argsort(-on_one_thread(question.values, rows, weights), kind="stable")
+        rows = cube.space.units(found, np.nan)
+        order = np.argsort(-on_one_thread(question.values, rows), kind="stable")
         found, parents, wishes = [found[i] for i in order], rows[order[:PARENTS]], []
     return found[0]
 

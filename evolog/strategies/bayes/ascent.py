@@ -87,7 +87,7 @@ class Ascent:
         if not free.any():
             return self._filled(starts)
         # In units of the length scales, the acquisition curves about alike along every axis.
-        lengths = self._acquisition.terms[0][0].lengths
+        lengths = self._acquisition.lengths()
         units = np.broadcast_to(STEP_UNIT * np.minimum(lengths, LONGEST), free.shape)[free]
 
         def cost(position: Floats) -> tuple[float, Floats]:

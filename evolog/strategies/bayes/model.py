@@ -1,23 +1,23 @@
 """What the evidence says about the whole space: the models, and the acquisition made of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
+from evolog.engine.state import dominance
 from evolog.space import Units
 from evolog.strategies.bayes import acquisition as terms
-from evolog.strategies.bayes.acquisition import Acquisition, Term
-from evolog.strategies.bayes.cube import Cube, Embedding, Floats
+from evolog.strategies.bayes.acquisition import Acquisition, Promise, Term
+from evolog.strategies.bayes.cube import Branch, Cube, Embedding, Floats
 from evolog.strategies.bayes.evidence import Record, final_losses
 from evolog.strategies.bayes.process import KERNELS, Data, Process, fit, prior
+from evolog.strategies.bayes.volume import LogVolume
 from evolog.strategies.bayes.warp import Warp, margins, squeezed
 from evolog.strategies.repair import binding
 
 LEADERS = 5
 """How many of the best results the search for the next point looks around."""
-AUGMENTATION = 0.05
-"""The weight of the sum beside the maximum in a scalarisation, as in ParEGO (Knowles, 2006)."""
 PRUNED_NOISE = 4.0
 """The noise of a pruned trial's stand-in, as a multiple of a result's."""
 CAUTION = 8.0
@@ -28,7 +28,7 @@ MOST_SIDES = 12
 
 
 class Model:
-    """Gaussian processes for the loss, for each constraint, and for failing.
+    """Gaussian processes for each goal, for each constraint, and for failing.
 
     `kernels` holds the parameters of earlier fits by the name of their process. They are used as
     they are or, with `refit`, as the start of a new fit. At least one trial must have finished.
@@ -45,7 +45,7 @@ class Model:
         refit: bool,
     ) -> None:
         self._kernel, self._earlier, self._refit = KERNELS[kernel], kernels, refit
-        self._dimensions = cube.dimensions
+        self._cube = cube
         self.fitted: dict[str, list[float]] = {}
         """The parameters of the processes that had to be fitted, for the next model's `kernels`."""
         rows = np.array([record.row for record in records] + pending)
@@ -62,66 +62,62 @@ class Model:
             [1 / record.samples if record.finished else PRUNED_NOISE for record in self._scored]
         )
 
-    def first_loss(self) -> tuple[Process, Warp]:
-        """The process of the first goal's warped losses, and the warp."""
-        losses = self._losses[0]
+    def of_goal(self, goal: int) -> tuple[Process, Warp]:
+        """The process of a goal's warped losses, and the warp."""
+        losses = self._losses[goal]
         warp = Warp(losses)
-        name = "loss" if len(self._losses) == 1 else "first loss"
-        return self._of_losses(name, warp(losses)), warp
+        return self._of_losses(f"loss {goal}" if goal else "loss", warp(losses)), warp
 
-    def acquisition(
-        self, promise: Callable[[float], Term], weights: Floats
-    ) -> tuple[Acquisition, Units]:
-        """The acquisition, and the rows of the best results.
-
-        `promise` makes the loss's term from the best target so far. `weights` weigh the goals.
-        """
-        losses = self._losses[0] if len(weights) == 1 else self._scalarised(weights)
-        warp = Warp(losses)
-        process = self._of_losses("loss", warp(losses))
-        # The model's view of the results, since the lowest of noisy ones is mostly luck.
-        means = process.predict(self._features[~self._failed]).mean
-        order = np.lexsort((means, self._violations, ~self._finished))
-        chances = self._chances()
+    def acquisition(self, promise: Promise, branch: Branch) -> tuple[Acquisition, Units]:
+        """The acquisition, and the rows of the best results. It is for beating a branch's best."""
+        processes, warps = zip(*map(self.of_goal, range(len(self._losses))), strict=True)
+        # The models' view of the results, since the lowest of noisy ones is mostly luck.
+        means = _means(processes, self._features[~self._failed])
+        front, leaders = self._best(means, branch)
         term: Term
-        if warp.flat or not self._feasible.any():
-            process, term = self._explored(process, -np.inf), terms.log_deviation
+        if all(warp.flat for warp in warps) or not self._feasible.any():
+            processes, front, term = processes[:1], np.array([[-np.inf]]), terms.log_deviation
+        elif len(processes) == 1:
+            term = partial(promise, best=front[0])
         else:
-            best = float(means[order[0]])
-            process, term = self._explored(process, best), promise(best)
-        return Acquisition([(process, term), *chances]), self._rows[order[:LEADERS]]
+            term = LogVolume(front, np.median(means, axis=0), promise)
+        return Acquisition([(self._explored(processes, front), term), *self._chances()]), leaders
 
-    def _scalarised(self, weights: Floats) -> Floats:
-        """The augmented Chebyshev distance from the ideal point, with each goal on one scale."""
-        warped = np.array([Warp(losses)(losses) for losses in self._losses])
-        weighted = weights[:, None] * (warped - warped.min(axis=1, keepdims=True))
-        distances: Floats = weighted.max(axis=0) + AUGMENTATION * weighted.sum(axis=0)
-        return distances
+    def _best(self, means: Floats, branch: Branch) -> tuple[Floats, Units]:
+        """The means of the best results, one unless there are several goals, and leading rows."""
+        outside = ~self._cube.inside(branch, self._rows)
+        standings = np.array([self._violations, ~self._finished, outside])
+        order = np.lexsort((means[:, 0], *standings))
+        equals = np.flatnonzero((standings[:, order[0]] == standings.T).all(axis=1))
+        best = equals[dominance.front(means[equals])]
+        return means[best], self._rows[best if len(best) > LEADERS else order[:LEADERS]]
 
-    def _explored(self, process: Process, best: float) -> Process:
-        """The process with nothing left to learn at points that failed or are in flight.
+    def _explored(self, processes: Sequence[Process], front: Floats) -> list[Process]:
+        """The processes with nothing left to learn at points that failed or are in flight.
 
-        Each is believed to score as predicted, and no better than `best`.
+        Each is believed to score as predicted, and no better than the nearest of the `front`.
         """
         features = np.vstack([self._features[self._failed], self._pending])
         if not len(features):
-            return process
-        return process.assuming(features, np.maximum(process.predict(features).mean, best))
+            return [*processes]
+        options = np.maximum(_means(processes, features)[:, None], front)
+        believed = options[range(len(features)), options.sum(axis=2).argmin(axis=1)]
+        return [p.assuming(features, own) for p, own in zip(processes, believed.T, strict=True)]
 
-    def _chances(self) -> list[tuple[Process, Term]]:
+    def _chances(self) -> list[tuple[list[Process], Term]]:
         """A term for keeping each bound that some trial broke, and one for not failing."""
-        chances: list[tuple[Process, Term]] = []
+        chances: list[tuple[list[Process], Term]] = []
         finished = self._features[~self._failed][self._finished]
         shares = self._noise_shares[self._finished]
         table = np.array([r.excesses for r in self._scored if r.finished])
         for name, excesses in _modelled(table).items():
             targets, limit = margins(excesses)
             process = self._process(f"constraint {name}", finished, targets, shares)
-            chances.append((process, partial(terms.log_chance, limit=limit)))
+            chances.append(([process], partial(terms.log_chance, limit=limit)))
         if self._failed.any():
             signs = np.where(self._failed, 1.0, -1.0)
             process = self._process("failure", self._features, signs, np.ones(len(signs)))
-            chances.append((process, partial(terms.log_chance, limit=0.0, power=CAUTION)))
+            chances.append(([process], partial(terms.log_chance, limit=0.0, power=CAUTION)))
         return chances
 
     def _of_losses(self, name: str, targets: Floats) -> Process:
@@ -129,15 +125,17 @@ class Model:
 
     def _process(self, name: str, features: Floats, targets: Floats, shares: Floats) -> Process:
         data = Data(features, self.embed.axes, targets, shares)
-        logs, earlier = prior(self._dimensions)[0], self._earlier.get(name, [])
-        # A log of 0.1.0 has length scales for fixed parameters too.
-        if is_known := len(earlier) == len(logs):
-            logs = np.array(earlier)
+        is_known = name in self._earlier
+        logs = np.array(self._earlier[name]) if is_known else prior(self._cube.dimensions)[0]
         # Equal targets would only drive the length scales to their bounds.
         if (self._refit or not is_known) and np.ptp(targets):
             logs = fit(self._kernel, logs, data).round(2)
             self.fitted[name] = logs.tolist()
         return Process(self._kernel, logs, data)
+
+
+def _means(processes: Sequence[Process], features: Floats) -> Floats:
+    return np.column_stack([process.predict(features).mean for process in processes])
 
 
 def _modelled(table: Floats) -> dict[int | str, Floats]:

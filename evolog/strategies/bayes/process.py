@@ -17,8 +17,11 @@ Kernel: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 # Normal priors on the logarithms of the kernel's parameters, as (mean, deviation, low, high).
 LENGTH = (math.log(0.35), 0.75, math.log(0.005), math.log(100.0))
 """For one axis. It grows with the root of their number, as distances do (Hvarfner et al., 2024)."""
+TREND = (0.0, 1.0, math.log(1e-3), math.log(100.0))
 SIGNAL = (0.0, 1.0, math.log(0.05), math.log(100.0))
 NOISE = (math.log(1e-3), 3.0, math.log(1e-6), math.log(2.0))
+VARIANCES = 3
+"""How many of the parameters follow the length scales."""
 
 FIT_STEPS = 15
 JITTER = 1e-6
@@ -69,19 +72,21 @@ class Prediction(NamedTuple):
 class Process:
     """The posterior over a function, given data and the kernel's parameters.
 
-    `logs` holds the logarithms of each axis's length scale, the signal variance and the noise
-    variance. The constant mean is the likeliest one, unless `level` gives it.
+    The function is a sum of a random plane and of what the kernel describes. The plane carries a
+    slope on into regions without data, where the kernel alone falls back to the mean.
+
+    `logs` holds the logarithms of each axis's length scale, and of the variances of the plane's
+    slopes, the signal and the noise. The constant mean is the likeliest, unless `level` gives it.
     """
 
     def __init__(self, kernel: Kernel, logs: Floats, data: Data, level: float | None = None):
         self._kernel, self._logs, self._data = kernel, logs, data
         self.lengths: Floats = np.exp(logs[data.axes])
         """The length scale of each feature."""
-        self._signal, self._noise = np.exp(logs[-2:])
+        self._trend, self._signal, self._noise = np.exp(logs[-VARIANCES:])
         self._scaled = data.features / self.lengths
-        self._norms = np.square(self._scaled).sum(axis=1)
-        self._correlations, self._slopes = self._correlate(self._scaled)
-        covariance = self._signal * self._correlations
+        self._norms = _squared_norms(self._scaled)
+        covariance, self._correlations, self._slopes = self._covary(self._scaled)
         covariance.flat[:: len(covariance) + 1] += self._noise * data.noise_shares + JITTER
         factor, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
         self._whiten, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
@@ -93,21 +98,20 @@ class Process:
     def predict(self, features: Floats) -> Prediction:
         """The function's mean and deviation, without noise. Equations 2.25 and 2.26."""
         scaled = features / self.lengths
-        correlations, slopes = self._correlate(scaled)
-        whitened = correlations @ self._whiten.T
-        explained = self._signal * np.einsum("ij,ij->i", whitened, whitened)
-        deviation = np.sqrt(np.maximum(self._signal * (1.0 - explained), JITTER**2))
+        covariances, _, slopes = self._covary(scaled)
+        whitened = covariances @ self._whiten.T
+        variance = self._signal + self._trend * _squared_norms(scaled) - _squared_norms(whitened)
+        deviation = np.sqrt(np.maximum(variance, JITTER**2))
 
         def pull_back(by_mean: Floats, by_deviation: Floats) -> Floats:
-            by_variance = (self._signal * by_deviation / deviation)[:, None]
+            by_variance = (by_deviation / deviation)[:, None]
             pulls = by_mean[:, None] * self._weights - by_variance * (whitened @ self._whiten)
+            planar = pulls @ self._scaled + by_variance * scaled
             pulls *= slopes
-            gradient: Floats = pulls.sum(axis=1)[:, None] * scaled - pulls @ self._scaled
-            gradient *= 2.0 * self._signal / self.lengths
-            return gradient
+            curved = pulls.sum(axis=1)[:, None] * scaled - pulls @ self._scaled
+            return np.asarray((self._trend * planar + 2.0 * self._signal * curved) / self.lengths)
 
-        mean = self._level + self._signal * (correlations @ self._weights)
-        return Prediction(mean, deviation, pull_back)
+        return Prediction(self._level + covariances @ self._weights, deviation, pull_back)
 
     def assuming(self, features: Floats, targets: Floats) -> Self:
         """The posterior if the function were known to take these values too."""
@@ -130,27 +134,36 @@ class Process:
         pulls = by_covariance * self._slopes
         # The sum over pairs of pull times squared difference, without an array for each feature.
         spread = self._scaled * (pulls.sum(axis=1)[:, None] * self._scaled - pulls @ self._scaled)
-        by_feature = -2.0 * self._signal * spread.sum(axis=0)
-        by_length = np.bincount(self._data.axes, by_feature, minlength=len(self._logs) - 2)
-        return value, np.append(by_length, [by_signal, by_noise])
+        by_plane = self._trend * (self._scaled * (by_covariance @ self._scaled)).sum(axis=0)
+        by_feature = -2.0 * self._signal * spread.sum(axis=0) - by_plane
+        by_length = np.bincount(self._data.axes, by_feature, minlength=len(self._logs) - VARIANCES)
+        return value, np.append(by_length, [by_plane.sum() / 2, by_signal, by_noise])
 
-    def _correlate(self, scaled: Floats) -> tuple[Floats, Floats]:
-        squares = (-2.0 * scaled) @ self._scaled.T
-        squares += self._norms
-        squares += np.square(scaled).sum(axis=1)[:, None]
-        return self._kernel(np.abs(squares, out=squares))
+    def _covary(self, scaled: Floats) -> tuple[Floats, Floats, Floats]:
+        """The covariances with the data, and the kernel's correlations and slopes."""
+        products = scaled @ self._scaled.T
+        squares = self._norms - 2.0 * products
+        squares += _squared_norms(scaled)[:, None]
+        correlations, slopes = self._kernel(np.abs(squares, out=squares))
+        products *= self._trend
+        products += self._signal * correlations
+        return products, correlations, slopes
+
+
+def _squared_norms(rows: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
 def prior(dimensions: int) -> Floats:
     """The means, deviations, lows and highs of `logs`, as four rows."""
-    table = np.array([LENGTH] * dimensions + [SIGNAL, NOISE]).T
+    table = np.array([LENGTH] * dimensions + [TREND, SIGNAL, NOISE]).T
     table[0, :dimensions] += math.log(dimensions) / 2
     return table
 
 
 def fit(kernel: Kernel, start: Floats, data: Data) -> Floats:
     """Climb from `start` toward the kernel's most probable parameters."""
-    means, deviations, lows, highs = prior(len(start) - 2)
+    means, deviations, lows, highs = prior(len(start) - VARIANCES)
 
     def cost(standard: Floats) -> tuple[float, Floats]:
         value, gradient = Process(kernel, means + deviations * standard, data).misfit()

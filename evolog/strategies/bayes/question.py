@@ -10,11 +10,11 @@ import numpy as np
 from numpy.random import Generator
 
 from evolog.space import Units
-from evolog.strategies.bayes.cube import Cube, Floats
+from evolog.strategies.bayes.cube import Branch, Cube, Floats
 from evolog.strategies.bayes.evidence import Record
 
 if TYPE_CHECKING:
-    from evolog.strategies.bayes.acquisition import Term
+    from evolog.strategies.bayes.acquisition import Promise
     from evolog.strategies.bayes.model import Model
 
 BAND = 1.959964
@@ -40,33 +40,33 @@ class Question(NamedTuple):
     kernel: str
     kernels: dict[str, list[float]]
     refit: bool
-    goals: int
     acquisition: str
     rate: float
     """The acquisition's xi or kappa."""
+    branch: Branch
+    """The part of the space to search."""
 
     def ranked(self, rng: Generator) -> tuple[Units, dict[str, list[float]], Generator]:
         """Rows with the most promising first, the kernels that were fitted, and `rng` as left."""
         from evolog.strategies.bayes.ascent import Ascent
 
         model = self._model()
-        weights = rng.dirichlet(np.ones(self.goals))
-        acquisition, leaders = model.acquisition(self._promise, weights)
-        rows = Ascent(acquisition, self.cube, model.embed, rng).ranked(leaders)
+        acquisition, leaders = model.acquisition(self._promise(), self.branch)
+        rows = Ascent(acquisition, self.cube.within(self.branch), model.embed, rng).ranked(leaders)
         return rows, model.fitted, rng
 
-    def values(self, rows: Units, weights: Floats) -> Floats:
-        """The acquisition at these rows, with these weights for the goals."""
+    def values(self, rows: Units) -> Floats:
+        """The acquisition at these rows."""
         model = self._model()
-        return model.acquisition(self._promise, weights)[0](model.embed(rows))
+        return model.acquisition(self._promise(), self.branch)[0](model.embed(rows))
 
     def belief(self, rows: Units) -> Belief:
         """The model of the first loss at these rows."""
         model = self._model()
         features = model.embed(rows)
-        process, warp = model.first_loss()
+        process, warp = model.of_goal(0)
         centre, spread, _ = process.predict(features)
-        promise = model.acquisition(self._promise, np.full(self.goals, 1 / self.goals))[0](features)
+        promise = model.acquisition(self._promise(), self.branch)[0](features)
         low, mean, high = (warp.undo(centre + z * spread) for z in (-BAND, 0.0, BAND))
         return Belief(mean, (high - low) / (2 * BAND), low, high, np.exp(promise))
 
@@ -76,9 +76,9 @@ class Question(NamedTuple):
         cube, records, pending, kernel, kernels, refit, *_ = self
         return Model(cube, records, pending, kernel=kernel, kernels=kernels, refit=refit)
 
-    def _promise(self, best: float) -> "Term":
+    def _promise(self) -> "Promise":
         from evolog.strategies.bayes.acquisition import log_confidence_bound, log_improvement
 
         if self.acquisition == "ei":
-            return partial(log_improvement, best=best - self.rate)
-        return partial(log_confidence_bound, best=best, kappa=self.rate)
+            return partial(log_improvement, xi=self.rate)
+        return partial(log_confidence_bound, kappa=self.rate)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -25,6 +25,7 @@ from evolog.space import Point, Units
 from evolog.strategies.bayes.allowed import Near, best_allowed
 from evolog.strategies.bayes.bands import into_band
 from evolog.strategies.bayes.blas import on_one_thread
+from evolog.strategies.bayes.branches import branches, neglected
 from evolog.strategies.bayes.cube import Cube
 from evolog.strategies.bayes.evidence import (
     Evidence,
@@ -56,6 +57,8 @@ class Bayes(Strategy, frozen=True, kw_only=True):
 
     A schedule's time is the number of results, counted in initial designs.
     """
+
+    revision: ClassVar[int] = 2
 
     acquisition: Literal["ei", "ucb"] = "ei"
     """Expected improvement, or the upper confidence bound."""
@@ -91,6 +94,7 @@ class BayesSearch(Search):
     def __init__(self, settings: Bayes, problem: Problem) -> None:
         self._settings, self._problem = settings, problem
         self._cube = Cube(problem.space)
+        self._branches = branches(self._cube)
         fewest, most = INITIAL_RANGE
         self._initial = settings.initial or min(max(2 * problem.space.dimensions, fewest), most)
         self._evidence = Evidence()
@@ -146,7 +150,7 @@ class BayesSearch(Search):
     def belief(self, points: Sequence[Point]) -> Belief | None:
         """The model of the first loss at these points, as the next `propose` would have it.
 
-        With several goals, the acquisition weighs them equally. None before the first result.
+        None before the first result.
         """
         if not any(record.finished for record in self._evidence.records()):
             return None
@@ -192,7 +196,14 @@ class BayesSearch(Search):
         return None if point is None or self._problem.taken(point) else point
 
     def _most_promising(self, rng: Generator) -> Proposal:
-        rows, fitted, used = on_one_thread(self._question().ranked, rng)
+        question = self._question()
+        branch = neglected(self._cube, self._branches, question.records, question.pending, rng)
+        proposal = self._answer(question._replace(branch=branch), rng)
+        is_used_up = branch and self._problem.taken(proposal.point)
+        return self._answer(question, rng) if is_used_up else proposal
+
+    def _answer(self, question: Question, rng: Generator) -> Proposal:
+        rows, fitted, used = on_one_thread(question.ranked, rng)
         rng.bit_generator.state = used.bit_generator.state  # it may have been a copy
         free = (point for point in map(self._cube.decode, rows) if not self._problem.taken(point))
         point = next(free, self._cube.decode(rows[0]))
@@ -203,16 +214,15 @@ class BayesSearch(Search):
             without_blowups(without_penalties(self._evidence.records())),
             self._settings,
         )
-        goals, (rate,) = self._problem.goals, self.rates().values()
+        (rate,) = self.rates().values()
         return Question(
             self._cube.lattice(),
             records,
             list(self._pending.values())[-MAX_PENDING:],
             settings.kernel,
             self._kernels,
-            # Several goals are weighed anew for each ask, which makes another function to fit.
-            self._new_records >= REFIT_SHARE * len(records) or goals > 1,
-            goals,
+            self._new_records >= REFIT_SHARE * len(records),
             settings.acquisition,
             rate,
+            branch={},
         )

@@ -4,7 +4,7 @@ from scipy.spatial.distance import pdist
 
 from evolog import Choice, Float, Int
 from evolog.space import Space
-from evolog.strategies.bayes.cube import Cube, Embedding
+from evolog.strategies.bayes.cube import CHOICE_GAP, Cube, Embedding
 
 
 def test_a_snapped_row_is_the_position_of_its_own_point():
@@ -29,10 +29,16 @@ def test_choices_lie_equally_far_apart_tried_or_not():
     rows = cube.cells[0][[0, 1, 500, 999], None]
     features = Embedding(cube, rows[:3])(rows)
     assert features.shape == (4, 4)
-    assert pdist(features) == pytest.approx(1)
+    assert pdist(features) == pytest.approx(CHOICE_GAP)
 
 
 def test_an_inactive_parameter_makes_no_difference():
     cube = Cube(Space({"on": Choice([False, True]), "x": Float(0, 1, when={"on": True})}))
     rows = cube.snap(np.array([[0.1, 0.0], [0.2, 1.0]]))
     assert pdist(Embedding(cube, rows)(rows)) == 0
+
+
+def test_an_inactive_number_is_not_taken_for_the_middle_of_its_range():
+    cube = Cube(Space({"n": Int(1, 2), "x": Float(0, 1, when={"n": 2})}))
+    rows = cube.snap(np.array([[0.1, 0.5], [0.9, 0.5]]))
+    assert pdist(Embedding(cube, rows)(rows)[:, 1:]) > 0.3

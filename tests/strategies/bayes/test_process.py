@@ -10,7 +10,7 @@ RNG = np.random.default_rng(0)
 FEATURES = RNG.random((25, 4)) - 0.5
 AXES = np.array([0, 1, 2, 2])
 DATA = Data(FEATURES, AXES, np.sin(5 * FEATURES[:, 0]) + FEATURES[:, 2], RNG.uniform(0.5, 2, 25))
-LOGS = np.log([0.4, 0.9, 0.6, 1.5, 0.01])
+LOGS = np.log([0.4, 0.9, 0.6, 0.2, 1.5, 0.01])
 ELSEWHERE = RNG.random((3, 4)) - 0.5
 
 kernels = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
@@ -20,13 +20,17 @@ kernels = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 def test_the_posterior_and_the_likelihood_are_the_textbook_ones(name):
     lengths = np.exp(LOGS[AXES])
     covariance = 1.5 * {"matern": Matern(lengths, nu=2.5), "rbf": RBF(lengths)}[name]
-    own = covariance(FEATURES) + np.diag(0.01 * DATA.noise_shares + JITTER)
-    cross = covariance(ELSEWHERE, FEATURES)
+    scaled, elsewhere = FEATURES / lengths, ELSEWHERE / lengths
+    own = (
+        covariance(FEATURES) + 0.2 * scaled @ scaled.T + np.diag(0.01 * DATA.noise_shares + JITTER)
+    )
+    cross = covariance(ELSEWHERE, FEATURES) + 0.2 * elsewhere @ scaled.T
+    before = 1.5 + 0.2 * np.square(elsewhere).sum(axis=1)
     process = Process(KERNELS[name], LOGS, DATA, level=0.2)
 
     mean, deviation, _ = process.predict(ELSEWHERE)
     assert mean == pytest.approx(0.2 + cross @ np.linalg.solve(own, DATA.targets - 0.2))
-    assert deviation**2 == pytest.approx(1.5 - np.diag(cross @ np.linalg.solve(own, cross.T)))
+    assert deviation**2 == pytest.approx(before - np.diag(cross @ np.linalg.solve(own, cross.T)))
     likelihood = multivariate_normal(np.full(25, 0.2), own).logpdf(DATA.targets)
     assert process.misfit()[0] == pytest.approx(-likelihood - 25 * np.log(2 * np.pi) / 2)
 
@@ -63,7 +67,7 @@ def test_a_fit_finds_the_axis_that_matters_and_the_noise(noise):
     features = rng.random((100, 2)) - 0.5
     targets = np.sin(8 * features[:, 0]) + noise * rng.standard_normal(100)
     data = Data(features, np.arange(2), targets, np.ones(100))
-    matters, idle, _, variance = np.exp(fit(KERNELS["matern"], prior(2)[0], data))
+    matters, idle, _, _, variance = np.exp(fit(KERNELS["matern"], prior(2)[0], data))
     assert idle > 5 * matters
     assert np.sqrt(variance) == pytest.approx(noise, rel=0.3)
 
@@ -73,5 +77,5 @@ def test_coinciding_points_leave_it_finite_at_the_ends_of_the_priors(kernel):
     data = Data(np.repeat(FEATURES, 4, axis=0), AXES, np.arange(100.0) / 50, np.zeros(100))
     _, _, lows, highs = prior(3)
     for lengths in (lows, highs):
-        process = Process(kernel, np.append(lengths[:3], [highs[3], lows[4]]), data)
+        process = Process(kernel, np.append(lengths[:3], [*highs[3:5], lows[5]]), data)
         assert np.isfinite(process.predict(ELSEWHERE)[:2]).all()
