@@ -145,3 +145,18 @@ def test_a_search_that_pauses_trials(evolog_says, tmp_path):
     assert evolog_says("run", "search.toml").status == 0
     assert " paused" in evolog_says("show", "run.db").out
     assert ": to its end" in evolog_says("replay", "run.db").out
+
+
+def test_learn_from_is_read_from_the_files_folder_and_outlasts_the_source(
+    project, evolog_says, tmp_path, monkeypatch
+):
+    evolog_says("run", "search.toml")
+    (past := tmp_path / "past.db").write_bytes((tmp_path / "search.db").read_bytes())
+    toml = (tmp_path / "search.toml").read_text().replace('"random"', '"ga"')
+    (tmp_path / "next.toml").write_text(f'learn_from = ["past.db"]\n{toml}')
+    monkeypatch.chdir(tmp_path.parent)
+    assert evolog_says("run", tmp_path / "next.toml", "--trials", 3).status == 0
+    past.unlink()
+    assert evolog_says("run", tmp_path / "next.toml").status == 0
+    assert "from past.db" in evolog_says("replay", tmp_path / "next.db").out
+    assert "All 6 proposals" in evolog_says("verify", tmp_path / "next.db").out

@@ -265,3 +265,10 @@ def test_a_search_of_ones_own_takes_over_the_trials_that_were_leased_out(serving
     history = evolog.minimize(loss, **server.options)
     assert [trial.status for trial in history.trials] == ["done"] * 9
     assert evolog.verify(server.log).ok
+
+
+def test_a_served_run_learns_from_earlier_runs(serving):
+    space, strategy = {"x": evolog.Float(-1, 1)}, evolog.strategies.DE()
+    past = evolog.minimize(lambda p: abs(p["x"] - 0.9), space, trials=30, strategy=strategy, seed=0)
+    server = serving(strategy=strategy, learn_from=[past])
+    assert server.post("/ask").json()["params"]["x"] == pytest.approx(0.9, abs=0.1)

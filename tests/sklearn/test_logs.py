@@ -279,3 +279,19 @@ def test_a_kill_costs_only_the_trial_in_flight(script, tmp_path, monkeypatch):
     resumed, unbroken = output.splitlines()
     assert (resumed, errors) == (unbroken, "")
     assert len((tmp_path / "fits").read_text()) == 11 + 10 + 20
+
+
+def test_a_search_learns_from_a_log_or_a_history_and_a_default_grid_has_no_need(xy, tmp_path, log):
+    def fitted(space=SPACE, **options):
+        search = EvologSearchCV(DecisionTreeClassifier(), space, trials=3, cv=2, random_state=0)
+        return clone(search.set_params(**options)).fit(*xy)
+
+    past = fitted(log=tmp_path / "past.db", trials=6)
+    warm = fitted(log=log, learn_from=[past.log_])
+    assert len(warm.cv_results_["params"]) == 3
+    assert warm.cv_results_["params"] != past.cv_results_["params"][:3]
+    assert warm.cv_results_["params"] == fitted(learn_from=[past.history_]).cv_results_["params"]
+    past.log_.unlink()
+    assert fitted(log=log, learn_from=[past.log_], trials=4).log_ == log
+    small = fitted({"max_depth": [1, 2]}, learn_from=[warm.history_])
+    assert small.history_.strategy.name == "grid"

@@ -9,6 +9,7 @@ from evolog.engine.state import dominance
 from evolog.space import Units
 from evolog.strategies.bayes import acquisition as terms
 from evolog.strategies.bayes.acquisition import Acquisition, Promise, Term
+from evolog.strategies.bayes.basis import Basis, Source
 from evolog.strategies.bayes.cube import Branch, Cube, Embedding, Floats
 from evolog.strategies.bayes.evidence import Record, final_losses
 from evolog.strategies.bayes.process import KERNELS, Data, Process, fit, prior
@@ -39,17 +40,18 @@ class Model:
         cube: Cube,
         records: list[Record],
         pending: list[Units],
+        sources: Sequence[Source] = (),
         *,
         kernel: str,
         kernels: Mapping[str, list[float]],
         refit: bool,
     ) -> None:
         self._kernel, self._earlier, self._refit = KERNELS[kernel], kernels, refit
-        self._cube = cube
+        self._cube, self._sources = cube, sources
         self.fitted: dict[str, list[float]] = {}
         """The parameters of the processes that had to be fitted, for the next model's `kernels`."""
         rows = np.array([record.row for record in records] + pending)
-        self.embed = Embedding(cube, rows)
+        self.embed = Embedding(cube, np.vstack([rows, *(source.units for source in sources)]))
         self._features, self._pending = np.split(self.embed(rows), [len(records)])
         self._failed = np.array([record.score is None for record in records])
         self._scored = [record for record in records if record.score]
@@ -66,7 +68,9 @@ class Model:
         """The process of a goal's warped losses, and the warp."""
         losses = self._losses[goal]
         warp = Warp(losses)
-        return self._of_losses(f"loss {goal}" if goal else "loss", warp(losses)), warp
+        own = [source for source in self._sources if source.goal == goal]
+        basis = Basis(own, self.embed) if own else None
+        return self._of_losses(f"loss {goal}" if goal else "loss", warp(losses), basis), warp
 
     def acquisition(self, promise: Promise, branch: Branch) -> tuple[Acquisition, Units]:
         """The acquisition, and the rows of the best results. It is for beating a branch's best."""
@@ -120,11 +124,19 @@ class Model:
             chances.append(([process], partial(terms.log_chance, limit=0.0, power=CAUTION)))
         return chances
 
-    def _of_losses(self, name: str, targets: Floats) -> Process:
-        return self._process(name, self._features[~self._failed], targets, self._noise_shares)
+    def _of_losses(self, name: str, targets: Floats, basis: Basis | None) -> Process:
+        features = self._features[~self._failed]
+        return self._process(name, features, targets, self._noise_shares, basis)
 
-    def _process(self, name: str, features: Floats, targets: Floats, shares: Floats) -> Process:
-        data = Data(features, self.embed.axes, targets, shares)
+    def _process(
+        self,
+        name: str,
+        features: Floats,
+        targets: Floats,
+        shares: Floats,
+        basis: Basis | None = None,
+    ) -> Process:
+        data = Data(features, self.embed.axes, targets, shares, basis)
         is_known = name in self._earlier
         logs = np.array(self._earlier[name]) if is_known else prior(self._cube.dimensions)[0]
         # Equal targets would only drive the length scales to their bounds.

@@ -50,6 +50,15 @@ def rbf(squares: Floats) -> tuple[Floats, Floats]:
 KERNELS: dict[str, Kernel] = {"matern": matern, "rbf": rbf}
 
 
+class Evaluated(NamedTuple):
+    """Basis functions at some features: their expected sum, and each times its weight's spread."""
+
+    mean: Floats
+    scaled: Floats
+    pull_back: Callable[[Floats, Floats], Floats]
+    """From a function's derivatives by those two to its gradient by features."""
+
+
 class Data(NamedTuple):
     """What a process is fitted to."""
 
@@ -60,6 +69,8 @@ class Data(NamedTuple):
     """Standardised, as the priors assume."""
     noise_shares: Floats
     """Each target's noise, as a multiple of that of one result."""
+    basis: Callable[[Floats], Evaluated] | None = None
+    """Known functions, of which the unknown one may hold any amounts. See section 2.7."""
 
 
 class Prediction(NamedTuple):
@@ -87,10 +98,14 @@ class Process:
         self._scaled = data.features / self.lengths
         self._norms = _squared_norms(self._scaled)
         covariance, self._correlations, self._slopes = self._covary(self._scaled)
+        self._based, targets = data.basis and data.basis(data.features), data.targets
+        if self._based:
+            covariance += self._based.scaled @ self._based.scaled.T
+            targets = targets - self._based.mean
         covariance.flat[:: len(covariance) + 1] += self._noise * data.noise_shares + JITTER
         factor, _ = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
         self._whiten, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
-        ones, targets = self._whiten.sum(axis=1), self._whiten @ data.targets
+        ones, targets = self._whiten.sum(axis=1), self._whiten @ targets
         self._level = ones @ targets / (ones @ ones) if level is None else level
         self._residuals = targets - self._level * ones
         self._weights = self._residuals @ self._whiten
@@ -99,19 +114,31 @@ class Process:
         """The function's mean and deviation, without noise. Equations 2.25 and 2.26."""
         scaled = features / self.lengths
         covariances, _, slopes = self._covary(scaled)
+        level, variance = self._level, self._signal + self._trend * _squared_norms(scaled)
+        known, based = self._based, self._data.basis and self._data.basis(features)
+        if known and based:
+            covariances += based.scaled @ known.scaled.T
+            level, variance = level + based.mean, variance + _squared_norms(based.scaled)
         whitened = covariances @ self._whiten.T
-        variance = self._signal + self._trend * _squared_norms(scaled) - _squared_norms(whitened)
-        deviation = np.sqrt(np.maximum(variance, JITTER**2))
+        deviation = np.sqrt(np.maximum(variance - _squared_norms(whitened), JITTER**2))
 
         def pull_back(by_mean: Floats, by_deviation: Floats) -> Floats:
             by_variance = (by_deviation / deviation)[:, None]
             pulls = by_mean[:, None] * self._weights - by_variance * (whitened @ self._whiten)
             planar = pulls @ self._scaled + by_variance * scaled
-            pulls *= slopes
-            curved = pulls.sum(axis=1)[:, None] * scaled - pulls @ self._scaled
-            return np.asarray((self._trend * planar + 2.0 * self._signal * curved) / self.lengths)
+            sloped = pulls * slopes
+            curved = sloped.sum(axis=1)[:, None] * scaled - sloped @ self._scaled
+            gradient: Floats = (self._trend * planar + 2.0 * self._signal * curved) / self.lengths
+            if known and based:
+                by_scaled = pulls @ known.scaled + by_variance * based.scaled
+                gradient += based.pull_back(by_mean, by_scaled)
+            return gradient
 
-        return Prediction(self._level + covariances @ self._weights, deviation, pull_back)
+        return Prediction(level + covariances @ self._weights, deviation, pull_back)
+
+    def expansion(self) -> tuple[float, Floats, Floats]:
+        """The mean: its level, and each datum's weight in the kernel's sum and in the plane's."""
+        return float(self._level), self._signal * self._weights, self._trend * self._weights
 
     def assuming(self, features: Floats, targets: Floats) -> Self:
         """The posterior if the function were known to take these values too."""
@@ -121,6 +148,7 @@ class Process:
             known.axes,
             np.concatenate([known.targets, targets]),
             np.concatenate([known.noise_shares, np.zeros(len(targets))]),
+            known.basis,
         )
         return type(self)(self._kernel, self._logs, data, self._level)
 

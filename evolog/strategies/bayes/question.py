@@ -3,18 +3,21 @@
 The models need scipy, which is slow to import, so it is imported only where they are made.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from evolog.engine.strategy import Lesson
 from evolog.space import Units
 from evolog.strategies.bayes.cube import Branch, Cube, Floats
 from evolog.strategies.bayes.evidence import Record
 
 if TYPE_CHECKING:
     from evolog.strategies.bayes.acquisition import Promise
+    from evolog.strategies.bayes.basis import Source
     from evolog.strategies.bayes.model import Model
 
 BAND = 1.959964
@@ -45,6 +48,8 @@ class Question(NamedTuple):
     """The acquisition's xi or kappa."""
     branch: Branch
     """The part of the space to search."""
+    sources: "Sequence[Source]" = ()
+    """What earlier runs found."""
 
     def ranked(self, rng: Generator) -> tuple[Units, dict[str, list[float]], Generator]:
         """Rows with the most promising first, the kernels that were fitted, and `rng` as left."""
@@ -74,7 +79,8 @@ class Question(NamedTuple):
         from evolog.strategies.bayes.model import Model
 
         cube, records, pending, kernel, kernels, refit, *_ = self
-        return Model(cube, records, pending, kernel=kernel, kernels=kernels, refit=refit)
+        sources = self.sources
+        return Model(cube, records, pending, sources, kernel=kernel, kernels=kernels, refit=refit)
 
     def _promise(self) -> "Promise":
         from evolog.strategies.bayes.acquisition import log_confidence_bound, log_improvement
@@ -82,3 +88,10 @@ class Question(NamedTuple):
         if self.acquisition == "ei":
             return partial(log_improvement, xi=self.rate)
         return partial(log_confidence_bound, kappa=self.rate)
+
+
+def modelled(cube: Cube, lessons: Sequence[Lesson]) -> "list[Source]":
+    """The models of earlier runs, which serve for all of a search's questions."""
+    from evolog.strategies.bayes.basis import sources
+
+    return sources(cube, lessons)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -34,15 +35,21 @@ from evolog.strategies.bayes.evidence import (
     without_blowups,
     without_penalties,
 )
-from evolog.strategies.bayes.question import Belief, Question
+from evolog.strategies.bayes.question import Belief, Question, modelled
+from evolog.strategies.guide import Guide
 from evolog.strategies.misses import Misses
 from evolog.strategies.repair import Sample
 from evolog.strategies.sampling import latin_hypercube
 from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check
 
+if TYPE_CHECKING:
+    from evolog.strategies.bayes.basis import Source
+
 INITIAL_RANGE = (5, 10)
 """The default initial design has two points for each parameter, within these limits."""
+GUIDED = 3
+"""Its size where earlier runs choose it, besides any leads."""
 REFIT_SHARE = 0.06
 """The kernels are fitted again once this share of the records is new."""
 MAX_PENDING = 128
@@ -59,6 +66,7 @@ class Bayes(Strategy, frozen=True, kw_only=True):
     """
 
     revision: ClassVar[int] = 2
+    learns: ClassVar[bool] = True
 
     acquisition: Literal["ei", "ucb"] = "ei"
     """Expected improvement, or the upper confidence bound."""
@@ -97,6 +105,8 @@ class BayesSearch(Search):
         self._branches = branches(self._cube)
         fewest, most = INITIAL_RANGE
         self._initial = settings.initial or min(max(2 * problem.space.dimensions, fewest), most)
+        self._guide, guided = Guide(problem), settings.initial or GUIDED + len(problem.leads)
+        self._opening = guided if problem.lessons else self._initial
         self._evidence = Evidence()
         self._pending: dict[int, Units] = {}
         self._results = 0
@@ -107,6 +117,8 @@ class BayesSearch(Search):
 
     def propose(self, rng: Generator) -> Sequence[Proposal]:
         if unplanned := self._unplanned():
+            if self._guide.is_of_use and (points := self._guide.points(rng, 1)):
+                return [*map(Proposal, points)]
             design = latin_hypercube(rng, unplanned, self._cube.dimensions)
             return [Proposal(point) for point in self._problem.space.decode(design)]
         return [self._retry() or self._most_promising(rng)]
@@ -123,6 +135,7 @@ class BayesSearch(Search):
     def observe(self, fact: Fact) -> None:
         if isinstance(fact, Moved):
             return
+        self._guide.observe(fact)
         if isinstance(fact, Started):
             self._pending[fact.trial] = self._cube.encode(fact.point)
             if isinstance(fact.memo, list):
@@ -169,7 +182,7 @@ class BayesSearch(Search):
 
     def _unplanned(self) -> int:
         """How many points are to be drawn before the model has its say."""
-        return max(self._initial - self._results - len(self._pending), int(not self._can_steer()))
+        return max(self._opening - self._results - len(self._pending), int(not self._can_steer()))
 
     def _can_steer(self) -> bool:
         """Whether a trial has finished and another ended otherwise, so that points differ."""
@@ -209,6 +222,11 @@ class BayesSearch(Search):
         point = next(free, self._cube.decode(rows[0]))
         return Proposal(self._repaired(self._cube.encode(point)) or point, fitted or None)
 
+    @cached_property
+    def _sources(self) -> "list[Source]":
+        lessons = self._problem.lessons
+        return on_one_thread(modelled, self._cube.lattice(), lessons) if lessons else []
+
     def _question(self) -> Question:
         records, settings = (
             without_blowups(without_penalties(self._evidence.records())),
@@ -225,4 +243,5 @@ class BayesSearch(Search):
             settings.acquisition,
             rate,
             branch={},
+            sources=self._sources,
         )
