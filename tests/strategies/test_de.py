@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from evolog import Choice, Float, Int, UsageError, inspect
+from evolog import Choice, Float, Int, Permutation, Shares, UsageError, inspect
 from evolog.engine.decide.commands import Add, Change, Retract
 from evolog.engine.outcome import Outcome
 from evolog.engine.state.events import Asked
@@ -291,3 +291,20 @@ def test_a_rule_that_allows_only_a_thin_band_never_traps_the_search():
     assert (len(history.trials), history.stop_reason) == (700, "budget")
     assert max(rounds(history)) >= 2
     assert history.best.value < 1e-8
+
+
+ON = {"on": True}
+
+
+@pytest.mark.parametrize("variant", ["adaptive", "rand/1/bin"])
+@pytest.mark.parametrize(
+    "vector",
+    [Shares(3, when=ON), Permutation(3, when=ON), Float(0, 1, shape=3, when=ON)],
+    ids=["shares", "order", "array"],
+)
+def test_a_vector_may_be_inactive(variant, vector):
+    space = {"on": Choice([False, True]), "x": vector, "y": Float(0, 1)}
+    history = simulate(
+        DE(variant=variant), lambda p: p["y"] + abs(p.get("x", [2])[0] - 1), space, trials=200
+    )
+    assert history.best.value < 0.5

@@ -31,7 +31,7 @@ class Axes:
         self.numbers = self.count - sum(unordered)
         self.options = np.array([p.size for p in parameters if isinstance(p, Choice)], np.intp)
         """How many values each choice has."""
-        self.conditional = any(parameter.when for parameter in parameters)
+        self.conditional = any(parameter.when for parameter in space.values())
         self.discrete = any(parameter.size for parameter in parameters)
         """Whether any parameter is."""
 
