@@ -203,3 +203,12 @@ def test_a_penalty_over_most_of_the_space_hides_neither_loss_nor_constraint(stra
 )
 def test_only_like_values_far_above_all_others_are_penalties(values, count):
     assert penalised(np.array(values, float)[:, None]).sum() == count
+
+
+@pytest.mark.parametrize(
+    ("strategy", "trials"), [(DE(variant="rand/1/bin"), 6000), (Tracker(), 2000)], ids=repr
+)
+def test_strategies_with_no_model_reach_a_narrow_band(strategy, trials):
+    limits = {"off": (-1e-3, 1e-3), "gap": (-0.55, 0.55)}
+    history = simulate(strategy, l8, L8_SPACE, trials=trials, **LOSS, constraints=limits)
+    assert history.best.value == pytest.approx(L8_BEST, rel=0.2)

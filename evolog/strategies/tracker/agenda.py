@@ -42,7 +42,8 @@ def _need(name: int, peak: Peak, leader: Peak, motion: Motion) -> tuple[float, f
     least_violation, (least_loss,) = leader.best.score
     hope = loss - peak.slope * peak.radius
     if (violation, hope) <= (least_violation, least_loss):
-        is_needy = peak.radius * motion.trials_left > PAYBACK * len(peak.centre) * motion.shift
+        pays = peak.radius * motion.trials_left > PAYBACK * len(peak.centre) * motion.shift
+        is_needy = pays or violation > 0  # A feasible point is worth any precision.
     elif peak.radius <= CLOSE_ENOUGH * motion.shift:
         is_needy = False
     elif not peak.slope or violation > least_violation:
