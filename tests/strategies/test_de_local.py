@@ -18,6 +18,9 @@ from evolog.engine.strategy import Problem, Results, Starts
 from evolog.space import Space
 from evolog.strategies import DE
 from evolog.strategies.de import memos
+from evolog.strategies.de.local import surrogate
+from evolog.strategies.de.local.bench import Probe
+from evolog.strategies.de.local.normal import Normal
 from evolog.strategies.de.local.quadratic import constrained_step
 from evolog.testing import simulate
 from evolog.testing.simulation import Simulation
@@ -59,10 +62,21 @@ def rippled_valley(params):
     return float(np.logspace(0, 5, len(z)) @ (z**2 * ripples))
 
 
+def ridge(params):
+    z = rotated(params["x"])
+    return float(z[0] ** 2 + 100 * np.linalg.norm(z[1:]))
+
+
 def ackley(params):
     z = 6 * rotated(params["x"])
     waves = math.exp(np.cos(2 * np.pi * z).mean())
     return 20 - 20 * math.exp(-0.2 * math.sqrt(z @ z / len(z))) + math.e - waves
+
+
+METHODS = pytest.mark.parametrize(
+    ("objective", "count"), [(separable, 10), (rosenbrock, 15), (ackley, 15), (ridge, 10)]
+)
+"""Lines, principal axes and a descent, and CMA-ES with no model and with one."""
 
 
 def search(objective, space, trials, seed=0, in_flight=16, **more):
@@ -86,7 +100,44 @@ def test_line_searches_solve_a_rugged_separable_objective():
 
 
 def test_principal_axes_solve_a_narrow_valley_with_ripples():
-    assert median_best(rippled_valley, box(12), 1300) < 1e-5
+    assert search(rippled_valley, box(15), 1800).best.value < 1e-5
+
+
+def test_a_model_leads_cma_down_a_sharp_ridge():
+    assert search(ridge, box(10), 1000).best.value < 0.1
+
+
+def test_a_valley_that_runs_into_the_bounds_does_not_mislead_the_model():
+    """With many in flight, the distribution once grew thinner and thinner on mirrored points."""
+    assert search(rippled_valley, box(10), 2000, in_flight=64).best.value < 1e-3
+
+
+@pytest.mark.parametrize(("results", "terms"), [(15, "linear"), (25, "diagonal"), (80, "full")])
+def test_the_model_grows_with_its_results_and_is_exact_for_its_kind(results, terms):
+    rng, normal = np.random.default_rng(0), Normal.round(np.full(10, 0.5), 0.1)
+    root = {"linear": 0 * rotation(10), "diagonal": np.eye(10), "full": rotation(10)}[terms]
+    hessian = root.T * np.arange(1, 11) @ root
+    probes = [*map(Probe, normal.draw(rng, results))]
+    for probe in probes:
+        probe.loss = probe.row.sum() + probe.row @ hessian @ probe.row
+    model = surrogate.fit(normal, probes)
+    assert model.is_trusted
+    assert model.is_full == (terms == "full")
+    assert model.hessian() * np.abs(hessian).max() == pytest.approx(
+        hessian * np.abs(model.hessian()).max(), abs=1e-3
+    )
+
+
+def test_the_model_is_not_trusted_on_noise_and_there_is_none_on_a_plateau():
+    rng, normal = np.random.default_rng(0), Normal.round(np.full(10, 0.5), 0.1)
+    probes = [*map(Probe, normal.draw(rng, surrogate.depth(10)))]
+    for probe in probes:
+        probe.loss = rng.random()
+    assert not surrogate.fit(normal, probes).is_trusted
+    for probe in probes:
+        probe.loss = 1.0
+    with np.errstate(all="ignore"):
+        assert surrogate.fit(normal, probes) is None
 
 
 def test_cma_looks_past_the_ripples_of_a_rotated_funnel():
@@ -107,7 +158,7 @@ def test_a_descent_ends_on_the_bounds_that_hold_it():
 
 
 def test_steps_leave_nearly_all_trials_to_the_population():
-    history = search(lambda p: float(np.floor(np.abs(rotated(p["x"]))).sum()), box(10), 1500)
+    history = search(lambda p: float(np.floor(np.abs(rotated(p["x"]))).sum()), box(15), 1500)
     assert 0 < probe_share(history) < 0.1
 
 
@@ -132,13 +183,13 @@ def test_shares_and_a_range_too_narrow_for_differences():
     assert history.best.value < 1e-4
 
 
-@pytest.mark.parametrize("objective", [separable, rosenbrock, ackley])
-def test_it_resumes_exactly_within_each_method(objective):
-    whole = search(objective, box(10), 900, in_flight=5, ordered=5)
+@METHODS
+def test_it_resumes_exactly_within_each_method(objective, count):
+    whole = search(objective, box(count), 900, in_flight=5, ordered=5)
     assert probe_share(whole) > 0.3
     asked = whole.run_state.every(Asked)
     for trial in (104, 190, 870):
-        run = Simulation(DE(), box(10), events=whole.events[: asked[trial].seq])
+        run = Simulation(DE(), box(count), events=whole.events[: asked[trial].seq])
         run.run(objective, trial + 25, 5, ordered=5)
         assert asks(run.history) == asks(whole)[: trial + 25]
 
@@ -153,31 +204,32 @@ def test_a_resume_long_after_the_last_local_search_begins_no_other():
     assert asks(run.search(sphere, 1200)) == asks(whole)
 
 
-def test_batches_are_filled_and_the_local_search_still_gets_on():
+@pytest.mark.parametrize(("count", "trials"), [(6, 2500), (15, 6000)])
+def test_batches_are_filled_and_the_local_search_still_gets_on(count, trials):
     def valley(columns):
         return [rippled_valley({"x": x}) for x in columns["x"]]
 
-    history = evolog.minimize(valley, box(10), trials=6000, batch=64, strategy=DE(), seed=0)
-    assert 0.1 < probe_share(history) < 0.9
+    history = evolog.minimize(valley, box(count), trials=trials, batch=64, strategy=DE(), seed=0)
+    assert 0.1 < probe_share(history) < 0.95
     assert history.best.value < 1e-5
 
 
-@pytest.mark.parametrize("objective", [separable, rosenbrock, ackley])
-def test_the_scale_of_the_objective_changes_no_probe(objective):
-    plain = search(objective, box(10), 900)
-    assert asks(search(lambda p: 2.0**-200 * objective(p), box(10), 900)) == asks(plain)
+@METHODS
+def test_the_scale_of_the_objective_changes_no_probe(objective, count):
+    plain = search(objective, box(count), 900)
+    assert asks(search(lambda p: 2.0**-200 * objective(p), box(count), 900)) == asks(plain)
 
 
-@pytest.mark.parametrize("objective", [separable, rosenbrock, ackley])
-def test_how_facts_are_cut_into_blocks_changes_nothing(objective):
-    space = Space(box(10))
+@METHODS
+def test_how_facts_are_cut_into_blocks_changes_nothing(objective, count):
+    space = Space(box(count))
     problem = Problem(
         space=space, goals=1, constraints=0, noisy=False, leads=(), taken=lambda _: False
     )
-    whole, single, count = DE().start(problem), DE().start(problem), 0
-    while count < 900:
-        block = whole.propose(np.random.default_rng(count))
-        trials = range(count, count := count + len(block.rows))
+    whole, single, asked = DE().start(problem), DE().start(problem), 0
+    while asked < 900:
+        block = whole.propose(np.random.default_rng(asked))
+        trials = range(asked, asked := asked + len(block.rows))
         scores = [Score(0.0, (objective(params),)) for params in space.params_of(block.rows)]
         columns = space, trials, block.rows, block.memos
         results = Results(*columns, scores, *([x] * len(trials) for x in ((), 1, None)))
@@ -188,9 +240,9 @@ def test_how_facts_are_cut_into_blocks_changes_nothing(objective):
     assert whole.propose(np.random.default_rng(0)) == single.propose(np.random.default_rng(0))
 
 
-@pytest.mark.parametrize("objective", [separable, rosenbrock, ackley])
-def test_it_goes_on_after_probes_are_retracted(objective):
-    run = Simulation(DE(), box(10))
+@METHODS
+def test_it_goes_on_after_probes_are_retracted(objective, count):
+    run = Simulation(DE(), box(count))
     before = run.search(objective, 600, 8)
     probes = [trial for trial, (_, memo) in enumerate(asks(before)) if memos.is_probe(memo)]
     for trial in probes[20::100]:

@@ -29,8 +29,8 @@ from evolog.strategies.de.restarts import Rounds, beats
 
 HEAD_START = 100
 """The population has so many trials to itself. On a small budget, its model does best."""
-FEW_AXES = 10
-"""With fewer axes the model is better yet, and the head start grows in inverse proportion."""
+FEW_AXES, EXTRA = 10, 40
+"""With fewer axes the model is better yet, and each one less adds so many trials to that."""
 CENTRAL = 0.25
 """The first local search begins at the mean of this share of the members, the best ones."""
 INNER = (0.1, 0.9)
@@ -129,19 +129,10 @@ class Portfolio(Search):
     def _start_probe(self, row: Row, number: int, probe: int) -> None:
         if not self._local or number > self._local.number:
             width = max(FEW, self._problem.batch)
-            self._local = LocalSearch(self._problem, number, row, width, self._scales())
+            self._local = LocalSearch(self._problem, number, row, width, self._rounds.latest)
             self._barren += 1
         if number == self._local.number:
             self._local.start(probe)
-
-    def _scales(self) -> list[float]:
-        """How far the members differ in each of several goals."""
-        if self._problem.goals == 1:
-            return [1.0]
-        scores = self._rounds.latest.members().ranked()[2]
-        goals = ([score.losses[goal] for score in scores] for goal in range(self._problem.goals))
-        spans = (max(losses, default=0.0) - min(losses, default=0.0) for losses in goals)
-        return [span if 0 < span < math.inf else 1.0 for span in spans]
 
     def _end(self, results: list[Result]) -> None:
         first = 0
@@ -222,4 +213,4 @@ class Portfolio(Search):
 def _head_start(problem: Problem, axes: Axes) -> float:
     if not suits(problem, axes):
         return math.inf
-    return HEAD_START * (1 if problem.constraints else max(1, FEW_AXES / axes.count))
+    return HEAD_START + (0 if problem.constraints else EXTRA * max(0, FEW_AXES - axes.count))

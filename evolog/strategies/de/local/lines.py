@@ -21,8 +21,10 @@ CLEAR = 0.3
 """A clear gain is this share of the height of the line's lower quartile."""
 POLISH = 10
 """After so many points with no clear gain, the best minimum is worth refining."""
-AIM = 1e-2
+AIM = 0.1
 """STEP aims below the best point by this share of the line's median height."""
+NEAR = 0.15
+"""Good minima tend to lie together, so an interval this far from the best seems 4 times as hard."""
 LOPSIDED = 8
 """A bracket misleads if one side is so many times as long as the other."""
 NARROWEST = 1e-14
@@ -115,7 +117,7 @@ class Line:
             return min(offers)[1]
         if self._stale >= patience or not is_free.any():
             return None
-        return _easiest(places, heights + AIM * ordered[len(ordered) // 2], is_free)
+        return _easiest(places, heights + AIM * ordered[len(ordered) // 2], is_free, self.best)
 
 
 def _offers(
@@ -125,6 +127,10 @@ def _offers(
     if not 0 < at < len(places) - 1:
         return
     a, b, c = bracket = places[at - 1 : at + 2]
+    sided = None if heights[at] else _one_sided(places, heights, at)
+    if sided and is_free[at - (sided[0] < b)]:
+        yield -sided[1] * (sided[0] - b) ** 2, sided[0]
+        return
     place, curvature = vertex(bracket, heights[at - 1 : at + 2])
     if not 0 < curvature < math.inf:
         return
@@ -138,9 +144,24 @@ def _offers(
         yield -curvature * short * long, b + step
 
 
-def _easiest(places: Units, heights: Units, is_free: Mask) -> float:
+def _one_sided(places: list[float], heights: list[float], at: int) -> tuple[float, float] | None:
+    """The parabola through a minimum and the next two on one side, if those are the lowest three.
+
+    That is Brent's choice. A bracket closes slowly if one of its walls is much the steeper.
+    """
+    for side in (-1, 1):
+        near, far = at + side, at + 2 * side
+        if 0 <= far < len(places) and heights[near] < heights[far] < heights[at - side]:
+            three = slice(min(at, far), max(at, far) + 1)
+            place, curvature = vertex(places[three], heights[three])
+            if 0 < curvature < math.inf and places[at - 1] < place < places[at + 1]:
+                return place, curvature
+    return None
+
+
+def _easiest(places: Units, heights: Units, is_free: Mask, best: float) -> float:
     """The middle of the interval where the least curvature would bring the height down to 0."""
-    roots = np.sqrt(heights)
+    roots, middles = np.sqrt(heights), (places[:-1] + places[1:]) / 2
     difficulties = (roots[:-1] + roots[1:]) / (places[1:] - places[:-1])
-    at = np.where(is_free, difficulties, np.inf).argmin()
-    return float(places[at] + places[at + 1]) / 2
+    difficulties *= (NEAR + np.abs(middles - best)) ** 2
+    return float(middles[np.where(is_free, difficulties, np.inf).argmin()])

@@ -1,7 +1,6 @@
 """One local search, as a function of the facts about its probes."""
 
 import math
-from collections.abc import Sequence
 from operator import truediv
 
 import numpy as np
@@ -10,8 +9,9 @@ from evolog.engine.state.goals import Score
 from evolog.engine.strategy import Problem
 from evolog.space import Row, Units
 from evolog.strategies.de import memos
+from evolog.strategies.de.adaptive import AdaptiveRound
 from evolog.strategies.de.axes import Axes
-from evolog.strategies.de.local import survey
+from evolog.strategies.de.local import methods
 from evolog.strategies.de.local.bench import Bench, Waiting
 
 MOST_AXES = 1000
@@ -37,27 +37,33 @@ class LocalSearch:
     """
 
     def __init__(
-        self, problem: Problem, number: int, first: Row, width: int, scales: Sequence[float]
+        self, problem: Problem, number: int, first: Row, width: int, population: AdaptiveRound
     ) -> None:
-        """Each goal's losses are divided by its scale, and summed."""
         self.number = number
         self.begun = self.ended = self._strays = 0
         self.has_finished = False
         """Whether the method came to its own end. That is known once it no longer runs."""
         self.is_last = problem.goals > 1
         """Whether no further search could add to it, which is known by then too."""
-        self._scales, self._bench = scales, Bench(width)
-        self._space = problem.space
+        self._scales = _scales(population, problem.goals)
+        """Each goal's losses are divided by its scale, and summed."""
+        self._bench, self._space = Bench(width), problem.space
         self._inbox: list[tuple[int, Row, tuple[float, ...] | None, float]] = []
-        (start,) = self._bench.order(problem.space.units([first]))
-        self._method: Waiting[bool | None] | None
+        self._method: Waiting[bool | None] | None = self._choose(problem, first, population)
+
+    def _choose(
+        self, problem: Problem, first: Row, population: AdaptiveRound
+    ) -> Waiting[bool | None]:
+        bench, rng = self._bench, np.random.default_rng([self.number, *first])
+        (start,) = bench.order(self._space.units([first]))
         if problem.goals > 1:
-            self._method = survey.explore_goals(self._bench, start)
-        elif problem.constraints:
-            self._method = survey.explore_constrained(self._bench, start)
-        else:
-            rng = np.random.default_rng([number, *first])
-            self._method = survey.explore(self._bench, rng, start, number)
+            return methods.explore_goals(bench, start)
+        if problem.constraints:
+            return methods.explore_constrained(bench, start)
+        if self.number == 1 and len(start.row) <= methods.MOST_MODELLED:
+            _, rows, _ = population.members().ranked()
+            return methods.explore_modelled(bench, rng, start, self._space.units([first, *rows]))
+        return methods.explore(bench, rng, start, self.number)
 
     def start(self, probe: int) -> None:
         self.begun += 1
@@ -119,3 +125,13 @@ class LocalSearch:
     def _is_at(self, row: Row, units: Units) -> bool:
         (meant,) = self._space.rows(units[None])
         return row == meant or bool(np.ptp(self._space.units([row, meant]), axis=0).max() < ASTRAY)
+
+
+def _scales(population: AdaptiveRound, goals: int) -> list[float]:
+    """How far the members differ in each of several goals."""
+    if goals == 1:
+        return [1.0]
+    scores = population.members().ranked()[2]
+    columns = ([score.losses[goal] for score in scores] for goal in range(goals))
+    spans = (max(losses, default=0.0) - min(losses, default=0.0) for losses in columns)
+    return [span if 0 < span < math.inf else 1.0 for span in spans]
