@@ -47,7 +47,8 @@ INSTANCES = {
     "F12": Instance(shift=5),
 }
 ENTRANTS = {
-    "Tracker": tracking.Entrant(Tracker()),
+    "Tracker": tracking.Direct(Tracker(), is_vectorized=True),
+    "Tracker, through the engine": tracking.Entrant(Tracker()),
     "Tracker, 16 in flight": tracking.Entrant(Tracker(), in_flight=16),
     "DE": tracking.Entrant(DE()),
 }

@@ -11,7 +11,7 @@ import optuna
 from deap.benchmarks import movingpeaks
 
 from benchmarks import harness, tracking
-from benchmarks.tracking import Entrant
+from benchmarks.tracking import Direct, Entrant
 from evolog.strategies import DE, Tracker
 
 DIMENSIONS = 5
@@ -50,9 +50,9 @@ def tpe(restart):
 
 
 ENTRANTS = {
-    "Tracker": Entrant(Tracker()),
+    "Tracker": Direct(Tracker()),
     "Tracker, 16 in flight": Entrant(Tracker(), in_flight=16),
-    "Tracker, other units": Entrant(Tracker(), units=(1e-4, 1e6)),
+    "Tracker, other units": Direct(Tracker(), units=(1e-4, 1e6)),
     "DE": Entrant(DE()),
     "DE restarted": Entrant(DE(), restart=True),
     "Optuna continued": tpe(restart=False),
@@ -74,7 +74,7 @@ def offline_error(entrant, peaks, shift, period, seed):
 
 
 def main():
-    parser = harness.parser(__doc__)
+    parser = harness.parser(__doc__, ENTRANTS)
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
@@ -82,6 +82,7 @@ def main():
         (entrant, *problem, seed)
         for *problem, entrants in SCENARIOS.values()
         for entrant in entrants
+        if entrant in options.entrants
         for seed in seeds
     ]
     results = harness.measure(offline_error, cases, options)
@@ -92,7 +93,7 @@ def main():
 
     rows = [
         [entrant, *(cell(entrant, *p, entrants=entrants) for *p, entrants in SCENARIOS.values())]
-        for entrant in ENTRANTS
+        for entrant in options.entrants
     ]
     harness.print_table(["Offline error", *SCENARIOS], rows)
 

@@ -1,11 +1,13 @@
 """The landscape that the figures in docs/benchmarks/moving-peaks.md rest on."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
 
 from benchmarks import gmpb, tracking
+from evolog.strategies import Tracker
 
 
 def changed(seed, times=3, **instance):
@@ -66,3 +68,13 @@ def test_a_change_moves_each_peak_by_the_shift_turns_it_and_keeps_it_in_range():
 def test_the_offline_error_starts_afresh_at_each_change_and_counts_lost_evaluations():
     periods = [([6, 4, 9, 10], 10), ([1, 3], 5)]
     assert tracking.offline_error(periods, 4) == (4 + 4 + 1 + 0 + 4 + 2 + 2 + 2) / 8
+
+
+@pytest.mark.parametrize("settings", [{"is_vectorized": True}, {"units": (1e-4, 1e6)}], ids=str)
+def test_the_direct_driver_gives_trackers_values_as_the_engine_does(settings):
+    def periods(entrant):
+        environments = itertools.islice(gmpb.environments(gmpb.Instance(), 0), 6)
+        return [*entrant([gmpb.BOX] * 5, environments, 250, seed=3)]
+
+    direct = tracking.Direct(Tracker(), **settings)
+    assert periods(direct) == periods(tracking.Entrant(Tracker(), units=direct.units))
