@@ -99,12 +99,14 @@ def draw(results, entrants, path):
 
 def main():
     arguments = harness.parser(__doc__, PLAN)
+    arguments.add_argument("--dimensions", nargs="+", type=int, default=[*CLOSE], choices=[*CLOSE])
     arguments.add_argument("--chart", metavar="PNG", help="draw the 10-dimensional runs here")
     options = arguments.parse_args()
     cases = [
         (entrant, dimensions, budget, function, FIRST_INSTANCE + instance)
         for entrant in options.entrants
         for dimensions, (instances, budget) in PLAN[entrant].items()
+        if dimensions in options.dimensions
         for instance in range(instances)
         for function in FUNCTIONS
     ]
