@@ -142,7 +142,7 @@ def test_every_strategy_can_be_paused_and_verified(name, in_flight):
     history = search(trials=24, strategy=strategy, in_flight=in_flight)
     assert len(history.trials) == 24
     assert history.best
-    assert len(paused(history)) > 12
+    assert len(paused(history)) > 4
     assert is_verified(history)
 
 
@@ -391,3 +391,11 @@ def test_a_served_run_refuses_it_and_logs_nothing():
 def test_steps_must_be_whole(steps):
     with pytest.raises(UsageError, match="FreezeThaw's steps"):
         FreezeThaw(steps=steps)
+
+
+@pytest.mark.parametrize("least", [0.0, 0.3])
+def test_bayes_steers_by_paused_trials_alone(least):
+    run = Simulation(Bayes(), SPACE)
+    run.run(train, 12, pruner=PRUNER, allow=lambda params: params["x"] >= least)
+    assert not run.history.best
+    assert least <= min(trial.params["x"] for trial in run.history.trials) < least + 0.02

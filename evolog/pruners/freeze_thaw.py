@@ -19,8 +19,6 @@ PLACES = ((15, 5), (27, 12), (45, 35))
 """For each rung: after how many trials one may go on from it, and after how many more another."""
 HOPE = 0.5
 """A trial is ranked by a last loss that is this many deviations better than its forecast."""
-LAST_HOPE = 1.0
-"""The same once there are no new trials to spend the steps on."""
 MOST_COURSES = 256
 """The model's cost grows with the cube of this."""
 
@@ -50,12 +48,11 @@ class FreezeThaw(Pauser):
         means, deviations = self._forecast(space, courses)
         has_result = np.array([course.is_feasible for course in courses])
         running = np.array([course.status is Status.running for course in courses])
+        hopes = means if ending is Ending.stopped else means - HOPE * deviations
         if ending:
-            hopes = means - deviations * (LAST_HOPE if ending is Ending.spent else 0.0)
             # A trial in flight sets the bar too, or every free slot would take up a long shot.
             is_due = hopes < means[has_result | running].min(initial=math.inf)
         else:
-            hopes = means - deviations * HOPE
             ahead = np.sort(means[paused | has_result | running]).searchsorted(hopes)
             is_due = ahead < [self._places(course.curve[-1][0], len(courses)) for course in courses]
         due = np.flatnonzero(paused & is_due)

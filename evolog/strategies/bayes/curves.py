@@ -54,13 +54,13 @@ def forecast(
     finished: Sequence[bool],
     horizon: float = 0,
 ) -> Forecast:
-    """Each curve's loss at the furthest step of any, or at `horizon`. Their last must be finite.
+    """Each curve's loss at `horizon`, or else the furthest step. Their last must be finite.
 
     `units` has each one's point, and `unordered` marks the axes of choices. A finished curve stays
     at its last loss.
     """
     ends = np.array([max(curve[-1][0], 1) for curve in curves], float)
-    knots = _knots(ends[~np.asarray(finished)], max(horizon, ends.max()))
+    knots = _knots(ends[~np.asarray(finished)], horizon or ends.max())
     table = np.array([_at(curve, np.concatenate([knots, knots / 2])) for curve in curves])
     is_known = (knots <= ends[:, None]) | np.asarray(finished)[:, None]
     lasts = np.clip([curve[-1][1] for curve in curves], -LARGEST, LARGEST)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evolog.engine.state.goals import Score
+from evolog.engine.strategy import Curve
 from evolog.space import Units
-from evolog.strategies.bayes.cube import Floats
 from evolog.strategies.penalties import LARGEST, penalised
 
 CAPACITY = 256
@@ -30,6 +30,8 @@ class Record(NamedTuple):
     samples: int = 1
     pruned_at: int | None = None
     """The step of a pruned trial's last report, which then stands as its score."""
+    curve: Curve = ()
+    """Its finite reports."""
 
     @property
     def finished(self) -> bool:
@@ -46,6 +48,9 @@ class Evidence:
         self._records[trial] = record
         if len(self._records) > CAPACITY:
             self._thin()
+
+    def __contains__(self, trial: int) -> bool:
+        return trial in self._records
 
     def discard(self, trial: int) -> None:
         self._records.pop(trial, None)
@@ -67,21 +72,29 @@ class Evidence:
 
 
 def best_first(records: list[Record]) -> list[int]:
-    """The indices of the finished records: feasible first, then by how many others beat them."""
+    """The indices of the records that have a score.
+
+    The finished ones lead: feasible first, then by how many others beat them. The rest follow by
+    how far they got, and then by their last report.
+    """
+    cut = {i: (-(r.pruned_at or 0), r.score) for i, r in enumerate(records) if r.score}
+    rest = sorted((i for i in cut if not records[i].finished), key=cut.__getitem__)
     scores = {i: r.score for i, r in enumerate(records) if r.score and r.finished}
     if not scores:
-        return []
+        return rest
     violations = np.array([score.violation for score in scores.values()])
     losses = np.array([score.losses for score in scores.values()])
     no_worse = np.logical_and.reduce([column <= column[:, None] for column in losses.T])
     beaten_by = (no_worse & ~no_worse.T & (violations <= violations[:, None])).sum(axis=1)
     indices = list(scores)
-    return [indices[rank] for rank in np.lexsort((beaten_by, violations))]
+    return [indices[rank] for rank in np.lexsort((beaten_by, violations))] + rest
 
 
 def without_penalties(records: list[Record]) -> list[Record]:
     """The records, with those that have a penalty in a loss or an excess turned into failures."""
     rows = {i: r.score.losses + r.excesses for i, r in enumerate(records) if r.score and r.finished}
+    if not rows:
+        return records
     marks = dict(zip(rows, penalised(np.array([*rows.values()])), strict=True))
     return [Record(r.row) if marks.get(i) else r for i, r in enumerate(records)]
 
@@ -95,7 +108,7 @@ def without_blowups(records: list[Record]) -> list[Record]:
     losses = {
         index: min(max(r.score.losses[0], -LARGEST), LARGEST)
         for index, r in enumerate(records)
-        if r.score and r.finished and not r.score.violation and len(r.score.losses) == 1
+        if r.score and not r.score.violation and len(r.score.losses) == 1
     }
     ordered = sorted(losses.values())
     worst_third = ordered[len(ordered) - len(ordered) // 3 - 1 :]
@@ -106,21 +119,6 @@ def without_blowups(records: list[Record]) -> list[Record]:
                 for index, r in enumerate(records)
             ]
     return records
-
-
-def final_losses(records: list[Record]) -> Floats:
-    """A row of losses for each record that has a score, with stand-ins for the pruned ones.
-
-    Reports compare only with others at their step. So those that were pruned at one step keep their
-    differences, and move together until their best is at the median of all that got further.
-    """
-    scored = [(record.score.losses, record.pruned_at) for record in records if record.score]
-    losses = np.clip([losses for losses, _ in scored], -LARGEST, LARGEST)
-    reached = np.array([math.inf if step is None else step for _, step in scored], float)
-    for step in np.unique(reached)[-2::-1]:
-        here, typical = reached == step, np.median(losses[reached > step], axis=0)
-        losses[here] = losses[here] - losses[here].min(axis=0) + typical
-    return losses
 
 
 def is_finite(score: Score) -> bool:

@@ -11,16 +11,15 @@ from evolog.strategies.bayes import acquisition as terms
 from evolog.strategies.bayes.acquisition import Acquisition, Promise, Term
 from evolog.strategies.bayes.basis import Basis, Source
 from evolog.strategies.bayes.cube import Branch, Cube, Embedding, Floats
-from evolog.strategies.bayes.evidence import Record, final_losses
+from evolog.strategies.bayes.evidence import Record
 from evolog.strategies.bayes.process import KERNELS, Data, Process, fit, prior
+from evolog.strategies.bayes.stand_ins import final_losses
 from evolog.strategies.bayes.volume import LogVolume
 from evolog.strategies.bayes.warp import Warp, margins, squeezed
 from evolog.strategies.repair import binding
 
 LEADERS = 5
 """How many of the best results the search for the next point looks around."""
-PRUNED_NOISE = 4.0
-"""The noise of a pruned trial's stand-in, as a multiple of a result's."""
 CAUTION = 8.0
 """The power of the chance of not failing. A failure says nothing of the loss, so the loss's model
 goes on promising much in a failing region, and the plain chance would not outweigh that."""
@@ -32,7 +31,7 @@ class Model:
     """Gaussian processes for each goal, for each constraint, and for failing.
 
     `kernels` holds the parameters of earlier fits by the name of their process. They are used as
-    they are or, with `refit`, as the start of a new fit. At least one trial must have finished.
+    they are or, with `refit`, as the start of a new fit. At least one record must have a score.
     """
 
     def __init__(
@@ -58,11 +57,12 @@ class Model:
         self._rows = rows[: len(records)][~self._failed]
         self._finished = np.array([record.finished for record in self._scored])
         self._violations = np.array([r.score.violation for r in records if r.score])
-        self._feasible = self._finished & (self._violations == 0)
-        self._losses = final_losses(self._scored).T
-        self._noise_shares = np.array(
-            [1 / record.samples if record.finished else PRUNED_NOISE for record in self._scored]
-        )
+        losses, self._noise_shares = final_losses(self._scored, cube.unordered)
+        self._losses = losses.T
+        # A forecast is as good as a result, unless there is more to a result than that.
+        is_all = len(self._losses) == 1 and not any(r.excesses for r in self._scored)
+        self._may_lead = self._finished | is_all
+        self._feasible = self._may_lead & (self._violations == 0)
 
     def of_goal(self, goal: int) -> tuple[Process, Warp]:
         """The process of a goal's warped losses, and the warp."""
@@ -90,7 +90,7 @@ class Model:
     def _best(self, means: Floats, branch: Branch) -> tuple[Floats, Units]:
         """The means of the best results, one unless there are several goals, and leading rows."""
         outside = ~self._cube.inside(branch, self._rows)
-        standings = np.array([self._violations, ~self._finished, outside])
+        standings = np.array([self._violations, ~self._may_lead, outside])
         order = np.lexsort((means[:, 0], *standings))
         equals = np.flatnonzero((standings[:, order[0]] == standings.T).all(axis=1))
         best = equals[dominance.front(means[equals])]
@@ -113,7 +113,7 @@ class Model:
         chances: list[tuple[list[Process], Term]] = []
         finished = self._features[~self._failed][self._finished]
         shares = self._noise_shares[self._finished]
-        table = np.array([r.excesses for r in self._scored if r.finished])
+        table = np.array([r.excesses for r in self._scored if r.finished] or [()])
         for name, excesses in _modelled(table).items():
             targets, limit = margins(excesses)
             process = self._process(f"constraint {name}", finished, targets, shares)

@@ -11,6 +11,8 @@ from numpy.random import Generator
 from evolog import checks
 from evolog.engine.state.goals import Score
 from evolog.engine.strategy import (
+    Curve,
+    Dropped,
     Fact,
     Failed,
     Moved,
@@ -109,6 +111,7 @@ class BayesSearch(Search):
         self._opening = guided if problem.lessons else self._initial
         self._evidence = Evidence()
         self._pending: dict[int, Units] = {}
+        self._curves: dict[int, Curve] = {}
         self._results = 0
         self._kernels: dict[str, list[float]] = {}
         self._new_records = 0
@@ -152,9 +155,14 @@ class BayesSearch(Search):
         if isinstance(fact, Scored) and fact.replaces is not None:
             self._evidence.discard(fact.replaces)
         if isinstance(fact, Scored | Pruned | Failed):
+            self._results += fact.trial >= 0 and fact.trial not in self._evidence
             self._evidence.add(fact.trial, self._record(fact))
             self._new_records += 1
-            self._results += fact.trial >= 0
+        elif isinstance(fact, Dropped):  # as after a pause
+            self._evidence.discard(fact.trial)
+
+    def traced(self, trial: int, curve: Curve) -> None:
+        self._curves[trial] = tuple(report for report in curve if math.isfinite(report[1]))
 
     def rates(self) -> Mapping[str, float]:
         name = "xi" if self._settings.acquisition == "ei" else "kappa"
@@ -165,19 +173,20 @@ class BayesSearch(Search):
 
         None before the first result.
         """
-        if not any(record.finished for record in self._evidence.records()):
+        if not any(record.score for record in self._evidence.records()):
             return None
         rows = np.reshape([self._cube.encode(p) for p in points], (-1, self._cube.dimensions))
         return on_one_thread(self._question().belief, rows)
 
     def _record(self, fact: Scored | Pruned | Failed) -> Record:
-        row = self._cube.encode(fact.point)
+        row, curve = self._cube.encode(fact.point), self._curves.pop(fact.trial, ())
         if isinstance(fact, Scored) and is_finite(fact.score):
-            return Record(row, fact.score, fact.excesses, fact.samples)
+            return Record(row, fact.score, fact.excesses, fact.samples, curve=curve)
         if isinstance(fact, Pruned) and math.isfinite(fact.loss):
-            # Only the first goal is reported. In the others, any constant comes out as typical.
+            # Only the first goal is reported. The model fills in the others.
             losses = (fact.loss, *[0.0] * (self._problem.goals - 1))
-            return Record(row, Score(0.0, losses), pruned_at=fact.step)
+            curve = curve or ((fact.step, fact.loss),)
+            return Record(row, Score(0.0, losses), pruned_at=fact.step, curve=curve)
         return Record(row)
 
     def _unplanned(self) -> int:
@@ -185,9 +194,8 @@ class BayesSearch(Search):
         return max(self._opening - self._results - len(self._pending), int(not self._can_steer()))
 
     def _can_steer(self) -> bool:
-        """Whether a trial has finished and another ended otherwise, so that points differ."""
-        records = self._evidence.records()
-        return any(r.finished for r in records) and len({r.score for r in records}) > 1
+        """Whether a trial has a score and another ended otherwise, so that points differ."""
+        return len({record.score for record in self._evidence.records()}) > 1
 
     def _note_constraints(self, fact: Scored) -> None:
         row, self._best = self._cube.encode(fact.point), min(fact.score, self._best or fact.score)

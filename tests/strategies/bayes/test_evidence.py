@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evolog.engine.state.goals import Score
-from evolog.strategies.bayes.evidence import Record, final_losses, without_blowups
+from evolog.strategies.bayes.evidence import Record, without_blowups
 
 
 def record(*losses, violation=0.0, pruned_at=None):
@@ -31,11 +31,3 @@ def test_only_a_few_losses_beyond_a_wide_gap_have_blown_up(losses, expected):
 def test_a_huge_loss_stands_if_it_could_be_an_answer():
     assert not blown_up([*(record(x, violation=1.0) for x in range(5)), record(1e9)])
     assert not blown_up([*(record(x, 5.0) for x in range(5)), record(1e9, 0.0)])
-
-
-@pytest.mark.parametrize("offset", [-100, 100])
-def test_stand_ins_rank_by_how_far_a_trial_got_and_then_by_its_report(offset):
-    early = [record(offset + x, pruned_at=1) for x in (0, 4)]
-    late = [record(offset / 2 + x, pruned_at=3) for x in (0, 1)]
-    losses = final_losses([*early, *late, record(1), record(2), record(6)])
-    assert losses.ravel().tolist() == [2, 6, 2, 3, 1, 2, 6]
