@@ -11,6 +11,7 @@ from typing import Any
 
 from evolog import plots
 from evolog.api import summary
+from evolog.api.history import History
 from evolog.api.summary import printable
 from evolog.dashboard import overview
 from evolog.dashboard.watching import Watched
@@ -19,7 +20,10 @@ from evolog.errors import LogError, UsageError
 
 DEPTH = 3
 """How many levels of subfolders are searched."""
-MAX_FILES = 20_000
+CROWD = 1000
+"""In a folder with more files, such as a data set, only those named like a log are looked into."""
+SEARCH_REST = 10
+"""A slow search of the folder is not made again for this many times as long as it took."""
 MAX_COMPARED = 10
 KEPT = 12
 """So many runs that have ended stay in memory. A live one always does."""
@@ -32,8 +36,9 @@ class Shelf:
     """A run is named by its path from the folder. Any thread may use this."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._lock = folder, threading.RLock()
+        self._folder, self._lock = folder, threading.Lock()
         self._logs: dict[str, Path] = {}
+        self._next_search = 0.0
         self._watched: dict[str, Watched] = {}
         """The one that was wanted last comes last."""
         self._ended: dict[str, tuple[object, dict[str, Any]]] = {}
@@ -104,33 +109,37 @@ class Shelf:
         reading = self.run(name).poll()
         if not reading.is_whole:
             return None, True
-        history = reading.history
-        facts, time = summary.facts(history), history.run_state.event(history.seq).time
-        numbers = {"Best": history.best and history.best.value, "Trials": len(history.trials)}
-        row = {
-            "condition": overview.condition(history),
-            "seq": history.seq,
-            "reading": reading.name,
-        }
-        row |= {
-            "facts": {x: facts.get(x, "") for x in FACTS} | {"Last event": overview.clock(time)}
-        }
-        return row | {"numbers": numbers}, history.state in ("running", "paused")
+        row = _described(reading.history) | {"reading": reading.name}
+        return row, reading.history.state in ("running", "paused")
 
     def _search(self) -> dict[str, Path]:
-        files = islice(_files(self._folder), MAX_FILES)
-        named = {printable(path.relative_to(self._folder).as_posix()): path for path in files}
+        if (began := time.monotonic()) < self._next_search:
+            return self._logs
+        named = {printable(x.relative_to(self._folder).as_posix()): x for x in _files(self._folder)}
         # To open a log as a plain file would drop the locks of a command that is being written.
         self._logs = {name: x for name, x in named.items() if name in self._logs or _is_log(x)}
         self._live &= self._logs.keys()
+        if (took := time.monotonic() - began) > LISTING_SECONDS / SEARCH_REST:
+            self._next_search = time.monotonic() + SEARCH_REST * took
         return self._logs
+
+
+def _described(history: History) -> dict[str, Any]:
+    facts, last = summary.facts(history), history.run_state.event(history.seq)
+    return {
+        "condition": overview.condition(history),
+        "seq": history.seq,
+        "facts": {x: facts.get(x, "") for x in FACTS} | {"Last event": overview.clock(last.time)},
+        "numbers": {"Best": history.best and history.best.value, "Trials": len(history.trials)},
+    }
 
 
 def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         goes_on = len(Path(parent).relative_to(folder).parts) < DEPTH
         folders[:] = sorted(x for x in folders if goes_on and not _is_passed_over(x))
-        yield from (Path(parent, x) for x in sorted(names) if not x.endswith(("-wal", "-shm")))
+        kept = (x for x in names if len(names) <= CROWD or x.endswith((".db", ".sqlite")))
+        yield from (Path(parent, x) for x in sorted(kept) if not x.endswith(("-wal", "-shm")))
 
 
 def _is_passed_over(folder: str) -> bool:

@@ -14,6 +14,8 @@ from evolog.plots.scene import Scene
 
 ROWS_PER_PAGE = 15
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_NUMBER, _TEXT, _ARRAY, _EMPTY = range(4)
+_KINDS: dict[type, int] = {int: _NUMBER, float: _NUMBER, tuple: _ARRAY, type(None): _EMPTY}
 
 
 class Filter(NamedTuple):
@@ -59,8 +61,10 @@ class Table:
         first = max(min(page, (len(ids) - 1) // ROWS_PER_PAGE), 0) * ROWS_PER_PAGE
         used = {sort, *(each.column for each in filters)}
         keys = [key for key, column in self.columns.items() if column.is_shown or key in used]
-        rows = self.rows(keys, ids[first : first + ROWS_PER_PAGE])
-        return {"columns": self.described(self.columns), "keys": keys, "rows": rows} | {
+        return {
+            "columns": self.described(self.columns),
+            "keys": keys,
+            "rows": self.rows(keys, ids[first : first + ROWS_PER_PAGE]),
             "first": first,
             "total": len(ids),
         }
@@ -113,10 +117,6 @@ class Table:
             }
             for x in map(self.columns.__getitem__, keys)
         ]
-
-
-_NUMBER, _TEXT, _ARRAY, _EMPTY = range(4)
-_KINDS: dict[type, int] = {int: _NUMBER, float: _NUMBER, tuple: _ARRAY, type(None): _EMPTY}
 
 
 def _ascending(ids: list[int], cells: dict[int, Any], kind: int) -> list[int]:

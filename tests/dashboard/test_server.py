@@ -191,12 +191,16 @@ async def test_a_folder_serves_its_own_runs_and_keeps_up_with_them(client, tmp_p
     for name in ("runs/a.db", "runs/b/c.run", "runs/.hidden/d.db", "runs/cut.db", "outside.db"):
         writer.create(tmp_path / name, run("own").events)
     os.truncate(folder / "cut.db", 200)
+    writer.create(folder / "data" / "e.db", run("empty").events)
+    monkeypatch.setattr(shelf, "CROWD", 3)
+    for n in range(3):
+        shutil.copy(folder / "a.db", folder / "data" / f"{n}.bin")
     served = client(at=folder)
-    assert await listed() == {"a.db": 30, "cut.db": None, "b/c.run": 30}
+    assert await listed() == {"a.db": 30, "cut.db": None, "b/c.run": 30, "data/e.db": 0}
     async with evolog.connect(folder / "a.db") as connected:
         await connected.add({"x": 0, "y": 0}, 0.0)
     (folder / "cut.db").unlink()
-    assert await listed() == {"a.db": 31, "b/c.run": 30}
+    assert await listed() == {"a.db": 31, "b/c.run": 30, "data/e.db": 0}
     table = (await got(served, "comparison", of=["a.db", "b/c.run"]))["table"]
     assert table[1] == ["score", "0", f"{run('own').best.value:.6g}"]
     for name in ("../outside.db", str(tmp_path / "outside.db"), ""):

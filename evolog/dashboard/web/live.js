@@ -4,11 +4,8 @@ let polls = 0;
 
 async function poll() {
   const turn = ++polls;
-  const { last, condition, trials, commands, reading, born } = await ask(
-    "poll",
-    {},
-    POLL_PATIENCE_MILLISECONDS,
-  );
+  const answer = await ask("poll", {}, POLL_PATIENCE_MILLISECONDS);
+  const { last, condition, trials, commands, reading, born } = answer;
   if (turn < polls) return; // a command has asked since
   const isAnotherRun = run.born !== undefined && born !== run.born;
   if (reading !== run.reading) run.isTraced = false;
@@ -31,10 +28,7 @@ function showLoss() {
 // The population and the rates come from replaying the strategy. The first chart doesn't wait for that.
 const tracePart = addPart($("lead"), {
   lane: "charts",
-  isWanted: () =>
-    isRead() &&
-    Boolean($("chart-progress")) &&
-    [...parts.values()].some((x) => x.lane === "charts" && x.turn),
+  isWanted: () => isRead() && [...parts.values()].some(({ lane, turn }) => lane === "charts" && turn),
   async show() {
     run.isTraced = await ask("trace");
     if (!run.isTraced) tracePart.wished = null;

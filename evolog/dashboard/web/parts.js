@@ -73,9 +73,10 @@ async function bringUpToDate(part) {
 
 // The part that has waited longest goes first, so that none starves while the slider moves.
 async function work(lane) {
-  const due = () => [...parts.values()].filter((part) => part.lane === lane && isDue(part));
+  const isOurs = (part) => part.lane === lane && isDue(part);
+  const due = () => [...parts.values()].filter(isOurs).sort((a, b) => a.turn - b.turn)[0];
   busyLanes.add(lane);
-  for (let next; ([next] = due().sort((a, b) => a.turn - b.turn)), next;) {
+  for (let next = due(); next; next = due()) {
     await bringUpToDate(next);
     await sleep(0);
   }
