@@ -1,5 +1,6 @@
 """The chart of how much each parameter matters."""
 
+from collections.abc import Sized
 from itertools import cycle, islice
 
 from evolog.api.history import History
@@ -41,6 +42,11 @@ def _listed(goals: list[str]) -> str:
     return " and ".join(map(brief, goals))
 
 
+def _count(things: Sized) -> Spec:
+    """A scale of their positions. Vega would warn if it had to unite the layers' own."""
+    return {"domain": list(range(len(things)))}
+
+
 def _bars(told: dict[str, dict[str, float]], names: list[str]) -> Spec:
     """A group of bars for each parameter, with one for each goal."""
     names = names[:MAX_BARS]
@@ -53,8 +59,14 @@ def _bars(told: dict[str, dict[str, float]], names: list[str]) -> Spec:
     guide = {"ticks": False, "labelPadding": 6, "labelLimit": 140, **labelled([*map(brief, names)])}
     place = {
         "x": number("x", "share of the variance", axis={"format": "%", "tickCount": 5}),
-        "y": {"field": "y", "type": "ordinal", "title": None, "axis": guide},
-        "yOffset": {"field": "key", "type": "nominal"},
+        "y": {
+            "field": "y",
+            "type": "ordinal",
+            "title": None,
+            "axis": guide,
+            "scale": _count(names),
+        },
+        "yOffset": {"field": "key", "type": "nominal", "scale": _count(told)},
     }
     colour = keyed(dict(zip(told, cycle(chart.PALETTE))))
     colour["legend"] = colour["legend"] if len(told) > 1 else None

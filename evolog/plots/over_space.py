@@ -145,7 +145,9 @@ def parallel(
     ]
     x, y, labels = _rails([*each, *goals])
     plain, apart = marks.sort(scene, lines)
-    shade = number("rank", scale={"range": [DARK, chart.PALE_BLUE]}, legend=None)
+    shade = number(
+        "rank", scale={"domain": [1, len(ids)], "range": [DARK, chart.PALE_BLUE]}, legend=None
+    )
     line = {"type": "line", "strokeWidth": 1, "opacity": 0.45}
     along = {"x": x, "y": y, "detail": {"field": "trial", "type": "nominal"}}
     colour = legend(apart, marks.COLOURS)
