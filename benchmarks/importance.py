@@ -161,7 +161,7 @@ def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--lcbench", help="YAHPO Gym's lcbench folder, for two more objectives")
     parser.add_argument("--tuning", action="store_true", help="the objectives that tuning used")
-    parser.add_argument("--seeds", type=int, nargs=2, default=[3, 1], help="short and long runs")
+    parser.add_argument("--seeds", type=int, nargs=2, default=[2, 1], help="short and long runs")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     names = [*problems(*(source := (options.tuning, options.lcbench)))]

@@ -1,6 +1,7 @@
 """Charts of a run's course: progress, curves and schedules."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import cycle, repeat
 
@@ -123,8 +124,9 @@ def curves(history: History, *, log: bool | None = None) -> Chart:
         layer({"type": "circle", "size": 28, "opacity": 1}, ends, x=x, y=y, color=colour),
         layer({"type": "line", "strokeWidth": 2.5}, series["best"], x=x, y=y, color=colour),
     )
-    pruned = sum(scene.statuses[id] is Status.pruned for id in reports)
-    subtitle = f"Reports of {len(reports):,} trials, {pruned:,} of them pruned."
+    counts = Counter(scene.statuses[id] for id in reports)
+    cut = (f", {counts[x]:,} of them {x}" for x in (Status.pruned, Status.paused) if counts[x])
+    subtitle = f"Reports of {len(reports):,} trials{''.join(cut)}."
     return Chart("Curves", subtitle + marks.other_epochs(scene), body)
 
 

@@ -178,7 +178,7 @@ def test_curves_end_where_trials_were_pruned():
     history = run("pruned")
     ends = {r["trial"]: (r["x"], r["y"]) for r in drawn(plots.curves(history), "circle", "pruned")}
     pruned = [trial for trial in history.trials if trial.status == "pruned"]
-    assert pruned
+    assert f"20 trials, {len(pruned)} of them pruned." in plots.curves(history).subtitle
     assert ends == {trial.id: max(trial.reports.items()) for trial in pruned}
 
 
