@@ -75,12 +75,14 @@ def offline_error(entrant, peaks, shift, period, seed):
 
 def main():
     parser = harness.parser(__doc__, ENTRANTS)
+    parser.add_argument("--scenarios", nargs="+", default=[*SCENARIOS], choices=[*SCENARIOS])
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
     seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
+    scenarios = [SCENARIOS[name] for name in options.scenarios]
     cases = [
         (entrant, *problem, seed)
-        for *problem, entrants in SCENARIOS.values()
+        for *problem, entrants in scenarios
         for entrant in entrants
         if entrant in options.entrants
         for seed in seeds
@@ -92,10 +94,10 @@ def main():
         return harness.mean_and_error(values, 2) if entrant in entrants else ""
 
     rows = [
-        [entrant, *(cell(entrant, *p, entrants=entrants) for *p, entrants in SCENARIOS.values())]
+        [entrant, *(cell(entrant, *p, entrants=entrants) for *p, entrants in scenarios)]
         for entrant in options.entrants
     ]
-    harness.print_table(["Offline error", *SCENARIOS], rows)
+    harness.print_table(["Offline error", *options.scenarios], rows)
 
 
 if __name__ == "__main__":

@@ -6,17 +6,33 @@ and seed. These figures decide what stays, so the instances are among those for 
 
 import contextlib
 import math
+from functools import partial
 from unittest.mock import patch
 
 from benchmarks import bbob, harness, mixint
+from benchmarks.entrants import ENTRANTS
 
 INSTANCES = (9, 10)
+
+
+def continuous(dimensions, budget, function, instance):
+    return bbob.run("evolog DE", dimensions, budget, function, instance)[-1]
+
+
+def mixed(budget, function, instance):
+    meter = mixint.metered(function, instance, budget)
+    meter.run(ENTRANTS["evolog DE"], seed=100 * instance + function)
+    return meter.score(budget)
+
+
 SUITES = {
-    "10-D, 100·D": lambda *case: bbob.run("evolog DE", 10, 100, *case),
-    "20-D, 100·D": lambda *case: bbob.run("evolog DE", 20, 100, *case),
-    "Mixed, 1000 trials": lambda *case: mixint.run("evolog DE", 1000, *case),
+    "10-D, 100·D": partial(continuous, 10, 100),
+    "20-D, 100·D": partial(continuous, 20, 100),
+    "20-D, 500·D": partial(continuous, 20, 500),
+    "Mixed, 1000 trials": partial(mixed, 1000),
+    "Mixed, 5000 trials": partial(mixed, 5000),
 }
-FEW, MANY, MIXED = SUITES
+FEW, MANY, LONG, MIXED, LONG_MIXED = SUITES
 
 
 def stuck(bench, start):
@@ -25,19 +41,25 @@ def stuck(bench, start):
     return start
 
 
-# For each part: the suites on which it acts, and what takes it out of `evolog.strategies.de`.
+# For each part: the suites to measure it on, and what takes it out of `evolog.strategies.de`.
 PARTS = {
     "Nothing": ([*SUITES], {}),
     "All local searches": ([FEW, MANY], {"portfolio.HEAD_START": math.inf}),
     "Line searches": ([FEW, MANY], {"local.survey.ADDITIVE": 0}),
     "Principal axes": ([MANY], {"local.methods.MOST_PRINCIPAL": 0}),
-    "BFGS": ([MANY], {"local.methods.descend": stuck}),
-    "CMA-ES": ([FEW, MANY], {"local.methods.MOST_EVOLVED": 0, "local.methods.MOST_MODELLED": 0}),
+    "BFGS": ([MANY, LONG], {"local.methods.descend": stuck}),
+    "CMA-ES": (
+        [FEW, MANY, LONG],
+        {"local.methods.MOST_EVOLVED": 0, "local.methods.MOST_MODELLED": 0},
+    ),
     "Its model": ([FEW], {"local.surrogate.fit": lambda *_: None}),
     "Shrinking that model": ([FEW], {"local.surrogate.SHRINKAGE": 0}),
     "Bending to its Hessian": ([FEW], {"local.normal.BENDING": 0}),
-    "The population's model": ([*SUITES], {"model.MOST_TERMS": 0}),
-    "Sweeps": ([MIXED], {"restarts.SWEEP_PATIENCE": 0, "restarts.FRUITFUL_PATIENCE": 0}),
+    "The population's model": ([FEW, MANY, MIXED], {"model.MOST_TERMS": 0}),
+    "Sweeps": (
+        [MIXED, LONG_MIXED],
+        {"restarts.SWEEP_PATIENCE": 0, "restarts.FRUITFUL_PATIENCE": 0},
+    ),
 }
 
 
@@ -45,7 +67,7 @@ def run(part, suite, function, instance):
     with contextlib.ExitStack() as stack:
         for name, value in PARTS[part][1].items():
             stack.enter_context(patch(f"evolog.strategies.de.{name}", value))
-        return SUITES[suite](function, instance)[-1]
+        return SUITES[suite](function, instance)
 
 
 def main():
