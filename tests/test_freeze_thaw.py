@@ -11,7 +11,7 @@ import pytest
 
 import evolog
 from evolog import Choice, Float, UsageError, strategies
-from evolog.api import summary
+from evolog.api import ending, pace, summary
 from evolog.api.defaults import REGISTRY
 from evolog.engine.decide import verification
 from evolog.engine.decide.commands import Cancel, Change, Offer, Retract, Stop, Tell
@@ -20,7 +20,7 @@ from evolog.engine.outcome import Outcome
 from evolog.engine.state.events import Planned
 from evolog.evaluators import Command, Inline, Processes, Threads
 from evolog.pruners import FreezeThaw, freeze_thaw
-from evolog.stop import Time
+from evolog.stop import Patience, Time
 from evolog.strategies import DE, GA, Bayes, Grid, Random
 from evolog.testing import simulate
 from evolog.testing.simulation import Simulation
@@ -102,6 +102,14 @@ def test_a_trial_goes_on_from_its_folder_and_no_step_is_paid_twice(objective, ev
     assert story(evolog.replay(log)) == story(history)
 
 
+def test_a_table_has_the_paused_trials_and_their_time():
+    pytest.importorskip("pandas")
+    history = search(trials=6)
+    frame = history.to_dataframe()
+    assert frame["status"].tolist() == [trial.status for trial in history.trials]
+    assert frame["duration"].tolist() == [trial.duration for trial in history.trials]
+
+
 def test_a_program_goes_on_from_its_step(tmp_path, log):
     (program := tmp_path / "train.py").write_text(
         "import os, sys\n"
@@ -173,6 +181,12 @@ def test_when_time_is_up_the_leader_alone_finishes():
     (thawed,) = of_kind(history, "thawed")
     assert (thawed.trial, thawed.until, history.stop_reason) == (history.best.id, None, "time")
     assert len(paused(history)) == len(history.trials) - 1 > 2
+
+
+def test_patience_begins_with_the_first_result():
+    history = search(trials=200, stop=Patience(5))
+    assert history.stop_reason == "patience"
+    assert sum(x.seq > of_kind(history, "told")[0].seq for x in of_kind(history, "asked")) >= 4
 
 
 def test_a_small_space_is_exhausted_with_a_best():
@@ -297,6 +311,8 @@ def test_stop_takes_nothing_up_and_the_next_search_does():
     run.run(train, 6, pruner=PRUNER)
     run.send(Stop())
     assert (run.finish().stop_reason, len(paused(run.history))) == ("asked", 6)
+    assert ending.remarks(run.history, 0).endswith("run again with trials=6.")
+    assert pace.seconds_each(run.state, run.state.seq) == pytest.approx(run.now / 6)
     assert run.search(train, 6).best
 
 

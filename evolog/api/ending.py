@@ -3,7 +3,7 @@
 from collections import Counter
 
 from evolog.engine.outcome import FAILURES, Status, headline
-from evolog.engine.state.events import Told
+from evolog.engine.state.events import Frozen, Told
 from evolog.engine.state.ranking import Ranking
 from evolog.engine.state.snapshot import Snapshot
 
@@ -14,6 +14,8 @@ def remarks(history: Snapshot, began: int) -> str:
     rare = state.rare_ends(history.seq, began)
     real = [x for x in rare if x.status is not Status.abandoned and not state.is_void(x, state.seq)]
     ended = len(state.every(Told, history.seq, began)) - len(rare) + len(real)
+    paused = {x.trial for x in state.every(Frozen, history.seq, began)}
+    ended += sum(bool(state.frozen(trial, history.seq)) for trial in paused)
     lines = (
         _failures(real, ended) if ended else _idle(history),
         _untried(history),
@@ -67,5 +69,10 @@ def _no_best(history: Snapshot) -> str:
         return (
             f"There is no best: the {len(results):,} results lie outside the space, or no longer "
             "count. To keep them when you add a parameter, give it a default."
+        )
+    if Status.paused in state.statuses(history.seq):
+        return (
+            "There is no best yet, as no trial has finished. To have FreezeThaw finish the leading "
+            f"paused one, run again with trials={len(history.trials)}."
         )
     return "There is no best, as no trial has given a result."

@@ -1,9 +1,11 @@
 """How far a search has come, and how long it has to go."""
 
+import heapq
+from collections.abc import Iterator
 from itertools import islice
 
 from evolog.engine.state import steering
-from evolog.engine.state.events import Opened, Planned, Stopped, Told
+from evolog.engine.state.events import Frozen, Opened, Planned, Stopped, Told
 from evolog.engine.state.run import RunState
 
 RECENT = 200
@@ -14,11 +16,18 @@ def seconds_each(state: RunState, upto: int) -> float | None:
     """The time from one result to the next, of late."""
     marks = filter(None, (state.latest(kind, upto) for kind in (Opened, Stopped, Planned)))
     start = max(marks, key=lambda event: event.seq, default=None)
-    ends = [x for x in islice(state.backward(Told, upto), RECENT) if start and x.seq > start.seq]
+    ends = [x for x in islice(_spendings(state, upto), RECENT) if start and x.seq > start.seq]
     if not (start and ends):
         return None
     is_full = len(ends) == RECENT
     return (ends[0].time - (ends[-1] if is_full else start).time) / (len(ends) - is_full)
+
+
+def _spendings(state: RunState, upto: int) -> Iterator[Told | Frozen]:
+    """Each trial's first pause or else its end, the latest first: when it counted as spent."""
+    ends = (x for x in state.backward(Told, upto) if not state.freezes(x.trial, upto))
+    pauses = (x for x in state.backward(Frozen, upto) if x is state.freezes(x.trial)[0])
+    return heapq.merge(ends, pauses, key=lambda event: -event.seq)
 
 
 def seconds_left(state: RunState, upto: int, ended: int, now: float) -> float | None:

@@ -6,7 +6,7 @@ from itertools import chain, count, repeat
 from typing import TYPE_CHECKING, Any
 
 from evolog.engine.outcome import Status
-from evolog.engine.state.events import Reported, Retracted, Told
+from evolog.engine.state.events import Frozen, Reported, Retracted, Told
 from evolog.engine.state.goals import Goals
 from evolog.engine.state.snapshot import Snapshot
 from evolog.extras import require
@@ -97,6 +97,8 @@ def as_columns(history: Snapshot) -> Columns:
     for name, field in (("duration", "duration"), ("ended", "time"), ("error", "error")):
         cells = map(getattr, ends, repeat(field), repeat(None))
         columns[name] = [GAP if cell is None else cell for cell in cells]
+    for frozen in state.every(Frozen, upto):
+        columns["duration"][frozen.trial] = state.duration(frozen.trial, upto) or GAP
     for retracted in state.every(Retracted, upto):
         columns["error"][retracted.trial] = retracted.reason or GAP
     columns |= _spread(COLUMN, points, history.space or ())

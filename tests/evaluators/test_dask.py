@@ -19,7 +19,7 @@ from evolog import Float
 from evolog.errors import EvaluatorError, ObjectiveError, UsageError
 from evolog.evaluators import Command, Dask
 from evolog.evaluators.dask.client import CENSUS_SECONDS
-from evolog.pruners import Halving
+from evolog.pruners import FreezeThaw, Halving
 from evolog.strategies import DE, Random
 
 dask = pytest.importorskip("dask")
@@ -167,16 +167,19 @@ async def test_timeouts_and_cancellation_stop_the_work(cluster, job, roll):
         await asyncio.to_thread(roll.wait_until_gone)
 
 
-def test_pruning_works_as_it_does_in_place(cluster):
+@pytest.mark.parametrize(
+    ("pruner", "status"), [(Halving(), "pruned"), (FreezeThaw(steps=4), "paused")]
+)
+def test_pruning_works_as_it_does_in_place(cluster, pruner, status):
     def objective(params, trial):
-        for step in range(1, 5):
+        for step in range(trial.step + 1, 5):
             trial.report(step, params["x"] / step)
         return params["x"]
 
-    options = {"trials": 8, "strategy": Random(), "seed": 0, "pruner": Halving()}
+    options = {"trials": 8, "strategy": Random(), "seed": 0, "pruner": pruner}
     there = evolog.minimize(objective, SPACE, evaluator=Dask(cluster.address), **options)
     here = evolog.minimize(objective, SPACE, **options)
-    assert {trial.status for trial in there.trials} == {"done", "pruned"}
+    assert {trial.status for trial in there.trials} == {"done", status}
     assert points(there) == points(here)
     assert [trial.reports for trial in there.trials] == [trial.reports for trial in here.trials]
 

@@ -266,7 +266,8 @@ class Proposer:
         trial = frozen.trial
         row, memo = self._in_flight.pop(trial)
         self._paused[trial] = row
-        self.standings.stale += frozen is self.state.freezes(trial)[0]
+        if self.standings.ranking.leader and frozen is self.state.freezes(trial)[0]:
+            self.standings.stale += 1
         about = trial, self.space.point_of(row), memo
         stands = trial not in self._withdrawn
         self.search.observe(self._cut_short(about, frozen.seq) if stands else Dropped(*about))

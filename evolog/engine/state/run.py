@@ -256,6 +256,12 @@ class RunState(Problems):
         is_over = not last or self.began_at(trial, upto) > last.seq or self.told(trial, upto)
         return None if is_over else last
 
+    def duration(self, trial: int, upto: int = NOW) -> float | None:
+        """Its seconds in the objective, up to its end or its last pause."""
+        stretches = filter(None, (*self.freezes(trial, upto), self.told(trial, upto)))
+        seconds = [x.duration for x in stretches if x.duration is not None]
+        return sum(seconds) if seconds else None
+
     def thawed(self, trial: int, upto: int = NOW) -> Thawed | None:
         """The last time that it was taken up from a pause."""
         return next((x for x in self.retries(trial, upto)[::-1] if type(x) is Thawed), None)

@@ -206,8 +206,6 @@ class Snapshot:
         value = goals.metric(metrics, goals.first, None) if done else None
         score = goals.score(metrics) if done else None
         unended = Status.paused if state.frozen(id, self.seq) else Status.running
-        stints = (x.duration for x in (*state.freezes(id, self.seq), told) if x)
-        seconds = [duration for duration in stints if duration is not None]
         return Trial(
             id=id,
             params=state.space(objective).params(state.point(id, objective)),
@@ -216,7 +214,7 @@ class Snapshot:
             metrics={**metrics, **((told and told.extras) or {}), **(mean or {})},
             epoch=manner.epoch,
             error=(retracted.reason or None) if retracted else told.error if told else None,
-            duration=sum(seconds) if seconds else None,
+            duration=state.duration(id, self.seq),
             origin=manner.origin,
             reports={report.step: report.value for report in state.curve(id, self.seq)},
             samples=samples,
