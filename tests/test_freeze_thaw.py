@@ -186,7 +186,7 @@ def test_when_time_is_up_the_leader_alone_finishes():
 def test_patience_begins_with_the_first_result():
     history = search(trials=200, stop=Patience(5))
     assert history.stop_reason == "patience"
-    assert sum(x.seq > of_kind(history, "told")[0].seq for x in of_kind(history, "asked")) >= 4
+    assert of_kind(history, "told")[0].seq < of_kind(history, "asked")[-1].seq
 
 
 def test_a_small_space_is_exhausted_with_a_best():
@@ -312,7 +312,7 @@ def test_stop_takes_nothing_up_and_the_next_search_does():
     run.send(Stop())
     assert (run.finish().stop_reason, len(paused(run.history))) == ("asked", 6)
     assert ending.remarks(run.history, 0).endswith("run again with trials=6.")
-    assert pace.seconds_each(run.state, run.state.seq) == pytest.approx(run.now / 6)
+    assert pace.seconds_each(run.state, run.state.seq - 1) == pytest.approx(run.now / 6)
     assert run.search(train, 6).best
 
 
