@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from benchmarks import harness, tuners
+from benchmarks import tuners
 from evolog import Choice, Float, Int
 
 FIRST_SEED, SEEDS = 100, 2
@@ -15,7 +15,7 @@ BUDGETS = (25, 50, 100)
 PLAN = {
     "evolog": (100, None),
     "evolog, 8 in flight": (100, None),
-    "Optuna GP": (100, 27),
+    "Optuna GP": (100, 21),
     "Optuna TPE": (100, None),
     "Random": (100, None),
     "SMAC3": (50, 3),
@@ -87,7 +87,7 @@ def search(entrant, folder, task, seed, trials):
 
 
 def main():
-    parser = harness.parser(__doc__, PLAN)
+    parser = tuners.parser(__doc__, PLAN)
     parser.add_argument("folder", type=tuners.absolute, help="YAHPO Gym's rbv2_xgboost folder")
     parser.add_argument("--seeds", type=int, default=SEEDS, help="for each task")
     options = parser.parse_args()

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import GroupShuffleSplit
 
-from benchmarks import harness, tuners
+from benchmarks import tuners
 from evolog import Choice, Float, Int
 
 FIRST_SEED, SEEDS = 100, 10
 BUDGETS = (15, 25, 50)
 PLAN = {
     "evolog": (50, None),
-    "Optuna GP": (50, None),
+    "Optuna GP": (50, 6),
     "Optuna TPE": (50, None),
     "Random": (50, None),
 }
@@ -54,7 +54,7 @@ def search(entrant, path, seed, trials):
 
 
 def main():
-    parser = harness.parser(__doc__, PLAN)
+    parser = tuners.parser(__doc__, PLAN)
     parser.add_argument("data", type=tuners.absolute, help="the CSV file, with the strength last")
     options = parser.parse_args()
     runs = [(options.data, seed) for seed in range(FIRST_SEED, FIRST_SEED + SEEDS)]

@@ -10,7 +10,7 @@ import numpy as np
 from pymoo.indicators.hv import HV
 from pymoo.problems import get_problem
 
-from benchmarks import boosters, harness, lcbench, tuners
+from benchmarks import boosters, lcbench, tuners
 from evolog import Float
 from evolog.space import Space
 
@@ -62,7 +62,7 @@ def scale(function, space):
 
 
 def main():
-    parser = harness.parser(__doc__, PLAN)
+    parser = tuners.parser(__doc__, PLAN)
     parser.add_argument("lcbench", type=tuners.absolute, help="YAHPO Gym's lcbench folder")
     parser.add_argument("xgboost", type=tuners.absolute, help="and its rbv2_xgboost folder")
     options = parser.parse_args()

@@ -49,6 +49,7 @@ PLAN = {
     "evolog": (100, None),
     "evolog, 8 in flight": (100, None),
     "Optuna GP": (60, 16),
+    "bayesian-optimization": (60, 16),
     "Optuna TPE": (100, None),
     "Random": (100, None),
     "SMAC3": (40, 3),
@@ -63,7 +64,7 @@ def search(entrant, folder, task, seed, trials):
 
 
 def parser(description, entrants=()):
-    arguments = harness.parser(description, entrants)
+    arguments = (tuners if entrants is PLAN else harness).parser(description, entrants)
     arguments.add_argument("folder", type=tuners.absolute, help="YAHPO Gym's lcbench folder")
     arguments.add_argument("--seeds", type=int, default=SEEDS, help="for each task")
     return arguments

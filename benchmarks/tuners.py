@@ -150,11 +150,21 @@ def record(entrant, function, space, seed, trials=TRIALS, goals=1):
     return {"values": values, "cpu": seconds}
 
 
+def parser(description, plan):
+    arguments = harness.parser(description, plan)
+    arguments.add_argument(
+        "--full", action="store_true", help="give the costly entrants every run and every trial"
+    )
+    return arguments
+
+
 def measure(search, plan, runs, options):
     """The records of each entrant, in the order of `runs`.
 
     `plan` has each entrant's number of trials, and how many of the runs it makes. None is all.
     """
+    if options.full:
+        plan = dict.fromkeys(plan, plan["evolog"])
     cases = [
         (name, *run, plan[name][0]) for name in options.entrants for run in runs[: plan[name][1]]
     ]

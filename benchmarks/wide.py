@@ -5,7 +5,7 @@ from functools import partial
 import ioh
 import numpy as np
 
-from benchmarks import harness, lcbench, tuners
+from benchmarks import lcbench, tuners
 from evolog import Float
 
 FIRST_SEED, SEEDS = 100, 3
@@ -59,7 +59,7 @@ def search(entrant, problem, folder, seed, trials):
 
 
 def main():
-    parser = harness.parser(__doc__, PLAN)
+    parser = tuners.parser(__doc__, PLAN)
     parser.add_argument("folder", type=tuners.absolute, help="YAHPO Gym's lcbench folder")
     options = parser.parse_args()
     runs = [(p, options.folder, seed) for seed, p in enumerate([*PROBLEMS] * SEEDS, FIRST_SEED)]
