@@ -8,7 +8,7 @@ from evolog.space import Units
 from evolog.strategies.bayes.acquisition import Acquisition
 from evolog.strategies.bayes.cube import Cube, Embedding, Floats
 
-ANYWHERE = 1024
+ANYWHERE = 512
 """Candidates drawn from the whole space."""
 NEARBY = 256
 """Candidates drawn around the best results."""
@@ -37,8 +37,7 @@ class Ascent:
 
     def ranked(self, leaders: Units) -> Units:
         """Snapped rows, the most promising first. `leaders` are those of the best results."""
-        anywhere = self._rng.random((ANYWHERE, self._cube.dimensions))
-        groups = zip((anywhere, self._around(leaders, NEARBY)), CLIMBS, strict=True)
+        groups = zip((self._anywhere(), self._around(leaders, NEARBY)), CLIMBS, strict=True)
         summits = np.vstack([self._try(rows)[:count] for rows, count in groups])
         if len(self._embed.numbers):
             summits = self._try(self._climb(summits))
@@ -53,6 +52,15 @@ class Ascent:
         self._rows.append(rows)
         self._values.append(values)
         return _by_value(rows, values)
+
+    def _anywhere(self) -> Units:
+        """Random rows. Every other one has about half of its numbers at or beyond a bound.
+
+        An acquisition often peaks on the cube's faces, where uniform draws never land.
+        """
+        rows = self._rng.random((ANYWHERE, self._cube.dimensions))
+        rows[::2] = np.where(self._cube.unordered, rows[::2], 2.0 * rows[::2] - 0.5)
+        return rows
 
     def _around(self, centres: Units, count: int) -> Units:
         """Rows that differ from a centre on a few axes: numbers by a step, choices by a redraw."""

@@ -14,7 +14,7 @@ from evolog.space import Units
 from evolog.strategies.bayes.cube import Branch, Cube
 from evolog.strategies.bayes.evidence import Record
 
-PATIENCE = 1.3
+PATIENCE = 1.1
 """A branch is owed this many fruitless trials, times the root of the number of all trials."""
 EVERY = 3
 """One ask in this many can go to such a branch."""

@@ -48,8 +48,10 @@ from evolog.strategies.settings import check
 if TYPE_CHECKING:
     from evolog.strategies.bayes.basis import Source
 
-INITIAL_RANGE = (5, 10)
-"""The default initial design has two points for each parameter, within these limits."""
+INITIAL_RANGE = (5, 7)
+"""The default initial design has a point for each parameter, within these limits."""
+MIDDLE = 0.1
+"""The share of each number's range, around its middle, that a run's first point lies in."""
 GUIDED = 3
 """Its size where earlier runs choose it, besides any leads."""
 REFIT_SHARE = 0.06
@@ -106,7 +108,7 @@ class BayesSearch(Search):
         self._cube = Cube(problem.space)
         self._branches = branches(self._cube)
         fewest, most = INITIAL_RANGE
-        self._initial = settings.initial or min(max(2 * problem.space.dimensions, fewest), most)
+        self._initial = settings.initial or min(max(problem.space.dimensions, fewest), most)
         self._guide, guided = Guide(problem), settings.initial or GUIDED + len(problem.leads)
         self._opening = guided if problem.lessons else self._initial
         self._evidence = Evidence()
@@ -122,8 +124,7 @@ class BayesSearch(Search):
         if unplanned := self._unplanned():
             if self._guide.is_of_use and (points := self._guide.points(rng, 1)):
                 return [*map(Proposal, points)]
-            design = latin_hypercube(rng, unplanned, self._cube.dimensions)
-            return [Proposal(point) for point in self._problem.space.decode(design)]
+            return [*map(Proposal, self._problem.space.decode(self._design(unplanned, rng)))]
         return [self._retry() or self._most_promising(rng)]
 
     def instead(self, refused: Proposal, near: Near, rng: Generator) -> list[Proposal] | None:
@@ -192,6 +193,13 @@ class BayesSearch(Search):
     def _unplanned(self) -> int:
         """How many points are to be drawn before the model has its say."""
         return max(self._opening - self._results - len(self._pending), int(not self._can_steer()))
+
+    def _design(self, size: int, rng: Generator) -> Units:
+        """A Latin hypercube. A run starts near the middle, which is nearest to all else."""
+        design = latin_hypercube(rng, size, self._cube.dimensions)
+        if not (self._results or self._pending or self._evidence.records()):
+            design[0] = np.where(self._cube.unordered, design[0], 0.5 + MIDDLE * (design[0] - 0.5))
+        return design
 
     def _can_steer(self) -> bool:
         """Whether a trial has a score and another ended otherwise, so that points differ."""
