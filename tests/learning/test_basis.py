@@ -38,7 +38,7 @@ def test_each_function_follows_its_own_run():
     lessons = lesson(rows(0, 40), loss(rows(0, 40))), lesson(rows(1, 30), rows(1, 30)[:, 1])
     basis, embed = basis_of(*lessons)
     for index, own in enumerate(lessons):
-        found = basis(embed(own.units)).scaled[:, index] * np.sqrt(2) / DOUBT
+        found = basis(embed(own.units)).scaled[:, index] * np.sqrt(3) / DOUBT
         assert found == pytest.approx(heights(own.losses, own.feasible)[:, 0], abs=0.1)
 
 
@@ -57,7 +57,7 @@ def test_a_parameter_that_is_gone_is_held_at_its_best_and_a_new_one_is_ignored()
 def test_a_few_results_settle_a_runs_weight_whatever_its_sign(sign):
     basis, embed = basis_of(lesson(rows(0, 60), loss(rows(0, 60))))
     known, others = embed(rows(1, 8)), embed(rows(2, 50))
-    truth, targets = (sign * basis(x).mean / TRUST for x in (others, known))
+    truth, targets = (sign * 2 * basis(x).mean / TRUST for x in (others, known))
     logs = prior(3)[0] - [0, 0, 0, 3, 3, 0]
     cold, warm = (
         Process(matern, logs, Data(known, embed.axes, targets, np.ones(8), given)).predict(others)

@@ -11,6 +11,7 @@ from evolog.engine.decide.commands import Change, Retract
 from evolog.engine.state.events import Learned
 from evolog.engine.state.excerpts import MOST_NUMBERS, MOST_POINTS
 from evolog.engine.storage.codec import encode
+from evolog.pruners import FreezeThaw
 from evolog.space import Space
 from evolog.space.translation import ELSEWHERE, translated
 from evolog.strategies import DE, Random
@@ -131,6 +132,18 @@ def test_failures_come_last_and_pruned_trials_are_no_better_than_typical():
     assert {*losses[x < 0.2]} == {finished[len(finished) // 2]}
 
 
+def test_paused_trials_are_part_of_the_lesson():
+    def train(params, trial):
+        for step in range(trial.step + 1, 10):
+            trial.report(step, params["x"] + 1 / step)
+        return params["x"] + 1 / 9
+
+    earlier = run(train, pruner=FreezeThaw(steps=9))
+    assert any(trial.status == "paused" for trial in earlier.trials)
+    lesson = lesson_of(earlier)
+    assert np.isfinite(lesson.losses[:, 0]).tolist() == [True] * 12
+
+
 @pytest.mark.parametrize(("width", "points"), [(2, MOST_POINTS), (400, MOST_NUMBERS // 400)])
 def test_a_long_run_leaves_a_short_excerpt_with_its_best_and_its_breadth(width, points):
     space = {"x": Float(-1, 1, shape=width)}
@@ -154,3 +167,12 @@ def test_earlier_epochs_are_lessons_less_what_is_retracted():
     history = simulation.search(lambda p: 5.0, 10)
     assert [x.losses[0, 0] for x in Spy.seen] == [history.best_by_epoch[0].value]
     assert not history.run_state.count(Learned)
+
+
+@pytest.mark.parametrize(("added", "sizes"), [(Float(0, 1), [8]), (Float(0, 1, default=0), [])])
+def test_trials_that_a_new_parameter_leaves_outside_the_space_are_a_lesson(added, sizes):
+    simulation = Simulation(Spy(), LINE)
+    simulation.search(lambda p: p["x"], 8)
+    simulation.send(Change(space=Space(LINE | {"y": added})))
+    assert simulation.search(lambda p: p["x"], 10).epoch == 0
+    assert [len(lesson.units) for lesson in Spy.seen] == sizes

@@ -12,7 +12,7 @@ from evolog import Choice, Float, Int, Permutation, Shares
 from evolog.api.defaults import REGISTRY
 from evolog.engine.decide import verification
 from evolog.engine.decide.commands import Change, Retract
-from evolog.pruners import Halving
+from evolog.pruners import FreezeThaw, Halving
 from evolog.strategies import DE, GA, Bayes, Random
 from evolog.testing import simulate
 from evolog.testing.simulation import Simulation
@@ -85,7 +85,9 @@ def test_where_the_earlier_run_failed_or_broke_a_bound_is_avoided(strategy):
     past = simulate(Random(), objective, SPACE, trials=90, **problem)
     history = simulate(strategy, objective, SPACE, trials=8, learn_from=[past], **problem)
     assert sum(trial.feasible for trial in history.trials) >= 4  # of a cold start's, 3 in 10 are
-    assert history.best.value < 0.4  # the least is 0.185
+    first = history.trials[0]
+    assert first.feasible
+    assert first.value < past.top(5)[-1].value
 
 
 @each_strategy
@@ -123,7 +125,7 @@ MIXED = {
 def mixed(params, trial):
     loss = abs(params.get("depth", 0) - 5) + params["rate"] + params["v"] @ params["v"]
     loss += params["mix"][0] + params["order"].index(2)
-    for step in (1, 2, 3):
+    for step in range(trial.step + 1, 4):
         trial.report(step, loss + 1 / step)
     return loss + np.random.default_rng(trial.seed).normal(0, 0.01)
 
@@ -133,10 +135,11 @@ def mixed(params, trial):
     ("problem", "options"),
     [
         ({}, {"in_flight": 4, "pruner": Halving()}),
+        ({}, {"in_flight": 2, "pruner": FreezeThaw(steps=3)}),
         ({"noisy": True}, {"in_flight": 3, "ordered": True}),
         ({}, {"allow": lambda params: params["rate"] > 0.1}),
     ],
-    ids=["pruned", "noisy", "allow"],
+    ids=["pruned", "paused", "noisy", "allow"],
 )
 def test_it_verifies_across_a_retraction_and_an_epoch(strategy, problem, options):
     past = simulate(Random(), mixed, MIXED, trials=20, pruner=Halving())

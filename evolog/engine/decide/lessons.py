@@ -1,8 +1,8 @@
 """What earlier runs and epochs teach a search, in the terms of its own problem."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice, pairwise, takewhile
 
 import numpy as np
 from msgspec.structs import replace
@@ -35,12 +35,23 @@ def use(recorder: Recorder, runs: list[Excerpt] | None) -> None:
         recorder.record(Learned(runs))
 
 
-def at(state: RunState, upto: int, withdrawn: Collection[int]) -> tuple[Lesson, ...]:
-    """Those of the earlier runs and of the other epochs, for a search that starts at a moment."""
+def at(
+    state: RunState, upto: int, withdrawn: Collection[int], has_scores: bool
+) -> tuple[Lesson, ...]:
+    """Those of the earlier runs and of the other epochs, for a search that starts at a moment.
+
+    If it starts with no scores, as after a parameter was added, its own epoch's past is one too.
+    """
     now = state.objective(upto)
-    others = (x for x in reversed(state.objectives(upto).values()) if x.epoch != now.epoch)
-    epochs = filter(None, (excerpt(state, x, upto, now.goals, withdrawn) for x in others))
-    excerpts = [*logged(state, upto), *islice(epochs, MOST_EPOCHS)]
+
+    def latest(problems: Iterable[tuple[ObjectiveSet, int]], most: int) -> Iterator[Excerpt]:
+        found = (excerpt(state, problem, end, now.goals, withdrawn) for problem, end in problems)
+        return islice(filter(None, found), most)
+
+    ended = ((x, later.seq) for later, x in pairwise(state.backward(ObjectiveSet, upto)))
+    own = takewhile(lambda x: x[0].epoch == now.epoch and not has_scores, ended)
+    others = ((x, upto) for x in reversed(state.objectives(upto).values()) if x.epoch != now.epoch)
+    excerpts = [*logged(state, upto), *latest(own, 1), *latest(others, MOST_EPOCHS)]
     return tuple(filter(None, (lesson(x, now, state.space(now)) for x in excerpts)))
 
 

@@ -100,8 +100,10 @@ class Proposer:
         """For work that takes several decisions. Any entry may be dropped."""
         batch = logged.batch if logged else 1
         posed = problem(objective, self.space, self.leads, barred, batch)
-        taught = lessons.at(state, self.position, self._withdrawn) if strategy.learns else ()
-        self.search = strategy.start(replace(posed, lessons=taught))
+        if strategy.learns:
+            taught = lessons.at(state, self.position, self._withdrawn, has_scores)
+            posed = replace(posed, lessons=taught)
+        self.search = strategy.start(posed)
         self._supply = Supply(self.search, self.space, barred, batch)
         self._enter(objective)
 

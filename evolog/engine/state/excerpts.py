@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import dominance, ranking
-from evolog.engine.state.events import Excerpt, ObjectiveSet
+from evolog.engine.state.events import Excerpt, Frozen, ObjectiveSet
 from evolog.engine.state.goals import Goals, Metrics, Score, elements
 from evolog.engine.state.ranking import Entry, Ranking
 from evolog.engine.state.run import RunState
@@ -60,21 +60,24 @@ def _by_merit(scores: list[Score]) -> list[int]:
 def _unscored(
     state: RunState, objective: ObjectiveSet, upto: int, typical: Entry
 ) -> Iterator[tuple[int, Metrics | None]]:
-    """The failures, and the pruned trials with their last report, or a typical result if worse."""
+    """The trials that failed, were pruned or are paused.
+
+    One with a curve has its last report as its result, or a typical result if that is worse.
+    """
     goals, holds = objective.goals, Ranking(state, objective).holds
-    for told in state.rare_ends(upto):
-        trial, is_pruned = told.trial, told.status is Status.pruned
-        if state.manner(trial).epoch != objective.epoch or state.retraction(trial, upto):
+    ends = {x.trial: x.status for x in state.rare_ends(upto) if not state.is_void(x, upto)}
+    paused = (x.trial for x in state.every(Frozen, upto) if state.frozen(x.trial, upto))
+    for trial, status in (ends | dict.fromkeys(paused, Status.paused)).items():
+        is_cut = status in (Status.pruned, Status.paused)
+        is_ours = state.manner(trial).epoch == objective.epoch and not state.retraction(trial, upto)
+        if not ((is_cut or status in FAILURES) and is_ours and holds(trial)):
             continue
-        if not (is_pruned or told.status in FAILURES) or state.is_void(told, upto):
-            continue
-        if holds(trial):
-            curve = state.curve(trial, upto) if is_pruned else ()
-            if curve and not math.isnan(curve[-1].value):
-                loss = max(typical.score.losses[0], goals.sign * curve[-1].value)
-                yield trial, typical.metrics | {goals.first: goals.sign * loss}
-            else:
-                yield trial, None
+        curve = state.curve(trial, upto) if is_cut else ()
+        if curve and not math.isnan(curve[-1].value):
+            loss = max(typical.score.losses[0], goals.sign * curve[-1].value)
+            yield trial, typical.metrics | {goals.first: goals.sign * loss}
+        else:
+            yield trial, None
 
 
 def _spanning(state: RunState, objective: ObjectiveSet, trials: list[int]) -> list[int]:

@@ -18,7 +18,8 @@ from evolog.strategies.bayes.process import Data, Evaluated, Process, fit, mater
 from evolog.strategies.guide.sketch import heights, varied
 
 TRUST, DOUBT = 0.6, 0.8
-"""The mean and the deviation of the sum of the weights, before any result."""
+"""The mean and the deviation of the sum of many runs' weights, before any result. Of fewer, less is
+expected: the new run's own part counts as one more."""
 FITS = 2
 """An earlier run's kernel is fitted just once, and so climbs for longer than a refit does."""
 
@@ -76,7 +77,8 @@ class Basis:
         self._curved = np.concatenate([source.curved for source in sources])
         planar = np.concatenate([source.planar for source in sources])
         self._planes = np.add.reduceat(planar[:, None] * self._centres, self._starts)
-        self._share, self._scale = TRUST / len(sources), DOUBT / math.sqrt(len(sources))
+        parts = len(sources) + 1
+        self._share, self._scale = TRUST / parts, DOUBT / math.sqrt(parts)
 
     def __call__(self, features: Floats) -> Evaluated:
         squares = (np.square(features) @ self._sharpness.T).repeat(self._counts, axis=1)

@@ -52,7 +52,7 @@ INITIAL_RANGE = (5, 7)
 """The default initial design has a point for each parameter, within these limits."""
 MIDDLE = 0.1
 """The share of each number's range, around its middle, that a run's first point lies in."""
-GUIDED = 3
+GUIDED = 2
 """Its size where earlier runs choose it, besides any leads."""
 REFIT_SHARE = 0.06
 """The kernels are fitted again once this share of the records is new."""

@@ -67,7 +67,6 @@ class GA(Strategy, frozen=True, kw_only=True):
     two kinds. Under constraints, a model of them moves children's numbers to where they are kept.
     """
 
-    revision: ClassVar[int] = 2
     learns: ClassVar[bool] = True
 
     population: int | None = None

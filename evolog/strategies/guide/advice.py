@@ -38,6 +38,7 @@ class Guide:
         if isinstance(fact, Moved) or not self.is_of_use:
             return
         self._pending.pop(fact.trial, None)
+        self._ends.pop(fact.trial, None)  # it was only paused
         if isinstance(fact, Started):
             self._pending[fact.trial] = fact.point
         elif not isinstance(fact, Dropped):

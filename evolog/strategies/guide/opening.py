@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from numpy.random import Generator
 
 from evolog.engine.strategy import (
+    Curve,
     Fact,
     Moved,
     Problem,
@@ -60,6 +61,9 @@ class _Guided(Search):
     def scored(self, block: Results) -> None:
         self._search.scored(_as_given(block))
         self._note(block.facts() if self._is_guiding() else ())
+
+    def traced(self, trial: int, curve: Curve) -> None:
+        self._search.traced(trial, curve)
 
     def instead(
         self, refused: Proposal, near: Callable[[Units], Row | None], rng: Generator
