@@ -83,7 +83,9 @@ def _read(path: Path) -> History:
     try:
         state = reader.load(path)
     except LogError as error:
-        raise UsageError(f"learn_from: {error}") from None
+        is_foreign = path.is_file() and not isinstance(error, reader.Damaged)
+        hint = " To learn from a table or an Optuna study, import it first." * is_foreign
+        raise UsageError(f"learn_from: {error}{hint}") from None
     return History(state, state.seq)
 
 
@@ -116,7 +118,7 @@ def _check_overlap(
         raise UsageError(
             f"learn_from: {_title(source)} has nothing in common with this run. "
             + (
-                f"Both have {same}, but fixed here, of another kind, or with values far apart. "
+                f"Both have {same}, but fixed here, of another kind, or with other values. "
                 if same
                 else f"Its parameters are {list(found.space)}, and these are {list(space)}. "
             )

@@ -66,6 +66,12 @@ def test_a_related_run_in_another_space_and_unit_gives_a_head_start(strategy):
 
 
 @each_strategy
+def test_a_lone_runs_best_point_comes_first(strategy):
+    history = simulate(strategy, bowl, SPACE, trials=1, learn_from=earlier())
+    assert history.best.params == earlier().best.params
+
+
+@each_strategy
 def test_a_reversed_run_is_found_out(strategy):
     assert typical_best(strategy, trials=10, learn_from=[earlier(goal="maximize")]) < 0.2
 
@@ -85,9 +91,6 @@ def test_where_the_earlier_run_failed_or_broke_a_bound_is_avoided(strategy):
     past = simulate(Random(), objective, SPACE, trials=90, **problem)
     history = simulate(strategy, objective, SPACE, trials=8, learn_from=[past], **problem)
     assert sum(trial.feasible for trial in history.trials) >= 4  # of a cold start's, 3 in 10 are
-    first = history.trials[0]
-    assert first.feasible
-    assert first.value < past.top(5)[-1].value
 
 
 @each_strategy

@@ -120,7 +120,7 @@ def other(space, objective=lambda _: 0.0):
         (lambda log: log.with_name("none.db"), "there is no run at .*none.db. Correct the path"),
         (lambda log: log, "run.db is this run itself"),
         (lambda log: log.parent, "it is a folder"),
-        (lambda _: __file__, "learn_from: .*test_sources.py"),
+        (lambda _: __file__, "test_sources.py .* import it first"),
         (lambda _: [3], "must be a list of earlier runs"),
         (lambda _: True, "must be a list of earlier runs"),
         (lambda _: {"x": 1.0}, "must be a list of earlier runs"),

@@ -25,7 +25,7 @@ MOST_TRIALS = 128
 
 
 class Guide:
-    """Picks among candidates by a rough model, which costs milliseconds in a space of any size."""
+    """Picks among candidates by a rough model, which needs no fit and so suits any space."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._space = problem, problem.space
@@ -56,7 +56,9 @@ class Guide:
         belief = self._belief(np.vstack([known, space.units(rows, math.nan)]), results, rng)
         is_open = np.arange(len(known) + len(rows)) >= len(known)
         while len(points) < len(known) + count and is_open.any():
-            place = int(np.where(is_open, belief.hopes(), np.inf).argmin())
+            # A lone run's best point comes first, as it is: a sketch blurs what was precise.
+            is_first = len(self._sketches) == 1 and is_open[0]
+            place = 0 if is_first else int(np.where(is_open, belief.hopes(), np.inf).argmin())
             point, is_open[place] = space.point_of(rows[place - len(known)]), False
             if point not in points and not self._problem.taken(point):
                 points.append(point)
