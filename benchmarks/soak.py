@@ -18,7 +18,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import psutil
@@ -27,19 +27,23 @@ import evolog
 from benchmarks import harness
 from evolog import Choice, Float, Int, strategies
 from evolog.evaluators import Command, Processes, Threads
-from evolog.pruners import Median
+from evolog.pruners import FreezeThaw, Median
 
 LIVES = 25
 SPACE = {"x": Float(-5, 5), "y": Float(0.01, 9, log=True), "n": Int(0, 9), "c": Choice(list("ab"))}
 STRATEGIES = {"DE": 6, "GA": 4, "Random": 2, "Grid": 1, "Tracker": 2, "Bayes": 1}
 EVALUATORS = {"async": 60, "threads": 30, "command": 4, "processes": 2}
-FEATURES = ("goals", "constraints", "noisy", "watch", "pruner", "failures", "epochs", "ordered")
+FEATURES = (
+    *("goals", "constraints", "noisy", "watch", "pruner", "failures", "epochs", "ordered"),
+    *("pausing", "earlier run"),
+)
+STEPS = 5
 MISHAPS = ("none", "copy", "evolog reader", "sqlite3 reader", "full disk")
 
 
 def loss(params, trial, features=()):
     value = params["x"] ** 2 + params["y"] + params["n"] + (params["c"] == "a")
-    for step in range(1, 4) if "pruner" in features else ():
+    for step in range(trial.step + 1, STEPS + 1) if {"pruner", "pausing"} & {*features} else ():
         trial.report(step, value + 1 / step)
     if "failures" in features and params["n"] == 7:
         raise ValueError("7 never works")
@@ -51,12 +55,19 @@ async def async_loss(params, trial, features):
     return loss(params, trial, features)
 
 
+@cache
+def earlier_run():
+    return evolog.minimize(lambda p: (p["x"] - 1) ** 2 + p["n"], SPACE, trials=20, seed=0)
+
+
 def draw(rng):
     """A run's strategy, evaluator and features, as far as they go together."""
     name, evaluator = (rng.choices([*x], [*x.values()])[0] for x in (STRATEGIES, EVALUATORS))
     features = {feature for feature in FEATURES if rng.random() < 0.3}
     if name == "Tracker" or "pruner" in features:
         features.discard("goals")
+    if not getattr(strategies, name).learns:
+        features.discard("earlier run")
     return name, evaluator, set() if evaluator == "command" else features
 
 
@@ -70,11 +81,13 @@ async def live(mix, mishap, life, acknowledged):
         "noisy": "noisy" in features,
         "watch": 10 if "watch" in features else None,
         "tag": f"v{life // 8 if 'epochs' in features else 0}",
+        "learn_from": [earlier_run()] if "earlier run" in features else None,
     }
+    pruner = Median() if "pruner" in features else False
     search = {
         "concurrency": 2 if evaluator in ("command", "processes") else random.choice([1, 3, 16]),
         "evaluator": {"threads": Threads(), "processes": Processes()}.get(evaluator),
-        "pruner": Median() if "pruner" in features else False,
+        "pruner": FreezeThaw(steps=STEPS) if "pausing" in features else pruner,
         "ordered": "ordered" in features,
     }
     objective = partial(async_loss if evaluator == "async" else loss, features=features)
@@ -85,7 +98,7 @@ async def live(mix, mishap, life, acknowledged):
         searching = asyncio.create_task(run.optimize(objective, **search))
         searching.add_done_callback(partial(leave, mishap=mishap))
         async for event in events:
-            if event.kind == "told":
+            if event.kind in ("told", "frozen"):
                 os.write(acknowledged, f"{event.seq} {event.time!r}\n".encode())
                 if mishap == "copy" and random.random() < 0.3:
                     shutil.copytree("runs", "backup", dirs_exist_ok=True)
@@ -195,6 +208,7 @@ def main():
     os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     for name in STRATEGIES:  # so that what they import on use is loaded
         evolog.minimize(lambda p: p["x"], SPACE, trials=15, strategy=getattr(strategies, name)())
+    earlier_run()
     counts = Counter(crashes=0)
     while counts["kills"] < options.kills:
         one_run(options.seed + counts["runs"], counts)
