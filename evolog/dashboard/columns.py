@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from evolog.api.summary import brief, caption, printable
 from evolog.dashboard.merit import Merit
 from evolog.engine.outcome import Status, headline
-from evolog.engine.state.events import Origin, Reported, Told
+from evolog.engine.state.events import Origin, Reported
 from evolog.engine.state.goals import VALUE, Direction
 from evolog.engine.state.lifecycle import Phase
 from evolog.plots.axes import axis_names
@@ -136,8 +136,13 @@ def _points(scene: Scene, ids: Sequence[int]) -> Iterator[Point]:
 def _rest(scene: Scene, merit: Merit) -> Iterator[Column]:
     state, seq = scene.run_state, scene.seq
 
-    def told(read: Callable[[Told], Cell]) -> Reader:
-        return _each(lambda id: read(end) if (end := state.told(id, seq)) else None)
+    def seconds(id: int) -> Cell:
+        duration = state.duration(id, seq)
+        return duration and float(f"{duration:.3g}")
+
+    def error(id: int) -> Cell:
+        told = state.told(id, seq)
+        return printable(headline(told.error))[:MAX_ERROR] if told and told.error else None
 
     def reported(read: Callable[[Reported], Cell]) -> Reader:
         return _each(lambda id: read(curve[-1]) if (curve := state.curve(id, seq)) else None)
@@ -158,5 +163,5 @@ def _rest(scene: Scene, merit: Merit) -> Iterator[Column]:
     yield Column("epoch", "epoch", _each(lambda id: state.manner(id).epoch), len(scene.epochs) > 1)
     origin = _each(lambda id: state.manner(id).origin)
     yield Column("origin", "origin", origin, False, [*Origin])
-    yield Column("seconds", "seconds", told(lambda x: x.duration and float(f"{x.duration:.3g}")))
-    yield Column("error", "error", told(lambda x: printable(headline(x.error))[:MAX_ERROR] or None))
+    yield Column("seconds", "seconds", _each(seconds))
+    yield Column("error", "error", _each(error))

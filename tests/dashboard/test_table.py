@@ -82,11 +82,11 @@ def test_a_column_that_is_not_shown_appears_once_it_is_filtered_on(monkeypatch):
 
 def test_a_paused_trial_shows_how_far_it_came():
     report = next(event for event in run("pruned").events if event.kind == "reported")
-    pause = Frozen(report.trial, seq=report.seq + 1, time=report.time)
+    pause = Frozen(report.trial, 2.5, seq=report.seq + 1, time=report.time)
     history = History(RunState([*run("pruned").events[: report.seq], pause]), pause.seq)
     assert passing(history, "status", "is", "paused") == [report.trial]
-    (row,) = table_of(history).rows(["step", "reported"], [report.trial])
-    assert row["cells"] == [report.step, report.value]
+    (row,) = table_of(history).rows(["step", "reported", "seconds"], [report.trial])
+    assert row["cells"] == [report.step, report.value, 2.5]
 
 
 def test_a_goal_with_no_name_takes_each_results_only_number():
