@@ -14,12 +14,11 @@ FIRST_SEED, SEEDS = 100, 2
 BUDGETS = (25, 50, 100)
 PLAN = {
     "evolog": (100, None),
-    "evolog, 8 in flight": (100, None),
     "Optuna GP": (100, 21),
     "Optuna TPE": (100, None),
     "Random": (100, None),
     "SMAC3": (50, 3),
-    "Ax": (50, 3),
+    "Ax": (50, 2),
 }
 """Each entrant's trials, and how many of the runs it makes."""
 

@@ -15,11 +15,13 @@ from evolog import Float
 from evolog.space import Space
 
 FIRST_SEED, SEEDS = 100, 2
+FORMULAS = ("zdt3", "dtlz2", "zdt2")
+"""The other suites give as many of their tasks."""
 SAMPLE = 2000
 BUDGETS = (30, 100)
 PLAN = {
     "evolog": (100, None),
-    "Optuna GP": (100, 10),
+    "Optuna GP": (100, 6),
     "Optuna TPE": (100, None),
     "Optuna NSGA-II": (100, None),
 }
@@ -66,11 +68,12 @@ def main():
     parser.add_argument("lcbench", type=tuners.absolute, help="YAHPO Gym's lcbench folder")
     parser.add_argument("xgboost", type=tuners.absolute, help="and its rbv2_xgboost folder")
     options = parser.parse_args()
-    problems = [
-        *(("LCBench", options.lcbench, task) for task in lcbench.TASKS[:4]),
-        *(("XGBoost", options.xgboost, task) for task in boosters.tasks(options.xgboost)[:3]),
-        *(("Formulas", "", name) for name in ("zdt2", "zdt3", "dtlz2")),
-    ]
+    suites = (
+        [("LCBench", options.lcbench, task) for task in lcbench.TASKS],
+        [("XGBoost", options.xgboost, task) for task in boosters.tasks(options.xgboost)],
+        [("Formulas", "", name) for name in FORMULAS],
+    )
+    problems = [problem for each in zip(*suites, strict=False) for problem in each]
     runs = [(*problem, seed) for seed, problem in enumerate(problems * SEEDS, FIRST_SEED)]
     records = tuners.measure(search, PLAN, runs, options)
     scales = [scale(*problem_of(*problem)) for problem in problems] * SEEDS

@@ -52,8 +52,6 @@ PLAN = {
     "bayesian-optimization": (60, 16),
     "Optuna TPE": (100, None),
     "Random": (100, None),
-    "SMAC3": (40, 3),
-    "Ax": (40, 3),
 }
 """Each entrant's trials, and how many of the runs it makes."""
 
