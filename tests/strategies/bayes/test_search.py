@@ -110,14 +110,18 @@ def test_it_finds_the_edge_of_a_small_feasible_region():
     assert history.best.value == pytest.approx(0.25, abs=0.01)
 
 
-def test_it_spreads_along_the_front_of_two_goals():
+@pytest.mark.parametrize("acquisition", ["ei", "ucb"])
+def test_it_spreads_along_the_front_of_two_goals(acquisition):
     def metrics(params):
         off = 5 * (params["y"] - 0.6) ** 2
         return {"cost": params["x"] + off, "gain": 1000 * (params["x"] ** 0.5 - off)}
 
-    front = search(metrics, trials=35, goal={"cost": "minimize", "gain": "maximize"}).pareto_front
+    goal = {"cost": "minimize", "gain": "maximize"}
+    front = simulate(
+        Bayes(acquisition=acquisition), metrics, SQUARE, trials=35, goal=goal
+    ).pareto_front
     close = [trial.params["x"] for trial in front if abs(trial.params["y"] - 0.6) < 0.05]
-    assert len(close) >= 12  # random: 3.5
+    assert len(close) >= 20  # random: 3.5
     assert np.histogram(close, bins=3, range=(0, 1))[0].all()
 
 
@@ -135,3 +139,9 @@ def test_a_retracted_result_leaves_the_model():
     run.send(Retract(0, "bogus"))
     assert posterior(run.history, [bogus]).mean > max(misled + 0.1, 0)
     assert run.search(bowl, 30).best.value < 2e-4
+
+
+def test_a_slope_is_followed_into_a_corner_of_forty_parameters():
+    weights = np.resize([1.0, -1.0], 40)
+    best = search(lambda p: float(weights @ p["x"]), {"x": Float(0, 1, shape=40)}, 40).best
+    assert best.value < -15  # the corner: -20, random: -4
