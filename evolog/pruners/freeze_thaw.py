@@ -12,7 +12,7 @@ from evolog.engine.outcome import Status
 from evolog.pruners.rules import check_whole
 from evolog.space import Choice, Space
 
-# docs/benchmarks/pruning.md says how these were chosen.
+# These were tuned on other tasks of LCBench than those of docs/benchmarks/pruning.md.
 RUNGS = (0.077, 0.19, 0.42)
 """Where trials pause, as shares of their steps."""
 PLACES = ((15, 5), (27, 12), (45, 35))
