@@ -16,7 +16,7 @@ FIRST_SEED, SEEDS = 100, 10
 BUDGETS = (15, 25, 50)
 PLAN = {
     "evolog": (50, None),
-    "Optuna GP": (50, 6),
+    "Optuna GP": (50, 5),
     "Optuna TPE": (50, None),
     "Random": (50, None),
 }

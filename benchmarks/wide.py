@@ -47,7 +47,7 @@ PROBLEMS = {
 }
 PLAN = {
     "evolog": (100, None),
-    "Optuna GP": (100, 3),
+    "Optuna GP": (100, 2),
     "Optuna TPE": (100, None),
     "Random": (100, None),
 }

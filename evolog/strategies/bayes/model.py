@@ -84,7 +84,7 @@ class Model:
         elif len(processes) == 1:
             term = partial(promise, best=front[0])
         else:
-            term = LogVolume(front, np.median(means, axis=0), promise)
+            term = LogVolume(front, means.max(axis=0), promise)
         return Acquisition([(self._explored(processes, front), term), *self._chances()]), leaders
 
     def _best(self, means: Floats, branch: Branch) -> tuple[Floats, Units]:

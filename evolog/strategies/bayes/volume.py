@@ -13,7 +13,7 @@ from evolog.strategies.bayes.cube import Floats
 MOST_BOXES = 96
 """Only the largest are kept, since their number grows steeply with that of the goals."""
 MARGIN = 0.1
-"""How far the reference point lies beyond the front, as a share of the way from the ideal one."""
+"""How far the reference point lies beyond the worst, as a share of the way from the ideal."""
 DEPTH = 20.0
 """How far below the ideal point the boxes begin. The targets are standardised."""
 THINNEST = 1e-9
@@ -22,11 +22,11 @@ THINNEST = 1e-9
 class LogVolume:
     """A term over all goals: its means and deviations have a row for each."""
 
-    def __init__(self, front: Floats, typical: Floats, promise: Promise) -> None:
-        """A result that is `typical` in some goal still counts, however narrow the front is."""
-        ideal, nadir = front.min(axis=0), np.maximum(front.max(axis=0), typical)
-        margin = MARGIN * (nadir - ideal) + THINNEST
-        lows, highs = boxes(front, ideal - margin, nadir + margin)
+    def __init__(self, front: Floats, worst: Floats, promise: Promise) -> None:
+        """`worst` is of all results. Measured from its own ends, a front could hardly widen."""
+        ideal = front.min(axis=0)
+        margin = MARGIN * (worst - ideal) + THINNEST
+        lows, highs = boxes(front, ideal - margin, worst + margin)
         lows = np.where(lows < ideal, ideal - DEPTH, lows)
         self._promise = promise
         self._edges = [

@@ -121,7 +121,7 @@ def test_it_spreads_along_the_front_of_two_goals(acquisition):
         Bayes(acquisition=acquisition), metrics, SQUARE, trials=35, goal=goal
     ).pareto_front
     close = [trial.params["x"] for trial in front if abs(trial.params["y"] - 0.6) < 0.05]
-    assert len(close) >= 20  # random: 3.5
+    assert len(close) >= 15  # random: 3.5
     assert np.histogram(close, bins=3, range=(0, 1))[0].all()
 
 

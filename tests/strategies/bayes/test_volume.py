@@ -33,7 +33,7 @@ def test_many_goals_keep_a_bounded_number_of_boxes():
 def test_it_is_the_mean_gain_in_hypervolume(goals):
     front, rng = front_of(goals), np.random.default_rng(0)
     mean, deviation = np.full((goals, 1), 0.5), np.full((goals, 1), 0.2)
-    value = LogVolume(front, np.zeros(goals), log_improvement)(mean, deviation)[0]
+    value = LogVolume(front, front.max(axis=0), log_improvement)(mean, deviation)[0]
     low, high = -0.3, front.max(axis=0) + MARGIN * np.ptp(front, axis=0)
     probes, results = (
         rng.uniform(low, high, (200_000, goals)),
@@ -45,7 +45,7 @@ def test_it_is_the_mean_gain_in_hypervolume(goals):
 
 @pytest.mark.parametrize("mean", [-3.0, 0.5, 6.0])
 def test_its_derivatives_match_finite_differences(mean):
-    term = LogVolume(front_of(3), np.zeros(3), log_improvement)
+    term = LogVolume(front_of(3), np.ones(3), log_improvement)
     at = np.array([mean, mean + 0.1, 0.4, 0.3, 0.2, 0.5])
     numeric = approx_fprime(at, lambda x: term(*x.reshape(2, 3, 1))[0][0], 1e-7)
     assert np.ravel(term(*at.reshape(2, 3, 1))[1:]) == pytest.approx(numeric, rel=1e-3, abs=1e-4)
