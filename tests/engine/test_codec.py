@@ -58,6 +58,7 @@ FIELDS = {
     "settings": st.dictionaries(names, data, max_size=3),
     **dict.fromkeys(["seed", "epoch", "trial", "step", "heard", "revision", "batch"], counts),
     **dict.fromkeys(["block", "repeats", "trials", "concurrency", "enqueued"], st.none() | counts),
+    "served": st.booleans(),
     "lost": st.booleans(),
     **dict.fromkeys(["source", "name", "reason"], names),
     **dict.fromkeys(["tag", "error", "pruner", "fingerprint"], st.none() | names),
