@@ -219,9 +219,7 @@ def report(title, records):
 def main():
     parser = harness.parser(__doc__, CASES)
     parser.add_argument("suite", choices=[*SUITES])
-    parser.add_argument(
-        "folder", nargs="?", type=tuners.absolute, help="YAHPO Gym's, for the suite"
-    )
+    parser.add_argument("folder", nargs="?", type=tuners.absolute, help="the suite's, of YAHPO Gym")
     parser.add_argument("--strategies", nargs="+", default=["Bayes", "DE", "GA"])
     options = parser.parse_args()
     suite, folder = options.suite, options.folder
