@@ -10,11 +10,16 @@ from benchmarks.bbob import cell, stratified
 from benchmarks.entrants import ENTRANTS, Meter
 
 FUNCTIONS = range(1001, 1013)
-SEEDS = (101, 102)
+FIRST_SEED = 101
 BUDGETS = {10: 1000, 20: 500}
 """For each number of dimensions, the evaluations for each."""
 EARLY = 100
 NAMES = ("evolog DE", "scipy SLSQP", "pycma IPOP")
+
+
+def seeds(entrant, dimensions):
+    """One function solved or not moves a score by 0.04, so DE's cheaper runs get more seeds."""
+    return range(FIRST_SEED, FIRST_SEED + (6 if (entrant, dimensions) == ("evolog DE", 10) else 2))
 
 
 def run(entrant, dimensions, function, seed):
@@ -32,12 +37,13 @@ def main():
         for entrant in options.entrants
         for dimensions in BUDGETS
         for function in FUNCTIONS
-        for seed in SEEDS
+        for seed in seeds(entrant, dimensions)
     ]
     results = harness.measure(run, cases, options)
 
     def figures(entrant, dimensions, column):
-        scores = [[results[entrant, dimensions, f, s][column] for s in SEEDS] for f in FUNCTIONS]
+        own = seeds(entrant, dimensions)
+        scores = [[results[entrant, dimensions, f, s][column] for s in own] for f in FUNCTIONS]
         return cell(stratified(scores))
 
     harness.print_table(
