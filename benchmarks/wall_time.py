@@ -23,7 +23,7 @@ from evolog.strategies import DE
 
 FUNCTIONS = {"Sphere": 1, "Rosenbrock": 8, "Rotated ellipsoid": 10, "Sharp ridge": 13}
 DIMENSIONS = 5
-INSTANCES = (101, 102, 103)
+INSTANCES = range(101, 111)
 TARGET = 0.01
 """How far above the optimum."""
 MEDIAN, SIGMA = 0.005, 1.0
