@@ -21,7 +21,7 @@ SAMPLE = 2000
 BUDGETS = (30, 100)
 PLAN = {
     "evolog": (100, None),
-    "Optuna GP": (100, 9),
+    "Optuna GP": (100, 7),
     "Optuna TPE": (100, None),
     "Optuna NSGA-II": (100, None),
 }
