@@ -186,7 +186,7 @@ def _choose(proposer: Proposer, plan: Plan) -> Choice | None:
     """A point that goes ahead of the strategy's, if there is one."""
     if proposer.state.last_steered and (wish := proposer.enqueued()):
         return {"point": wish.point, "origin": Origin.enqueued, "enqueued": wish.seq}
-    if plan.start_from and (point := proposer.free_start(plan.start_from)):
+    if plan.start_from and (point := proposer.facts.free_start(plan.start_from)):
         return {"point": point, "origin": Origin.start}
     if plan.watch and proposer.standings.watch.due(proposer.next_trial, plan.watch) is not None:
         return derive(proposer, Origin.watch)

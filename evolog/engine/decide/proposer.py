@@ -1,29 +1,27 @@
 """A strategy's search, and all else that decides the next point, derived from the log.
 
-A Proposer reads blocks and events from the state, and turns them into facts. A live run, a resume
-and `verify` all go through that one path, which is why they agree. After a new problem, a new
-strategy or a retraction it is outdated, and is built anew.
+A Proposer reads blocks and events from the state, and has `Facts` tell the search of them. A live
+run, a resume and `verify` all go through that one path, which is why they agree. After a new
+problem, a new strategy or a retraction it is outdated, and is built anew.
 """
 
 import gc
-import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby, islice
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from msgspec.structs import replace
 from numpy.random import Generator
 
 from evolog.engine.decide import grounds, lessons
-from evolog.engine.decide.curves import curve_of
-from evolog.engine.decide.excesses import Excesses
+from evolog.engine.decide.facts import Facts
 from evolog.engine.decide.inbox import Inbox
 from evolog.engine.decide.randomness import Randomness
 from evolog.engine.decide.standings import Standings
 from evolog.engine.decide.supply import ATTEMPTS, Supply
-from evolog.engine.outcome import FAILURES, Status
+from evolog.engine.outcome import Status
 from evolog.engine.state.blocks import Asks, Tells, fitted
 from evolog.engine.state.events import (
     Enqueued,
@@ -32,7 +30,6 @@ from evolog.engine.state.events import (
     ObjectiveSet,
     Opened,
     Origin,
-    Reported,
     Requeued,
     Retracted,
     RuledOut,
@@ -40,17 +37,11 @@ from evolog.engine.state.events import (
     Thawed,
     Told,
 )
-from evolog.engine.state.goals import Result, Score, metrics_of
-from evolog.engine.state.run import NOW, RunState
+from evolog.engine.state.run import RunState
 from evolog.engine.strategy import (
-    Dropped,
-    Fact,
     Failed,
-    Moved,
     Problem,
     Proposals,
-    Pruned,
-    Results,
     Starts,
     Strategy,
 )
@@ -66,9 +57,6 @@ _UNPROPOSED = (Origin.added, Origin.imported, Origin.check)
 
 class Proposer:
     """A search that has followed the log up to `position`."""
-
-    _passed: tuple[Sequence[Point], int]
-    """The user's start points, and how many of those are known to be taken."""
 
     def __init__(self, state: RunState, strategy: Strategy, upto: int) -> None:
         """Start where the search in force at event `upto` began. `advance` goes on from there."""
@@ -147,15 +135,11 @@ class Proposer:
         while inbox.line and inbox.heard < heard:
             ends = inbox.take(heard - inbox.heard)
             if isinstance(ends, Tells):
-                self._done(ends.trials, ends.results)
+                self.facts.done(ends.trials, ends.results)
             elif isinstance(ends, Frozen):
-                self._freeze(ends)
+                self.facts.freeze(ends)
             else:
-                self._unscored(ends)
-
-    def awaits(self, trial: int) -> bool:
-        """Whether a trial is in flight, for all that the search has heard."""
-        return trial in self._in_flight
+                self.facts.unscored(ends)
 
     def peek(self, most: int) -> tuple[int, Proposals]:
         """The number of a block of the strategy's, and its next proposals, if there are any."""
@@ -164,17 +148,6 @@ class Proposer:
     def spare_randomness(self) -> Generator:
         """Random numbers for the next choice that no proposal draws on."""
         return self._randomness.at(self.chosen, ATTEMPTS + 1)
-
-    def free_start(self, points: Sequence[Point]) -> Point | None:
-        """The first of the user's points in the space that has had neither a result nor a turn."""
-        first = self._passed[1] if self._passed[0] is points else 0
-        for index in range(first, len(points)):
-            if self.space.holds(point := points[index]):
-                row = self.space.row(point)
-                if row not in self.taken or row in self._failed:
-                    return point
-            self._passed = points, index + 1
-        return None
 
     def enqueued(self) -> Enqueued | None:
         """The first point in the queue, passing over any that the space has lost since."""
@@ -196,18 +169,17 @@ class Proposer:
             self.inbox.expect(trial, turn)
         self.turns += len(trials)
         if manner.origin is Origin.watch:
-            self._in_flight[asks.trial] = asks.rows[0], None
-            self.standings.watch.started(next(asks.events()), self.standings.checkable())
+            self.facts.watch(asks)
         elif not manner.beyond:
             memos = asks.unpacked() if self._keeps_memos else [None] * len(trials)
-            self._start(trials, asks.rows, memos)
+            self.facts.start(trials, asks.rows, memos)
 
     def _told(self, tells: Tells) -> None:
-        if self._in_flight.keys() >= {*tells.trials}:
+        if self.facts.in_flight.keys() >= {*tells.trials}:
             self.inbox.put(tells)
             return
         for place, trial in enumerate(tells.trials):
-            if trial in self._in_flight or trial in self._paused:
+            if self.facts.is_open(trial):
                 self.inbox.put(tells.part(place, place + 1))
 
     def _apply(self, event: Event) -> None:
@@ -215,14 +187,14 @@ class Proposer:
             case Told(status=Status.done):
                 self._told(Tells([event.trial], [self.objective.goals.read(event)], [None]))
             # A failure that was taken back never happened: its trial stays in flight.
-            case Told(trial) if trial in self._in_flight or trial in self._paused:
+            case Told(trial) if self.facts.is_open(trial):
                 if not self.state.is_void(event, self._horizon):
                     self.inbox.put(event)
-            case Frozen(trial) if trial in self._in_flight:
+            case Frozen(trial) if trial in self.facts.in_flight:
                 self.inbox.put(event)
             case Thawed(trial):
                 self.hear(event.heard)
-                if self._thaw([trial]) and event.ordered:
+                if self.facts.thaw([trial]) and event.ordered:
                     self.inbox.expect(trial, self.turns)
                 self.turns += 1
             case RuledOut(point=point):
@@ -235,7 +207,7 @@ class Proposer:
                 self.search.observe(Failed(-self.chosen, point, memo))
             case Retracted(trial):
                 self._supply.drop()
-                self._release(trial)
+                self.facts.release(trial)
             # It takes a failure back, which an ordered search never heard.
             case Requeued(trial, None) if not self.state.manner(trial).ordered:
                 self._supply.drop()
@@ -251,121 +223,11 @@ class Proposer:
             self._supply.issued(rows, block, self.chosen, recover, moved)
         self.chosen += len(rows)
 
-    # Facts
-
-    def _start(self, trials: Sequence[int], rows: Sequence[Row], memos: Sequence[Any]) -> None:
-        self._in_flight.update(zip(trials, zip(rows, memos)))  # noqa: B905
-        self.taken.update(rows)
-        if self._failed:
-            self._failed.difference_update(rows)
-        if self.objective.noisy:
-            for trial, row in zip(trials, rows, strict=True):
-                is_repeat = self.state.manner(trial).origin is Origin.repeat
-                self.standings.contenders.started(row, is_repeat)
-        self.search.started(Starts(self.space, trials, rows, memos))
-
-    def _freeze(self, frozen: Frozen) -> None:
-        trial = frozen.trial
-        row, memo = self._in_flight.pop(trial)
-        self._paused[trial] = row
-        if self.standings.ranking.leader and frozen is self.state.freezes(trial)[0]:
-            self.standings.stale += 1
-        about = trial, self.space.point_of(row), memo
-        stands = trial not in self._withdrawn
-        self.search.observe(self._cut_short(about, frozen.seq) if stands else Dropped(*about))
-
-    def _thaw(self, trials: Sequence[int]) -> bool:
-        """Start those that are paused again, be it only to end them. Says if there were any."""
-        paused = [trial for trial in trials if trial in self._paused]
-        for trial in paused:
-            row, _ = self._in_flight[trial] = self._paused.pop(trial), None
-            self.search.started(Starts(self.space, [trial], [row], [None]))
-        return bool(paused)
-
-    def _trace(self, trial: int, upto: int = NOW) -> None:
-        if curve := curve_of(self.state, trial, self.objective.goals, upto):
-            self.search.traced(trial, curve)
-
-    def _done(self, trials: Sequence[int], results: Sequence[Result]) -> None:
-        if self._paused:
-            self._thaw(trials)
-        scores, watches = self.objective.goals.scores(results), self.state.watches
-        if all(scores) and self._withdrawn.isdisjoint(trials) and watches.isdisjoint(trials):
-            self._scored(trials, results, cast(list[Score], scores))
-        elif len(trials) == 1:
-            self._unscored(Told(trials[0], Status.done, results[0]))
-        else:
-            for trial, result in zip(trials, results, strict=True):
-                self._done([trial], [result])
-
-    def _scored(
-        self, trials: Sequence[int], results: Sequence[Result], scores: Sequence[Score]
-    ) -> None:
-        rows, memos = zip(*map(self._in_flight.pop, trials))  # noqa: B905
-        entries, count = self.standings.add(trials, rows, results, scores), len(trials)
-        samples: Sequence[int] = (1,) * count
-        replaces: Sequence[int | None] = (None,) * count
-        if self.objective.noisy:
-            means = ((x.score, x.metrics, x.samples, x.replaces) for x in entries)
-            scores, results, samples, replaces = zip(*means, strict=True)
-        each: Sequence[tuple[float, ...]] = ((),) * count
-        if self.objective.goals.constraints:
-            scores, each = self._excesses.of([*map(metrics_of, results)], scores)
-        block = Results(self.space, trials, rows, memos, scores, each, samples, replaces)
-        for trial in trials if self.state.count(Reported) else ():
-            self._trace(trial)
-        self.search.scored(block)
-
-    def _unscored(self, told: Told) -> None:
-        """Take in an end that gives the search no score."""
-        trial, stands = told.trial, told.trial not in self._withdrawn
-        self._thaw([trial])
-        row, memo = self._in_flight.pop(trial)
-        if trial in self.state.watches:
-            is_done = stands and told.status is Status.done
-            score = self.objective.goals.score_of(told) if is_done else None
-            self.standings.watch.ended(self.state.asked(trial), score)
-            return
-        self.standings.stale += 1
-        if told.status is Status.abandoned and not (told.cancelled and stands):
-            self._release(trial)
-        elif told.status in FAILURES and self.state.manner(trial).origin is not Origin.start:
-            self._failed.add(row)
-        about = trial, self.space.point_of(row), memo
-        self.search.observe(self._fact(about, told) if stands else Dropped(*about))
-
-    def _fact(self, about: tuple[int, Point, Any], told: Told) -> Fact:
-        if told.status is Status.pruned:
-            return self._cut_short(about, told.seq)
-        return Failed(*about) if told.status in FAILURES else Dropped(*about)
-
-    def _cut_short(self, about: tuple[int, Point, Any], upto: int) -> Fact:
-        """The fact for a trial that was pruned or paused at this event."""
-        trial, goals = about[0], self.objective.goals
-        if not (curve := self.state.curve(trial, upto)):
-            return Failed(*about)  # it pruned itself before any report
-        if not goals.has_first_of(self.state.objective_of(trial).goals):
-            return Dropped(*about)
-        if not (loss := goals.sign * curve[-1].value) > -math.inf:
-            return Failed(*about)
-        self._trace(trial, upto)
-        return Pruned(*about, curve[-1].step, loss)
-
-    def _release(self, trial: int) -> None:
-        """Free the point of a trial that said nothing about it, unless a check or repeat."""
-        asked = self.state.asked(trial)
-        if asked.repeats is None and self.standings.ranking.covers(asked):
-            self.taken.discard(self.state.row(trial, self.objective))
-            self._passed = (), 0
-
     # A new problem
 
     def _move(self, objective: ObjectiveSet) -> None:
         self.hear()
-        for trial, (row, memo) in self._in_flight.items():
-            if trial not in self.state.watches:
-                self.search.observe(Dropped(trial, self.space.point_of(row), memo))
-        self.search.observe(Moved())
+        self.facts.move()
         self.leads = ()
         self.taken.clear()
         self.cache.clear()
@@ -376,12 +238,9 @@ class Proposer:
         """Begin on an objective, and tell the search what is known about it already."""
         self.objective, self.inbox = objective, Inbox()
         self.standings = Standings(self.state, objective, self.next_trial)
-        self._excesses = Excesses(objective.goals)
-        self._failed: set[Row] = set()
-        """The points that failed, and that the user has not had tried as a start point."""
-        self._in_flight: dict[int, tuple[Row, Any]] = {}
-        self._paused: dict[int, Row] = {}
-        self._passed = (), 0
+        self.facts = Facts(
+            self.state, objective, self.search, self.standings, self.taken, self._withdrawn
+        )
         known = grounds.known(self.state, objective, self.position, self._horizon)
         for is_done, run in groupby(known, lambda x: x[1] and x[1].status is Status.done):
             while block := [*islice(run, KNOWN_AT_ONCE if is_done else 1)]:
@@ -392,13 +251,13 @@ class Proposer:
         """Tell of some done trials, or of one other."""
         trials, ends = zip(*known, strict=True)
         rows = [self.state.row(trial, self.objective) for trial in trials]
-        self._start(trials, rows, [None] * len(trials))
+        self.facts.start(trials, rows, [None] * len(trials))
         if ends[0] and ends[0].status is Status.done:
-            self._done(trials, [*map(self.objective.goals.read, ends)])
+            self.facts.done(trials, [*map(self.objective.goals.read, ends)])
         elif ends[0]:
-            self._unscored(ends[0])
+            self.facts.unscored(ends[0])
         elif frozen := self.state.frozen(trials[0], self.position):
-            self._freeze(frozen)
+            self.facts.freeze(frozen)
         elif self.state.manner(trials[0]).ordered:
             asked = self.state.asked(trials[0])
             self.inbox.expect(asked.trial, asked.trial + self.state.count(Thawed, asked.seq))

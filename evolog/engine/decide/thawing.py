@@ -48,7 +48,7 @@ def _courses(proposer: Proposer) -> dict[int, Course]:
 def _course(proposer: Proposer, trial: int) -> Course | None:
     state, upto, goals = proposer.state, proposer.position, proposer.objective.goals
     told, thawed = state.told(trial, upto), state.thawed(trial, upto)
-    if proposer.awaits(trial):  # so what it has reported since is a matter of timing
+    if trial in proposer.facts.in_flight:  # so what it has reported since is a matter of timing
         status, told, seen = Status.running, None, thawed.seq if thawed else 0
     elif end := told or state.frozen(trial, upto):
         status, seen = told.status if told else Status.paused, end.seq

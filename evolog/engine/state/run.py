@@ -1,6 +1,6 @@
 """The fold: what has happened in a run, as answers to questions.
 
-Nothing outside this module knows how the answers are stored. Callers name a trial by its id, and
+Nothing outside this package knows how the answers are stored. Callers name a trial by its id, and
 those who want many ask for a whole column at once.
 
 Most questions take `upto`, the seq of an event, and answer for that moment. That works because
@@ -10,9 +10,8 @@ may read up to some event while more are applied. The few without `upto` describ
 
 from array import array
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -21,7 +20,8 @@ from msgspec.structs import replace
 
 from evolog.engine.outcome import FAILURES, Status
 from evolog.engine.state import lifecycle
-from evolog.engine.state.blocks import Asks, Manner, Tells, is_plain
+from evolog.engine.state.attempts import Attempts
+from evolog.engine.state.blocks import Asks, Tells, is_plain
 from evolog.engine.state.columns import Made, Stretch
 from evolog.engine.state.events import (
     Asked,
@@ -50,9 +50,8 @@ from evolog.engine.state.events import (
     Told,
 )
 from evolog.engine.state.lifecycle import IllegalEvent, Move, Phase
-from evolog.engine.state.problems import Problems
 from evolog.engine.state.timeline import NOW as NOW
-from evolog.engine.state.timeline import SEQ, between, count, latest
+from evolog.engine.state.timeline import between, count, latest
 from evolog.space import Point, Row
 
 E = TypeVar("E", bound=Event)
@@ -67,7 +66,7 @@ _UNENDED = array("q", [-1])
 _ROUTINE = (Reported, RuledOut, Retried, Frozen, Requeued, Checked, Leased, Keyed)
 
 
-class RunState(Problems):
+class RunState(Attempts):
     """A run's events so far. It needs no strategy and no user code."""
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
@@ -87,14 +86,10 @@ class RunState(Problems):
         # What only some trials have.
         self._unfinished: set[int] = set()
         self._retractions: dict[int, Retracted] = {}
-        self._retries: dict[int, list[Retried]] = {}
-        self._freezes: dict[int, list[Frozen]] = {}
         self._paused: set[int] = set()
-        self._reports: dict[int, list[Reported]] = {}
         self._voided: dict[int, list[tuple[Told, int]]] = {}
         """Failures that were taken back, each with the seq of its Requeued."""
         self._voidings: list[Requeued] = []
-        self._restarted: set[int] = set()
         self._crashes: Counter[int] = Counter()
         self._died_alone: set[int] = set()
         self._leases: dict[int, Leased] = {}
@@ -111,7 +106,6 @@ class RunState(Problems):
         """The places of the done trials' ends."""
         self._epoch = self._epoch_from = 0
         """The epoch of the latest trial, and the first of its unbroken run of trials."""
-        self._values: defaultdict[tuple[int, int], dict[int, float]] = defaultdict(dict)
 
         self.last_upheaval = 0
         """The last event that was not about the progress of one trial."""
@@ -207,15 +201,6 @@ class RunState(Problems):
             return [self.point(trial, under) for trial in trials]
         return space.points_of(self._asked.rows[trials.start : trials.stop])
 
-    def began_at(self, trial: int, upto: int = NOW) -> int:
-        """The seq of `began`."""
-        retried = latest(self._retries.get(trial, ()), upto)
-        return retried.seq if retried else self._asked.seq(trial)
-
-    def manner(self, trial: int) -> Manner:
-        """Its epoch, its origin and the like, at less cost than `asked`."""
-        return self._asked.manner(trial)
-
     def row(self, trial: int, under: ObjectiveSet) -> Row:
         """Its point in the terms of a problem whose space holds it."""
         if self._asked.seq(trial) > under.seq:
@@ -242,14 +227,6 @@ class RunState(Problems):
         """The problem as it stood when the trial was asked."""
         return self.objective(self._asked.seq(trial))
 
-    def retries(self, trial: int, upto: int = NOW) -> list[Retried]:
-        """The beginnings of its attempts after the first."""
-        return between(self._retries.get(trial, []), 0, upto)
-
-    def freezes(self, trial: int, upto: int = NOW) -> list[Frozen]:
-        """Its pauses."""
-        return between(self._freezes.get(trial, []), 0, upto)
-
     def frozen(self, trial: int, upto: int = NOW) -> Frozen | None:
         """Its last pause, if it was still in that."""
         last = latest(self._freezes.get(trial, ()), upto)
@@ -261,36 +238,6 @@ class RunState(Problems):
         stretches = filter(None, (*self.freezes(trial, upto), self.told(trial, upto)))
         seconds = [x.duration for x in stretches if x.duration is not None]
         return sum(seconds) if seconds else None
-
-    def thawed(self, trial: int, upto: int = NOW) -> Thawed | None:
-        """The last time that it was taken up from a pause."""
-        return next((x for x in self.retries(trial, upto)[::-1] if type(x) is Thawed), None)
-
-    def began(self, trial: int, upto: int = NOW) -> Asked | Retried:
-        """The beginning of its latest attempt."""
-        return latest(self._retries.get(trial, ()), upto) or self._asked.event(trial)
-
-    def curve(self, trial: int, upto: int = NOW) -> Sequence[Reported]:
-        """What it had reported. Each attempt replaces the reports from its own first step on."""
-        if trial not in self._reports:
-            return ()
-        reports = self._reports[trial]
-        if upto == NOW and trial not in self._retries:
-            return reports
-        curve: list[Reported] = []
-        for after, end in pairwise([0, *map(SEQ, self.retries(trial, upto)), upto]):
-            if own := between(reports, after, end):
-                curve = [x for x in curve if x.step < own[0].step] + own
-        return curve
-
-    def step(self, trial: int) -> int:
-        """Where its next attempt may go on from. Not in a fork, which has none of its files."""
-        reports, forked = self._reports.get(trial), self.latest(Forked)
-        return reports[-1].step if reports and not (forked and forked.seq > reports[-1].seq) else 0
-
-    def restarted(self, trial: int) -> bool:
-        """Whether its latest attempt has gone back to an earlier step."""
-        return trial in self._restarted
 
     def phase(self, trial: int) -> Phase:
         """Where it stands in its lifecycle. Any whole number will do for an id."""
@@ -354,10 +301,6 @@ class RunState(Problems):
         for retracted in self.every(Retracted, upto):
             statuses[retracted.trial] = Status.retracted
         return statuses
-
-    def values_at(self, epoch: int, step: int) -> dict[int, float]:
-        """What each trial of an epoch first reported at a step, in the order of the reports."""
-        return self._values.get((epoch, step), {})
 
     # Folding
 
@@ -427,8 +370,9 @@ class RunState(Problems):
 
     def _apply_rare(self, event: Event) -> None:
         match event:
-            case Reported():
-                self._report(event)
+            case Reported(trial=trial):
+                self._move(trial, Move.report)
+                self._add_report(event)
             case Frozen(trial=trial):
                 self._move(trial, Move.freeze)
                 self._paused.add(trial)
@@ -467,17 +411,6 @@ class RunState(Problems):
                 self._forgivings += [event] * (type(event) is Stopped and event.failing)
         if not isinstance(event, _ROUTINE):
             self.last_upheaval = event.seq
-
-    def _report(self, event: Reported) -> None:
-        self._move(trial := event.trial, Move.report)
-        epoch, reports = self.manner(trial).epoch, self._reports.setdefault(trial, [])
-        if reports and reports[-1].seq < self.began_at(trial):
-            for replaced in (x for x in self.curve(trial) if x.step >= event.step):
-                self._values[epoch, replaced.step].pop(trial, None)
-        elif reports and event.step < reports[-1].step:
-            self._restarted.add(trial)
-        self._values[epoch, event.step].setdefault(trial, event.value)
-        reports.append(event)
 
     def _requeue(self, event: Requeued) -> None:
         told = self.told(event.trial) if self.phase(event.trial) is Phase.ended else None
