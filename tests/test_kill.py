@@ -15,11 +15,11 @@ from evolog import Choice, Float, Int, strategies
 name, concurrency, trials = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 pruner = evolog.pruners.FreezeThaw(steps=9) if sys.argv[4] == "True" else None
 SPACE = {"x": Float(-5, 5), "y": Float(0.01, 9, log=True), "n": Int(0, 9), "c": Choice(list("ab"))}
-calls = os.open("calls", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 
 async def objective(params, trial):
-    os.write(calls, b"%d " % trial.id)
+    with open("calls", "a") as calls:  # by name, as a suspected trial runs in a worker
+        calls.write(f"{trial.id} ")
     loss = params["x"] ** 2 + params["y"] + params["n"] + (params["c"] == "a")
     await asyncio.sleep(random.random() / 500)
     for step in range(trial.step + 1, 10 if pruner else 0):

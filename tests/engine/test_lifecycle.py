@@ -8,6 +8,7 @@ from evolog.engine.state.events import (
     Asked,
     Frozen,
     Leased,
+    Opened,
     Reported,
     Retracted,
     Retried,
@@ -57,3 +58,15 @@ def test_an_illegal_move_is_not_recorded_and_is_damage_when_read(events, log):
     writer.create(log, [*before.events, replace(events[-1], seq=before.seq + 1)])
     with pytest.raises(evolog.LogError, match=f"damaged at event {before.seq + 1}: trial"):
         evolog.replay(log)
+
+
+@pytest.mark.parametrize(("steps", "crashes"), [([1, 2, 3, 4], 1), ([2, 2, 1, 2], 4)])
+def test_a_trial_that_gets_further_is_not_suspected_of_the_crashes(steps, crashes):
+    run = Simulation(Random(), {"x": evolog.Float(0, 1)})
+    record = Recorder(run.state, run).record
+    record(ASK)
+    for step in steps:
+        record(Reported(0, step, 1.0))
+        record(Opened(0, {}))
+        record(Retried(0))
+    assert run.state.crashes(0) == crashes

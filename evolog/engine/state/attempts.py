@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
+from operator import attrgetter
 
 from evolog.engine.state.blocks import Manner
 from evolog.engine.state.events import (
@@ -78,6 +79,11 @@ class Attempts(Problems):
     def values_at(self, epoch: int, step: int) -> dict[int, float]:
         """What each trial of an epoch first reported at a step, in the order of the reports."""
         return self._values.get((epoch, step), {})
+
+    def _has_advanced(self, trial: int) -> bool:
+        """Whether its latest attempt has reported a higher step than any before."""
+        furthest = max(self._reports.get(trial, ()), key=attrgetter("step"), default=None)
+        return furthest is not None and furthest.seq > self.began_at(trial)
 
     def _add_report(self, event: Reported) -> None:
         trial = event.trial

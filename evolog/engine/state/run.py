@@ -244,7 +244,7 @@ class RunState(Attempts):
         return self._phases[trial] if 0 <= trial < len(self._phases) else Phase.unasked
 
     def crashes(self, trial: int) -> int:
-        """How many times the process died while an evaluator had the trial."""
+        """How many times the process has died over the trial since that last got further."""
         return self._crashes[trial]
 
     def died_alone(self, trial: int) -> bool:
@@ -429,7 +429,9 @@ class RunState(Attempts):
     def _interrupt(self, is_crash: bool) -> None:
         for trial in self.unfinished(Phase.running):
             self._move(trial, Move.interrupt)
-            if is_crash:
+            if is_crash and self._has_advanced(trial):
+                self._crashes[trial] = 1
+            elif is_crash:
                 self._crashes[trial] += 1
                 if trial in self._retries and self._retries[trial][-1].alone:
                     self._died_alone.add(trial)
