@@ -1,6 +1,6 @@
 """The GA over masks that have from one feature up to a cap."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.random import Generator
 from evolog.engine.strategy import Fact, Problem, Proposal, Search
 from evolog.space import Point
 from evolog.strategies.ga import GA
+from evolog.strategies.wrapper import Wrapper
 
 STEPS = 50
 """How far a mask that is taken may wander in search of one that is free."""
@@ -26,10 +27,10 @@ class CappedGA(GA, frozen=True, kw_only=True):
         return _Capped(super().start(problem), problem, self.cap)
 
 
-class _Capped(Search):
+class _Capped(Wrapper):
     def __init__(self, search: Search, problem: Problem, cap: int) -> None:
-        self._search, self._problem, self._cap = search, problem, cap
-        self.slow = search.slow
+        super().__init__(search)
+        self._problem, self._cap = problem, cap
 
     def propose(self, rng: Generator) -> list[Proposal]:
         block = cast(Sequence[Proposal], self._search.propose(rng))  # as the GA makes them
@@ -37,15 +38,6 @@ class _Capped(Search):
 
     def observe(self, fact: Fact) -> None:
         self._search.observe(fact)
-
-    def population(self) -> Sequence[int]:
-        return self._search.population()
-
-    def is_full(self) -> bool:
-        return self._search.is_full()
-
-    def rates(self) -> Mapping[str, float]:
-        return self._search.rates()
 
     def _repair(self, point: Point, rng: Generator) -> Point:
         space = self._problem.space

@@ -1,6 +1,6 @@
 """A search whose first points are the guide's."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from evolog.engine.strategy import (
 )
 from evolog.space import Row, Units
 from evolog.strategies.guide.advice import Guide
+from evolog.strategies.wrapper import Wrapper
 
 Block = TypeVar("Block", Starts, Results)
 
@@ -35,11 +36,12 @@ def guided(problem: Problem, search: Search) -> Search:
     return _Guided(problem, search) if problem.lessons else search
 
 
-class _Guided(Search):
+class _Guided(Wrapper):
     """To the search that it wraps, the guide's points are like those that a user gives."""
 
     def __init__(self, problem: Problem, search: Search) -> None:
-        self._search, self._guide, self._batch = search, Guide(problem), problem.batch
+        super().__init__(search)
+        self._guide, self._batch = Guide(problem), problem.batch
         self._left = min(POINTS + POINTS_AN_AXIS * problem.space.dimensions, MOST_POINTS)
         self._left -= len(problem.leads)
         self.slow = True
@@ -69,15 +71,6 @@ class _Guided(Search):
         self, refused: Proposal, near: Callable[[Units], Row | None], rng: Generator
     ) -> Iterable[Proposal] | None:
         return None if refused.memo == MEMO else self._search.instead(refused, near, rng)
-
-    def population(self) -> Sequence[int]:
-        return self._search.population()
-
-    def is_full(self) -> bool:
-        return self._search.is_full()
-
-    def rates(self) -> Mapping[str, float]:
-        return self._search.rates()
 
     def _is_guiding(self) -> bool:
         return self._left > 0 and self._guide.is_of_use
