@@ -12,7 +12,7 @@ from evolog.inspect.endings import endings
 from evolog.inspect.evidence import Array, Evidence, placed
 from evolog.inspect.regression import Design, left_out, sample
 from evolog.inspect.shapley import shapley
-from evolog.space import Choice, Space
+from evolog.space import Space
 
 LEADING = 10
 """So many axes are modelled in detail."""
@@ -172,5 +172,5 @@ def _ripples(units: Array, misses: Array) -> float:
 def _untried(space: Space, units: Array, probes: Array, shares: Array) -> float:
     low, high = np.fmin.reduce, np.fmax.reduce  # which pass over NaN
     ends = np.nan_to_num(np.fmax(low(units) - low(probes), high(probes) - high(units)))
-    has_ends = np.array([not isinstance(axis, Choice) for axis in space.axes])
+    has_ends = ~space.unordered()
     return float(ends.max(where=has_ends & (shares > IDLE), initial=0))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from evolog.engine.decide.pruning import Course, Ending, Pauser
 from evolog.engine.outcome import Status
 from evolog.pruners.rules import check_whole
-from evolog.space import Choice, Space
+from evolog.space import Space
 
 # These were tuned on other tasks of LCBench than those of docs/benchmarks/pruning.md.
 RUNGS = (0.077, 0.19, 0.42)
@@ -72,7 +72,7 @@ class FreezeThaw(Pauser):
         from evolog.strategies.bayes.curves import forecast
 
         units = space.units([course.row for course in courses])
-        unordered = np.array([isinstance(axis, Choice) for axis in space.axes], bool)
+        unordered = space.unordered()
         curves, finished = zip(*((x.curve, x.status is Status.done) for x in courses), strict=True)
         return on_one_thread(forecast, units, unordered, curves, finished, self.steps)[:2]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evolog.errors import UsageError
 from evolog.space.choice import Choice, is_missing, read_label
@@ -71,6 +72,10 @@ class Space(Layout):
     def decode(self, units: Units) -> list[Point]:
         """The points at these positions in the unit cube. What lies outside it is clipped."""
         return self.points_of(self.rows(units))
+
+    def unordered(self) -> NDArray[np.bool_]:
+        """Which axes of the unit cube are choices, and so have no order."""
+        return np.array([isinstance(axis, Choice) for axis in self.axes], bool)
 
     def encode(self, point: Point, inactive: float = 0.5) -> Units:
         """A point's position in the unit cube, with `inactive` on the axes that it lacks."""

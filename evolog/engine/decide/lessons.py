@@ -13,7 +13,7 @@ from evolog.engine.state.excerpts import excerpt
 from evolog.engine.state.goals import VALUE, Goals, Metrics
 from evolog.engine.state.run import RunState
 from evolog.engine.strategy import Lesson
-from evolog.space import Choice, Space, Units
+from evolog.space import Space, Units
 from evolog.space.translation import translated
 
 MOST_EPOCHS = 6
@@ -111,7 +111,7 @@ def _others(earlier: Excerpt, theirs: Space, ours: Space, shared: list[str]) -> 
             anchor[name] = ours[name].at(0)
     units = theirs.units([*map(theirs.row, [anchor, *earlier.points])])
     offsets: Units = units[1:] - units[0]
-    is_choice = np.array([isinstance(axis, Choice) for axis in theirs.axes])
+    is_choice = theirs.unordered()
     offsets[:, is_choice] = offsets[:, is_choice] != 0
     spans = [span for name, span in theirs.spans.items() if name not in shared]
     return offsets[:, [axis for span in spans for axis in range(span.start, span.stop)]]

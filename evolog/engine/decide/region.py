@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from evolog.space import Choice, Row, Space, Units
+from evolog.space import Row, Space, Units
 
 DRAWS = 200
 """Random points that are tried for a proposal as good as random. They find a region's islands."""
@@ -45,7 +45,7 @@ class Region:
         """`anchors` has the latest first, and NaN where inactive. It may hold refused points."""
         self._space, self._allows, self._taken, self._rng = space, allows, taken, rng
         self._anchors = anchors
-        self._unordered = np.array([isinstance(axis, Choice) for axis in space.axes])
+        self._unordered = space.unordered()
 
     def stand_in(self, wish: Units) -> Row | None:
         """A point to take the place of a refused proposal."""

@@ -10,7 +10,7 @@ from evolog.engine.state.goals import Score
 from evolog.engine.strategy import Dropped, Fact, Moved, Problem, Scored, Started
 from evolog.space import Point, Units
 from evolog.strategies.guide.belief import Belief
-from evolog.strategies.guide.sketch import Floats, Kernel, Sketch, choices, heights
+from evolog.strategies.guide.sketch import Floats, Kernel, Sketch, heights
 
 LEADERS, MOST_LEADERS = 6, 96
 """How many of each run's best points are candidates, and of all runs'."""
@@ -87,7 +87,7 @@ class Guide:
 
     def _candidates(self, rng: Generator, best: Units) -> Units:
         """The earlier runs' best points, others near those and this run's, and some anywhere."""
-        sketches, is_choice = self._sketches, choices(self._space)
+        sketches, is_choice = self._sketches, self._space.unordered()
         each = max(1, min(LEADERS, MOST_LEADERS // len(sketches)))
         leaders = np.vstack([_lowest(x.units, x.heights, each) for x in sketches])
         centres = np.vstack([leaders, best])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evolog.engine.strategy import Lesson
-from evolog.space import Choice, Space, Units
+from evolog.space import Space, Units
 from evolog.strategies.penalties import LARGEST
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -24,7 +24,7 @@ class Kernel:
     """Matérn 3/2 between rows of unit positions, on some of the axes."""
 
     def __init__(self, space: Space, axes: Mask) -> None:
-        is_choice = choices(space)
+        is_choice = space.unordered()
         self._numbers, self._choices = axes & ~is_choice, axes & is_choice
         self._rate = 3 / (LENGTH**2 * max(axes.sum(), 1))
 
@@ -74,11 +74,6 @@ def heights(losses: Floats, feasible: Mask) -> Floats:
             own[~is_good] = max(own.max(), 1.0)
             own[:] = (own - own.mean()) / (own.std() or 1.0)
     return result
-
-
-def choices(space: Space) -> Mask:
-    """The axes that have no order."""
-    return np.array([isinstance(axis, Choice) for axis in space.axes])
 
 
 def varied(units: Units) -> Mask:

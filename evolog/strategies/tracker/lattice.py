@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from evolog.space import Choice, Space, Units
+from evolog.space import Space, Units
 
 CHANGE_RATE = 0.25
 """The chance that a sample changes some discrete parameter, however small the radius has become."""
@@ -18,7 +18,7 @@ class Lattice:
         self.is_continuous = np.array([not axis.size for axis in space.axes])
         self._axes = np.flatnonzero(~self.is_continuous)
         self._cells = np.array([1 / axis.size for axis in space.axes if axis.size])
-        self._is_choice = np.array([isinstance(axis, Choice) for axis in space.axes])[self._axes]
+        self._is_choice = space.unordered()[self._axes]
 
     def differ(self, one: Units, other: Units) -> bool:
         """Whether two trials' positions differ in a discrete parameter."""
