@@ -48,8 +48,8 @@ class Surrogate:
 PLAN = {
     "evolog": (100, None),
     "evolog, 8 in flight": (100, None),
-    "Optuna GP": (60, 16),
-    "bayesian-optimization": (60, 16),
+    "Optuna GP": (60, None),
+    "bayesian-optimization": (60, None),
     "Optuna TPE": (100, None),
     "Random": (100, None),
 }

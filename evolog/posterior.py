@@ -13,7 +13,7 @@ from evolog.engine.decide.verification import proposers
 from evolog.engine.state.events import Asked, Origin
 from evolog.errors import UsageError
 from evolog.strategies.bayes import BayesSearch
-from evolog.strategies.bayes.cube import Floats
+from evolog.strategies.kernels import Floats
 
 __all__ = ["Posterior", "posterior", "steps"]
 

@@ -12,6 +12,7 @@ from evolog.engine.outcome import Status
 from evolog.engine.state.events import ObjectiveSet
 from evolog.engine.state.ranking import Ranking
 from evolog.space import Row, Space
+from evolog.strategies.kernels import squared_distances
 
 Array = NDArray[Any]
 
@@ -108,10 +109,9 @@ def _usable(evidence: Evidence) -> Evidence:
 
 def _spread(evidence: Evidence) -> Evidence:
     """The trials that lie farthest from all before them. A search's crowds count as few."""
-    points = np.nan_to_num(evidence.units, nan=0.5).astype(np.float32) - 0.5
+    points: Array = np.nan_to_num(evidence.units, nan=0.5).astype(np.float32) - 0.5
     count, dimensions = points.shape
-    lengths = np.sum(points**2, axis=1)
-    distances = lengths[:, None] + lengths - 2 * points @ points.T
+    distances = squared_distances(points, points)
     novelty = distances.min(axis=1, where=np.tri(count, k=-1, dtype=bool), initial=np.inf)
     limit = min(max(FEWEST, PER_AXIS * dimensions), MOST)
     is_kept = (np.argsort(np.argsort(-novelty)) < limit) & (novelty > ALIKE**2 * dimensions)

@@ -13,6 +13,7 @@ from evolog.inspect.evidence import Array, Evidence, placed
 from evolog.inspect.regression import Design, left_out, sample
 from evolog.inspect.shapley import shapley
 from evolog.space import Space
+from evolog.strategies.kernels import squared_distances
 
 LEADING = 10
 """So many axes are modelled in detail."""
@@ -151,7 +152,7 @@ def _log_scale(side: int, origin: float, nearest: float) -> _Scale:
 def _reach(units: Array, probes: Array, strengths: Array) -> Array:
     """The share of the space that lies nearest to each trial, along the axes that matter."""
     trials, probes = (np.nan_to_num(x, nan=0.5) * np.sqrt(strengths) for x in (units, probes))
-    nearest = np.argmin(np.sum(trials**2, axis=1) - 2 * probes @ trials.T, axis=1)
+    nearest = squared_distances(probes, trials).argmin(axis=1)
     shares = np.bincount(nearest, minlength=len(trials)) / len(probes)
     return np.array((1 - EVEN_REACH) * shares + EVEN_REACH / len(trials))
 

@@ -17,8 +17,9 @@ RUNGS = (0.077, 0.19, 0.42)
 """Where trials pause, as shares of their steps."""
 PLACES = ((15, 5), (27, 12), (45, 35))
 """For each rung: after how many trials one may go on from it, and after how many more another."""
-HOPE = 0.5
-"""A trial is ranked by a last loss that is this many deviations better than its forecast."""
+HOPES = {None: 2.5, Ending.spent: 0.5, Ending.stopped: 0.0}
+"""A trial is ranked by a last loss that is so many deviations better than its forecast. While the
+search goes on, a long shot also teaches the models what slow starters come to."""
 MOST_COURSES = 256
 """The model's cost grows with the cube of this."""
 
@@ -48,7 +49,7 @@ class FreezeThaw(Pauser):
         means, deviations = self._forecast(space, courses)
         has_result = np.array([course.is_feasible for course in courses])
         running = np.array([course.status is Status.running for course in courses])
-        hopes = means if ending is Ending.stopped else means - HOPE * deviations
+        hopes = means - HOPES[ending] * deviations
         if ending:
             # A trial in flight sets the bar too, or every free slot would take up a long shot.
             is_due = hopes < means[has_result | running].min(initial=math.inf)

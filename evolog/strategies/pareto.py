@@ -1,14 +1,10 @@
 """Steady-state non-dominated selection: how to rank results that have several goals."""
 
-from typing import TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 
 from evolog.engine.state import dominance
 from evolog.engine.state.goals import Score
-
-Floats: TypeAlias = NDArray[np.float64]
+from evolog.strategies.kernels import Floats
 
 
 class ParetoRanking:

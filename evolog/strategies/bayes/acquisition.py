@@ -11,8 +11,8 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 from scipy.special import erfcx, log_ndtr
 
-from evolog.strategies.bayes.cube import Floats
 from evolog.strategies.bayes.process import Process
+from evolog.strategies.kernels import Floats
 
 Slopes: TypeAlias = tuple[Floats, Floats, Floats]
 Term: TypeAlias = Callable[[Floats, Floats], Slopes]

@@ -6,7 +6,8 @@ from scipy.optimize import minimize
 
 from evolog.space import Units
 from evolog.strategies.bayes.acquisition import Acquisition
-from evolog.strategies.bayes.cube import Cube, Embedding, Floats
+from evolog.strategies.bayes.cube import Cube, Embedding
+from evolog.strategies.kernels import Floats
 
 ANYWHERE = 512
 """Candidates drawn from the whole space."""

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evolog.space import Choice, Permutation, Point, Shares, Space, Units
+from evolog.strategies.kernels import Floats
 
-Floats: TypeAlias = NDArray[np.float64]
 Branch: TypeAlias = dict[int, NDArray[np.bool]]
 """A part of a space: for some discrete axes, which of their cells belong. `{}` is the whole."""
 

@@ -12,10 +12,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from evolog.engine.strategy import Curve
-from evolog.strategies.bayes.cube import Floats
+from evolog.strategies.kernels import Floats, matern, squared_distances
 from evolog.strategies.penalties import LARGEST
 
 Flags: TypeAlias = NDArray[np.bool_]
@@ -98,13 +97,12 @@ def _at(curve: Curve, steps: Floats) -> Floats:
 
 
 def _likeness(units: Floats, unordered: Flags) -> Floats:
-    """The Matérn 3/2 correlations of the points. Any two choices are equally far apart."""
+    """The correlations of the points. Any two choices are equally far apart."""
     numbers, choices = np.nan_to_num(units[:, ~unordered], nan=0.5), units[:, unordered]
-    squares = cdist(numbers, numbers, "sqeuclidean")
+    squares = squared_distances(numbers, numbers)
     for column in np.nan_to_num(choices, nan=0.5).T:
         squares += (column[:, None] != column) / 2
-    root = np.sqrt(3.0 * squares / max(len(unordered), 1)) / LENGTH
-    return np.asarray((1.0 + root) * np.exp(-root))
+    return matern(squares / (max(len(unordered), 1) * LENGTH**2))[0]
 
 
 def _gains(

@@ -9,13 +9,15 @@ from evolog.engine.state import dominance
 from evolog.space import Units
 from evolog.strategies.bayes import acquisition as terms
 from evolog.strategies.bayes.acquisition import Acquisition, Promise, Term
-from evolog.strategies.bayes.basis import Basis, Source
-from evolog.strategies.bayes.cube import Branch, Cube, Embedding, Floats
+from evolog.strategies.bayes.bowl import bowl
+from evolog.strategies.bayes.cube import Branch, Cube, Embedding
 from evolog.strategies.bayes.evidence import Record
-from evolog.strategies.bayes.process import KERNELS, Data, Process, fit, prior
+from evolog.strategies.bayes.process import Basis, Data, Process, fit, prior
+from evolog.strategies.bayes.sources import Means, Source
 from evolog.strategies.bayes.stand_ins import final_losses
 from evolog.strategies.bayes.volume import LogVolume
 from evolog.strategies.bayes.warp import Warp, margins, squeezed
+from evolog.strategies.kernels import KERNELS, Floats
 from evolog.strategies.repair import binding
 
 LEADERS = 5
@@ -68,9 +70,9 @@ class Model:
         """The process of a goal's warped losses, and the warp."""
         losses = self._losses[goal]
         warp = Warp(losses)
-        own = [source for source in self._sources if source.goal == goal]
-        basis = Basis(own, self.embed) if own else None
-        return self._of_losses(f"loss {goal}" if goal else "loss", warp(losses), basis), warp
+        name, features = f"loss {goal}" if goal else "loss", self._features[~self._failed]
+        process = self._process(name, features, warp(losses), self._noise_shares, self._basis(goal))
+        return process, warp
 
     def acquisition(self, promise: Promise, branch: Branch) -> tuple[Acquisition, Units]:
         """The acquisition, and the rows of the best results. It is for beating a branch's best."""
@@ -124,9 +126,11 @@ class Model:
             chances.append(([process], partial(terms.log_chance, limit=0.0, power=CAUTION)))
         return chances
 
-    def _of_losses(self, name: str, targets: Floats, basis: Basis | None) -> Process:
-        features = self._features[~self._failed]
-        return self._process(name, features, targets, self._noise_shares, basis)
+    def _basis(self, goal: int) -> Basis | None:
+        """What earlier runs say of a goal. Their shapes take the place of a bowl's."""
+        if own := [source for source in self._sources if source.goal == goal]:
+            return Means(own, self.embed)
+        return partial(bowl, numbers) if (numbers := len(self.embed.numbers)) else None
 
     def _process(
         self,

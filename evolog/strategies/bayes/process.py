@@ -9,13 +9,10 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
-from evolog.strategies.bayes.cube import Floats
-
-Kernel: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
-"""From squared scaled distances to correlations, and their derivatives by those distances."""
+from evolog.strategies.kernels import Floats, Kernel
 
 # Normal priors on the logarithms of the kernel's parameters, as (mean, deviation, low, high).
-LENGTH = (math.log(0.35), 0.75, math.log(0.005), math.log(100.0))
+LENGTH = (math.log(0.25), 0.75, math.log(0.005), math.log(100.0))
 """For one axis. It grows with the root of their number, as distances do (Hvarfner et al., 2024)."""
 TREND = (0.0, 1.0, math.log(1e-3), math.log(100.0))
 SIGNAL = (0.0, 1.0, math.log(0.05), math.log(100.0))
@@ -28,28 +25,6 @@ JITTER = 1e-6
 """The noise of a value that is taken as exact. It keeps the covariance positive definite."""
 
 
-def matern(squares: Floats) -> tuple[Floats, Floats]:
-    """Matérn 5/2, equation 4.17."""
-    root = np.sqrt(5.0 * squares)
-    decay = np.exp(-root)
-    root += 1.0
-    root *= decay
-    decay *= squares
-    decay *= 5 / 3
-    decay += root
-    root *= -5 / 6
-    return decay, root
-
-
-def rbf(squares: Floats) -> tuple[Floats, Floats]:
-    # Far smaller numbers are subnormal once multiplied, and those slow a processor a hundredfold.
-    correlations = np.exp(-0.5 * np.minimum(squares, 200.0))
-    return correlations, -0.5 * correlations
-
-
-KERNELS: dict[str, Kernel] = {"matern": matern, "rbf": rbf}
-
-
 class Evaluated(NamedTuple):
     """Basis functions at some features: their expected sum, and each times its weight's spread."""
 
@@ -57,6 +32,10 @@ class Evaluated(NamedTuple):
     scaled: Floats
     pull_back: Callable[[Floats, Floats], Floats]
     """From a function's derivatives by those two to its gradient by features."""
+
+
+Basis: TypeAlias = Callable[[Floats], Evaluated]
+"""Known functions, of which the unknown one may hold any amounts. See section 2.7."""
 
 
 class Data(NamedTuple):
@@ -69,8 +48,7 @@ class Data(NamedTuple):
     """Standardised, as the priors assume."""
     noise_shares: Floats
     """Each target's noise, as a multiple of that of one result."""
-    basis: Callable[[Floats], Evaluated] | None = None
-    """Known functions, of which the unknown one may hold any amounts. See section 2.7."""
+    basis: Basis | None = None
 
 
 class Prediction(NamedTuple):

@@ -12,13 +12,14 @@ from numpy.random import Generator
 
 from evolog.engine.strategy import Lesson
 from evolog.space import Units
-from evolog.strategies.bayes.cube import Branch, Cube, Floats
+from evolog.strategies.bayes.cube import Branch, Cube
 from evolog.strategies.bayes.evidence import Record
+from evolog.strategies.kernels import Floats
 
 if TYPE_CHECKING:
     from evolog.strategies.bayes.acquisition import Promise
-    from evolog.strategies.bayes.basis import Source
     from evolog.strategies.bayes.model import Model
+    from evolog.strategies.bayes.sources import Source
 
 BAND = 1.959964
 """Half the width of a normal distribution's central 95%, in deviations."""
@@ -92,6 +93,6 @@ class Question(NamedTuple):
 
 def modelled(cube: Cube, lessons: Sequence[Lesson]) -> "list[Source]":
     """The models of earlier runs, which serve for all of a search's questions."""
-    from evolog.strategies.bayes.basis import sources
+    from evolog.strategies.bayes.sources import sources
 
     return sources(cube, lessons)

@@ -46,14 +46,20 @@ from evolog.strategies.schedules import Rate, check_rate, rate_at
 from evolog.strategies.settings import check
 
 if TYPE_CHECKING:
-    from evolog.strategies.bayes.basis import Source
+    from evolog.strategies.bayes.sources import Source
 
-INITIAL_RANGE = (5, 7)
-"""The default initial design has a point for each parameter, within these limits."""
+INITIAL = 4
+"""The size of the default initial design. Even so few results let the model beat a blind draw."""
 MIDDLE = 0.1
 """The share of each number's range, around its middle, that a run's first point lies in."""
-GUIDED = 2
-"""Its size where earlier runs choose it, besides any leads."""
+STRETCH = 1.5
+"""The rest are drawn from a range this much wider, and clipped: slopes show best at the bounds."""
+GUIDED = 3
+"""The design's size where there are earlier runs, besides any leads. They choose all but one."""
+UNGUIDED_EVERY = 3
+"""One ask in this many takes no notice of earlier runs, so that misleading ones cost little."""
+BOLDNESS = 0.15
+"""Every other ask adds this to xi, so that tiny gains at a local optimum don't hold the search."""
 REFIT_SHARE = 0.06
 """The kernels are fitted again once this share of the records is new."""
 MAX_PENDING = 128
@@ -79,7 +85,7 @@ class Bayes(Strategy, frozen=True, kw_only=True):
     kappa: Rate = 2.0
     """For "ucb": how many of the model's deviations to hope for."""
     kernel: Literal["matern", "rbf"] = "matern"
-    """Matérn 5/2, or the radial basis function, which expects a smoother objective."""
+    """Matérn 3/2, or the radial basis function, which expects a smoother objective."""
     initial: int | None = None
     """How many points come before the model does. Those that the user gives count too."""
 
@@ -107,8 +113,7 @@ class BayesSearch(Search):
         self._settings, self._problem = settings, problem
         self._cube = Cube(problem.space)
         self._branches = branches(self._cube)
-        fewest, most = INITIAL_RANGE
-        self._initial = settings.initial or min(max(problem.space.dimensions, fewest), most)
+        self._initial = settings.initial or INITIAL
         self._guide, guided = Guide(problem), settings.initial or GUIDED + len(problem.leads)
         self._opening = guided if problem.lessons else self._initial
         self._evidence = Evidence()
@@ -122,9 +127,7 @@ class BayesSearch(Search):
 
     def propose(self, rng: Generator) -> Sequence[Proposal]:
         if unplanned := self._unplanned():
-            if self._guide.is_of_use and (points := self._guide.points(rng, 1)):
-                return [*map(Proposal, points)]
-            return [*map(Proposal, self._problem.space.decode(self._design(unplanned, rng)))]
+            return [*map(Proposal, self._first_points(unplanned, rng))]
         return [self._retry() or self._most_promising(rng)]
 
     def instead(self, refused: Proposal, near: Near, rng: Generator) -> list[Proposal] | None:
@@ -192,14 +195,27 @@ class BayesSearch(Search):
 
     def _unplanned(self) -> int:
         """How many points are to be drawn before the model has its say."""
-        return max(self._opening - self._results - len(self._pending), int(not self._can_steer()))
+        return max(self._opening - self._begun(), int(not self._can_steer()))
 
-    def _design(self, size: int, rng: Generator) -> Units:
-        """A Latin hypercube. A run starts near the middle, which is nearest to all else."""
-        design = latin_hypercube(rng, size, self._cube.dimensions)
-        if not (self._results or self._pending or self._evidence.records()):
-            design[0] = np.where(self._cube.unordered, design[0], 0.5 + MIDDLE * (design[0] - 0.5))
-        return design
+    def _begun(self) -> int:
+        return self._results + len(self._pending)
+
+    def _first_points(self, size: int, rng: Generator) -> list[Point]:
+        """The guide's next point, or else a Latin hypercube.
+
+        One point lies near the middle, which is nearest to all else: a cold start's first, and a
+        guided one's last, in case its guide has led it astray.
+        """
+        if self._guide.is_of_use:
+            has_middle = self._begun() == self._opening - 1
+            if not has_middle and (points := self._guide.points(rng, 1)):
+                return points
+        else:
+            has_middle = not (self._begun() or self._evidence.records())
+        design, widths = latin_hypercube(rng, size, self._cube.dimensions), np.full(size, STRETCH)
+        widths[0] = MIDDLE if has_middle else STRETCH
+        stretched = 0.5 + widths[:, None] * (design - 0.5)
+        return self._problem.space.decode(np.where(self._cube.unordered, design, stretched))
 
     def _can_steer(self) -> bool:
         """Whether a trial has a score and another ended otherwise, so that points differ."""
@@ -226,6 +242,10 @@ class BayesSearch(Search):
 
     def _most_promising(self, rng: Generator) -> Proposal:
         question = self._question()
+        if self._begun() % UNGUIDED_EVERY == 0:
+            question = question._replace(sources=())
+        if self._begun() % 2 == 0 and question.acquisition == "ei":
+            question = question._replace(rate=question.rate + BOLDNESS)
         branch = neglected(self._cube, self._branches, question.records, question.pending, rng)
         proposal = self._answer(question._replace(branch=branch), rng)
         is_used_up = branch and self._problem.taken(proposal.point)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from evolog.strategies.bayes.cube import Floats
 from evolog.strategies.bayes.curves import Flags, forecast
 from evolog.strategies.bayes.evidence import Record
+from evolog.strategies.kernels import Floats
 from evolog.strategies.penalties import LARGEST
 
 DOUBT = 10.0

@@ -8,7 +8,7 @@ difference of the expected improvements on the box's two edges (Yang et al., 201
 import numpy as np
 
 from evolog.strategies.bayes.acquisition import Promise, Slopes
-from evolog.strategies.bayes.cube import Floats
+from evolog.strategies.kernels import Floats
 
 MOST_BOXES = 96
 """Only the largest are kept, since their number grows steeply with that of the goals."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evolog.strategies.bayes.cube import Floats
+from evolog.strategies.kernels import Floats
 from evolog.strategies.penalties import LARGEST
 
 KNEE = 2.5

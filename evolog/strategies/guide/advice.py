@@ -10,7 +10,8 @@ from evolog.engine.state.goals import Score
 from evolog.engine.strategy import Dropped, Fact, Moved, Problem, Scored, Started
 from evolog.space import Point, Units
 from evolog.strategies.guide.belief import Belief
-from evolog.strategies.guide.sketch import Floats, Kernel, Sketch, heights
+from evolog.strategies.guide.sketch import Kernel, Sketch, heights
+from evolog.strategies.kernels import Floats
 
 LEADERS, MOST_LEADERS = 6, 96
 """How many of each run's best points are candidates, and of all runs'."""

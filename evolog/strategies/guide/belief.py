@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from evolog.space import Units
-from evolog.strategies.guide.sketch import NOISE, Floats, Kernel
+from evolog.strategies.guide.sketch import NOISE, Kernel
+from evolog.strategies.kernels import Floats
 
 TRUST, DOUBT = 0.7, 1.0
 """The mean and the deviation of the sum of the weights, before any result."""

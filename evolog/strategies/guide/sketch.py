@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from evolog.engine.strategy import Lesson
 from evolog.space import Space, Units
+from evolog.strategies.kernels import Floats, matern, squared_distances
 from evolog.strategies.penalties import LARGEST
 
-Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool]
 
 LENGTH = 0.35
@@ -21,12 +21,12 @@ NOISE = 0.05
 
 
 class Kernel:
-    """Matérn 3/2 between rows of unit positions, on some of the axes."""
+    """The correlation between rows of unit positions, on some of the axes."""
 
     def __init__(self, space: Space, axes: Mask) -> None:
         is_choice = space.unordered()
         self._numbers, self._choices = axes & ~is_choice, axes & is_choice
-        self._rate = 3 / (LENGTH**2 * max(axes.sum(), 1))
+        self._rate = 1 / (LENGTH**2 * max(axes.sum(), 1))
 
     def __call__(self, rows: Units, others: Units, more: Floats | float = 0.0) -> Floats:
         """The correlation of each pair. `more` is added to their squared distance."""
@@ -35,8 +35,7 @@ class Kernel:
         one, other = (np.nan_to_num(x[:, self._choices], nan=-1.0) for x in (rows, others))
         for ours, theirs in zip(one.T, other.T, strict=True):
             squares += UNLIKE * (ours[:, None] != theirs)
-        root = np.sqrt(self._rate * squares)
-        return np.asarray((1 + root) * np.exp(-root))
+        return matern(self._rate * squares)[0]
 
 
 class Sketch:
@@ -80,9 +79,3 @@ def varied(units: Units) -> Mask:
     """The axes on which some rows differ. A run says nothing of the others."""
     filled = np.nan_to_num(units, nan=-1.0)
     return np.asarray((filled != filled[0]).any(axis=0))
-
-
-def squared_distances(one: Floats, other: Floats) -> Floats:
-    """Between each row of one and each of the other."""
-    norms = np.square(one).sum(axis=1)[:, None] + np.square(other).sum(axis=1)
-    return np.asarray(np.abs(norms - 2 * one @ other.T))

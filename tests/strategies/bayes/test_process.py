@@ -4,7 +4,8 @@ from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 from sklearn.gaussian_process.kernels import RBF, Matern
 
-from evolog.strategies.bayes.process import JITTER, KERNELS, Data, Process, fit, prior
+from evolog.strategies.bayes.process import JITTER, Data, Process, fit, prior
+from evolog.strategies.kernels import KERNELS
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.random((25, 4)) - 0.5
@@ -19,7 +20,7 @@ kernels = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 @pytest.mark.parametrize("name", KERNELS)
 def test_the_posterior_and_the_likelihood_are_the_textbook_ones(name):
     lengths = np.exp(LOGS[AXES])
-    covariance = 1.5 * {"matern": Matern(lengths, nu=2.5), "rbf": RBF(lengths)}[name]
+    covariance = 1.5 * {"matern": Matern(lengths, nu=1.5), "rbf": RBF(lengths)}[name]
     scaled, elsewhere = FEATURES / lengths, ELSEWHERE / lengths
     own = (
         covariance(FEATURES) + 0.2 * scaled @ scaled.T + np.diag(0.01 * DATA.noise_shares + JITTER)

@@ -13,9 +13,10 @@ import numpy as np
 
 from evolog.engine.strategy import Lesson
 from evolog.space import Units
-from evolog.strategies.bayes.cube import Cube, Embedding, Floats
-from evolog.strategies.bayes.process import Data, Evaluated, Process, fit, matern, prior
+from evolog.strategies.bayes.cube import Cube, Embedding
+from evolog.strategies.bayes.process import Data, Evaluated, Process, fit, prior
 from evolog.strategies.guide.sketch import heights, varied
+from evolog.strategies.kernels import Floats, matern
 
 TRUST, DOUBT = 0.6, 0.8
 """The mean and the deviation of the sum of many runs' weights, before any result. Of fewer, less is
@@ -62,7 +63,7 @@ def _source(cube: Cube, lesson: Lesson, goal: int, targets: Floats) -> Source:
     return Source(goal, lesson.units, shared, offsets, *Process(matern, logs, data).expansion())
 
 
-class Basis:
+class Means:
     """The means of some sources at any features, all in one pass over their points."""
 
     def __init__(self, sources: Sequence[Source], embed: Embedding) -> None:

@@ -7,10 +7,11 @@ from scipy.optimize import approx_fprime
 from evolog import Choice, Float
 from evolog.engine.strategy import Lesson
 from evolog.space import Space
-from evolog.strategies.bayes.basis import DOUBT, TRUST, Basis, sources
 from evolog.strategies.bayes.cube import Cube, Embedding
-from evolog.strategies.bayes.process import Data, Process, matern, prior
+from evolog.strategies.bayes.process import Data, Process, prior
+from evolog.strategies.bayes.sources import DOUBT, TRUST, Means, sources
 from evolog.strategies.guide.sketch import Sketch, heights
+from evolog.strategies.kernels import matern
 
 SPACE = Space({"c": Choice([*"abc"]), "x": Float(0, 1), "y": Float(0, 1, when={"c": ["a", "b"]})})
 CUBE = Cube(SPACE)
@@ -31,7 +32,7 @@ def lesson(units, losses, others=None):
 
 def basis_of(*lessons):
     embed = Embedding(CUBE, np.vstack([x.units for x in lessons]))
-    return Basis(sources(CUBE, lessons), embed), embed
+    return Means(sources(CUBE, lessons), embed), embed
 
 
 def test_each_function_follows_its_own_run():
