@@ -36,9 +36,11 @@ def measure(function, cases, options):
 
     Each result, which JSON must be able to hold, is saved as soon as it is known.
     """
-    run = delayed(_saved)
-    keep = [options.resume and case[0] not in options.again for case in cases]
-    results = Parallel(options.jobs)(map(run, [function] * len(cases), cases, keep))
+    folder = RESULTS / Path(function.__code__.co_filename).stem  # which a worker's copy lacks
+    results = Parallel(options.jobs)(
+        delayed(_saved)(function, case, folder, options.resume and case[0] not in options.again)
+        for case in cases
+    )
     return dict(zip(cases, results, strict=True))
 
 
@@ -63,10 +65,9 @@ def print_table(header, rows):
     print(flush=True)
 
 
-def _saved(function, case, keep):
-    benchmark = Path(function.__code__.co_filename).stem
+def _saved(function, case, folder, keep):
     digest = hashlib.sha256(repr((function.__name__, case)).encode()).hexdigest()[:20]
-    path = RESULTS / benchmark / f"{digest}.json"
+    path = folder / f"{digest}.json"
     if not (keep and path.exists()):
         text = json.dumps(function(*case))
         path.parent.mkdir(parents=True, exist_ok=True)
