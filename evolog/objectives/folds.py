@@ -11,16 +11,16 @@ from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct, field
-from scipy.sparse import issparse
 from sklearn import clone, config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import get_tags, indexable
 
 from evolog.engine.outcome import Outcome, Status, as_number
 from evolog.errors import UsageError
 from evolog.objectives.metadata import route
+from evolog.objectives.samples import columns_of, length, rows_of
 
 SCORE = "score"
 """The name of a lone scorer's metric."""
@@ -119,8 +119,8 @@ class Folds:
 
     def data(self) -> list[str]:
         """The names of the parts of `identity` that have a row for each sample."""
-        count = _length(self.X)
-        return [n for n, x in self.identity().items() if " for " in n and _length(x) == count]
+        count = length(self.X)
+        return [n for n, x in self.identity().items() if " for " in n and length(x) == count]
 
     def warm_up(self) -> None:
         """In a worker, treat warnings as the process that made these folds does."""
@@ -168,7 +168,7 @@ class Folds:
         fold, started = Fold(), perf_counter()
         try:
             model = self.configured(params)
-            X = self.X if columns is None else _safe_indexing(self.X, columns, axis=1)
+            X = self.X if columns is None else columns_of(self.X, columns)
             training = self._part(model, X, train, train)
             model.fit(*training, **self._rows(self.metadata.fit, train))
         except Exception:
@@ -203,18 +203,18 @@ class Folds:
     def _part(self, model: Any, X: Any, rows: Any, train: Any) -> list[Any]:
         """The features of some rows, and their targets if there are any."""
         if not get_tags(model).input_tags.pairwise:
-            features = _safe_indexing(X, rows)
-        elif getattr(X, "shape", None) == (_length(X),) * 2:
-            features = _safe_indexing(_safe_indexing(X, rows), train, axis=1)
+            features = rows_of(X, rows)
+        elif getattr(X, "shape", None) == (length(X),) * 2:
+            features = columns_of(rows_of(X, rows), train)
         else:
             raise UsageError("X should be a square kernel matrix, as an array or a sparse matrix.")
-        return [features] if self.y is None else [features, _safe_indexing(self.y, rows)]
+        return [features] if self.y is None else [features, rows_of(self.y, rows)]
 
     def _rows(self, metadata: Mapping[str, Any], rows: Any) -> dict[str, Any]:
         """The metadata for some rows. A value that hasn't an entry for each row goes whole."""
-        count = _length(self.X)
+        count = length(self.X)
         return {
-            name: _safe_indexing(indexable(value)[0], rows) if _length(value) == count else value
+            name: rows_of(indexable(value)[0], rows) if length(value) == count else value
             for name, value in metadata.items()
         }
 
@@ -235,16 +235,6 @@ def seeded(seed: int | None) -> Iterator[None]:
 
 def _names(folds: Sequence[Fold]) -> list[str]:
     return list(dict.fromkeys(name for fold in folds for name in fold.test))
-
-
-def _length(value: Any) -> int | None:
-    if issparse(value) or hasattr(value, "shape"):
-        return int(value.shape[0]) if value.shape else None
-    if isinstance(value, str | bytes | Mapping):
-        return None
-    if hasattr(value, "__len__"):
-        return len(value)
-    return _length(np.asarray(value)) if hasattr(value, "__array__") else None
 
 
 def _pattern(text: Any) -> str:

@@ -10,6 +10,7 @@ import threading
 import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from traceback import walk_stack
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -146,7 +147,7 @@ def _pack(value: object, parameter: str | None) -> Parcel:
 
 def _can_import(module: ModuleType) -> bool:
     """Whether a fresh process would find this module, and could import it without harm."""
-    if getattr(module.__spec__, "_initializing", False):
+    if _is_being_imported(module):
         return False  # it starts the search as it is imported, and would do so in every worker
     package, dot, _ = module.__name__.partition(".")
     specs = (f.find_spec(package, None) for f in sys.meta_path if hasattr(f, "find_spec"))
@@ -157,6 +158,11 @@ def _can_import(module: ModuleType) -> bool:
     if dot or not (file and spec.has_location and spec.origin):
         return True
     return Path(file).resolve() == Path(spec.origin).resolve()
+
+
+def _is_being_imported(module: ModuleType) -> bool:
+    frames = (x for top in sys._current_frames().values() for x, _ in walk_stack(top))
+    return any(x.f_code.co_name == "<module>" and x.f_globals is vars(module) for x in frames)
 
 
 def _context() -> Context:
