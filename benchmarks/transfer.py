@@ -42,7 +42,7 @@ PLANS = {
         "DE": ([*USUAL, "1 unrelated", "1 reversed"], 64),
         "GA": ([*USUAL, "1 unrelated", "1 reversed"], 64),
     },
-    "xgboost": {"Bayes": (USUAL, 27), "DE": (USUAL[:3], 54), "GA": (USUAL[:3], 54)},
+    "xgboost": {"Bayes": (USUAL, 81), "DE": (USUAL[:3], 54), "GA": (USUAL[:3], 54)},
     "digits": {"Bayes": (USUAL[:3], 16)},
 }
 

@@ -76,6 +76,19 @@ def test_a_reversed_run_is_found_out(strategy):
     assert typical_best(strategy, trials=10, learn_from=[earlier(goal="maximize")]) < 0.2
 
 
+def test_misleading_runs_do_not_keep_bayes_on_a_plateau():
+    """They point to where nothing works, and no result from there shows them wrong."""
+
+    def cliff(params):
+        return min(bowl(params), 0.7) + 1e-3 * params["a"]
+
+    runs = [simulate(DE(), bowl, SPACE, trials=40, goal="maximize", seed=s) for s in range(4)]
+    for seed in SEEDS:
+        history = simulate(Bayes(), cliff, SPACE, trials=20, seed=seed, learn_from=runs)
+        assert [*history.trials[2].params.values()] == pytest.approx([0.5] * 4, abs=0.05)
+        assert history.best.value < 0.1
+
+
 @each_strategy
 def test_the_run_that_agrees_with_the_results_wins(strategy):
     runs = [earlier(-0.5), earlier(0.5), earlier(goal="maximize"), earlier()]

@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 from sklearn.gaussian_process.kernels import RBF, Matern
 
+from evolog.strategies.bayes.bowl import bowl
 from evolog.strategies.bayes.process import JITTER, Data, Process, fit, prior
 from evolog.strategies.kernels import KERNELS
 
@@ -43,8 +46,9 @@ def test_the_gradient_of_the_likelihood_matches_finite_differences(kernel):
 
 
 @kernels
-def test_the_gradient_of_a_prediction_matches_finite_differences(kernel):
-    process = Process(kernel, LOGS, DATA)
+@pytest.mark.parametrize("basis", [None, partial(bowl, 3)], ids=["plain", "bowl"])
+def test_the_gradient_of_a_prediction_matches_finite_differences(kernel, basis):
+    process = Process(kernel, LOGS, DATA._replace(basis=basis))
 
     def blend(flat):
         mean, deviation, _ = process.predict(flat.reshape(ELSEWHERE.shape))
@@ -80,3 +84,14 @@ def test_coinciding_points_leave_it_finite_at_the_ends_of_the_priors(kernel):
     for lengths in (lows, highs):
         process = Process(kernel, np.append(lengths[:3], [*highs[3:5], lows[5]]), data)
         assert np.isfinite(process.predict(ELSEWHERE)[:2]).all()
+
+
+def test_a_bowl_learns_of_all_corners_from_a_few():
+    corners = np.sign(np.random.default_rng(1).normal(size=(24, 12))) / 2
+    features, targets = np.vstack([corners[:4], np.zeros(12)]), np.array([1, 1, 1, 1, -2.0])
+    logs, data = prior(12)[0], Data(features, np.arange(12), targets, np.ones(5))
+    plain, bowled = (
+        Process(KERNELS["matern"], logs, data._replace(basis=basis)).predict(corners[4:]).mean
+        for basis in (None, partial(bowl, 12))
+    )
+    assert np.abs(bowled - 1).mean() < np.abs(plain - 1).mean() / 1.5

@@ -58,6 +58,14 @@ def test_it_searches_choices_integers_and_conditions():
     assert history.best.params == expected
 
 
+def test_tiny_gains_in_one_basin_do_not_keep_it_from_a_deeper_one():
+    def two_basins(params):
+        near, far = (math.dist(params.values(), x) ** 2 for x in ((0.5, 0.5), (0.9, 0.15)))
+        return min(near, 12 * far - 0.3)
+
+    assert sum(search(two_basins, trials=30, seed=seed).best.value < -0.2 for seed in range(6)) >= 5
+
+
 def test_points_in_flight_keep_apart():
     run = Simulation(Bayes(), SQUARE)
     for x, y in np.random.default_rng(0).random((6, 2)).tolist():
