@@ -33,7 +33,8 @@ class Model:
     """Gaussian processes for each goal, for each constraint, and for failing.
 
     `kernels` holds the parameters of earlier fits by the name of their process. They are used as
-    they are or, with `refit`, as the start of a new fit. At least one record must have a score.
+    they are or, with `refit`, as the start of a new fit. If it `is_wary`, it uses `sources` only for
+    the goals whose results agree with them. At least one record must have a score.
     """
 
     def __init__(
@@ -46,9 +47,10 @@ class Model:
         kernel: str,
         kernels: Mapping[str, list[float]],
         refit: bool,
+        is_wary: bool = False,
     ) -> None:
         self._kernel, self._earlier, self._refit = KERNELS[kernel], kernels, refit
-        self._cube, self._sources = cube, sources
+        self._cube, self._sources, self._is_wary = cube, sources, is_wary
         self.fitted: dict[str, list[float]] = {}
         """The parameters of the processes that had to be fitted, for the next model's `kernels`."""
         rows = np.array([record.row for record in records] + pending)
@@ -71,8 +73,8 @@ class Model:
         losses = self._losses[goal]
         warp = Warp(losses)
         name, features = f"loss {goal}" if goal else "loss", self._features[~self._failed]
-        process = self._process(name, features, warp(losses), self._noise_shares, self._basis(goal))
-        return process, warp
+        basis = self._basis(goal, features, targets := warp(losses))
+        return self._process(name, features, targets, self._noise_shares, basis), warp
 
     def acquisition(self, promise: Promise, branch: Branch) -> tuple[Acquisition, Units]:
         """The acquisition, and the rows of the best results. It is for beating a branch's best."""
@@ -126,10 +128,12 @@ class Model:
             chances.append(([process], partial(terms.log_chance, limit=0.0, power=CAUTION)))
         return chances
 
-    def _basis(self, goal: int) -> Basis | None:
+    def _basis(self, goal: int, features: Floats, targets: Floats) -> Basis | None:
         """What earlier runs say of a goal. Their shapes take the place of a bowl's."""
         if own := [source for source in self._sources if source.goal == goal]:
-            return Means(own, self.embed)
+            means = Means(own, self.embed)
+            if not self._is_wary or means.agrees(features, targets):
+                return means
         return partial(bowl, numbers) if (numbers := len(self.embed.numbers)) else None
 
     def _process(

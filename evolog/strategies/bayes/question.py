@@ -51,6 +51,7 @@ class Question(NamedTuple):
     """The part of the space to search."""
     sources: "Sequence[Source]" = ()
     """What earlier runs found."""
+    is_wary: bool = False
 
     def ranked(self, rng: Generator) -> tuple[Units, dict[str, list[float]], Generator]:
         """Rows with the most promising first, the kernels that were fitted, and `rng` as left."""
@@ -80,8 +81,13 @@ class Question(NamedTuple):
         from evolog.strategies.bayes.model import Model
 
         cube, records, pending, kernel, kernels, refit, *_ = self
-        sources = self.sources
-        return Model(cube, records, pending, sources, kernel=kernel, kernels=kernels, refit=refit)
+        return Model(
+            *(cube, records, pending, self.sources),
+            kernel=kernel,
+            kernels=kernels,
+            refit=refit,
+            is_wary=self.is_wary,
+        )
 
     def _promise(self) -> "Promise":
         from evolog.strategies.bayes.acquisition import log_confidence_bound, log_improvement

@@ -56,8 +56,9 @@ STRETCH = 1.5
 """The rest are drawn from a range this much wider, and clipped: slopes show best at the bounds."""
 GUIDED = 3
 """The design's size where there are earlier runs, besides any leads. They choose all but one."""
-UNGUIDED_EVERY = 3
-"""One ask in this many takes no notice of earlier runs, so that misleading ones cost little."""
+WARY_EVERY = 3
+"""One ask in this many heeds earlier runs only if the results bear them out. So misleading ones
+cost little, even where they lead to a plateau on which no result can show them wrong."""
 BOLDNESS = 0.15
 """Every other ask adds this to xi, so that tiny gains at a local optimum don't hold the search."""
 REFIT_SHARE = 0.06
@@ -241,9 +242,7 @@ class BayesSearch(Search):
         return None if point is None or self._problem.taken(point) else point
 
     def _most_promising(self, rng: Generator) -> Proposal:
-        question = self._question()
-        if self._begun() % UNGUIDED_EVERY == 0:
-            question = question._replace(sources=())
+        question = self._question()._replace(is_wary=self._begun() % WARY_EVERY == 0)
         if self._begun() % 2 == 0 and question.acquisition == "ei":
             question = question._replace(rate=question.rate + BOLDNESS)
         branch = neglected(self._cube, self._branches, question.records, question.pending, rng)

@@ -21,6 +21,8 @@ from evolog.strategies.kernels import Floats, matern
 TRUST, DOUBT = 0.6, 0.8
 """The mean and the deviation of the sum of many runs' weights, before any result. Of fewer, less is
 expected: the new run's own part counts as one more."""
+AGREEMENT = 0.3
+"""The least correlation of the runs' expected sum with results that bear them out."""
 FITS = 2
 """An earlier run's kernel is fitted just once, and so climbs for longer than a refit does."""
 
@@ -96,6 +98,11 @@ class Means:
             return np.asarray(by_values @ self._planes + 2.0 * curved)
 
         return Evaluated(self._share * values.sum(axis=1), self._scale * values, pull_back)
+
+    def agrees(self, features: Floats, targets: Floats) -> bool:
+        """Whether these results, whose mean is 0, go the way that the earlier runs expect."""
+        expected = self(features).mean
+        return bool(np.mean(expected * targets) > AGREEMENT * expected.std() * targets.std())
 
     def _by_source(self, columns: Floats) -> Floats:
         return np.add.reduceat(columns, self._starts, axis=1)
