@@ -33,8 +33,8 @@ class Model:
     """Gaussian processes for each goal, for each constraint, and for failing.
 
     `kernels` holds the parameters of earlier fits by the name of their process. They are used as
-    they are or, with `refit`, as the start of a new fit. If it `is_wary`, it uses `sources` only for
-    the goals whose results agree with them. At least one record must have a score.
+    they are or, with `refit`, as the start of a new fit. If it `is_wary`, it uses `sources` only
+    for the goals whose results agree with them. At least one record must have a score.
     """
 
     def __init__(
