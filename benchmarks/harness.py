@@ -7,6 +7,7 @@ import math
 import statistics
 import tempfile
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from joblib import Parallel, delayed
@@ -36,7 +37,10 @@ def measure(function, cases, options):
 
     Each result, which JSON must be able to hold, is saved as soon as it is known.
     """
-    folder = RESULTS / Path(function.__code__.co_filename).stem  # which a worker's copy lacks
+    benchmark = Path(function.__code__.co_filename).stem
+    folder = RESULTS / benchmark
+    # A worker has no `__main__` of ours, in which to find what the function refers to.
+    function = getattr(import_module(f"benchmarks.{benchmark}"), function.__name__, function)
     results = Parallel(options.jobs)(
         delayed(_saved)(function, case, folder, options.resume and case[0] not in options.again)
         for case in cases
