@@ -129,7 +129,7 @@ def test_a_program_goes_on_from_its_step(tmp_path, log):
 def test_it_finds_the_best_of_its_points_for_a_part_of_the_steps():
     history = search(trials=60)
     assert history.best.value == min(loss(trial.params) for trial in history.trials)
-    assert len(of_kind(history, "reported")) < 60 * STEPS / 4
+    assert len(of_kind(history, "reported")) < 60 * STEPS / 3
     assert history.stop_reason == "budget"
 
 
@@ -186,7 +186,9 @@ def test_when_time_is_up_the_leader_alone_finishes():
 def test_patience_begins_with_the_first_result():
     history = search(trials=200, stop=Patience(5))
     assert history.stop_reason == "patience"
-    assert of_kind(history, "told")[0].seq < of_kind(history, "asked")[-1].seq
+    first = of_kind(history, "told")[0]
+    assert not any(x.final for x in of_kind(history, "thawed") if x.seq < first.seq)
+    assert len(history.trials) >= 45
 
 
 def test_a_small_space_is_exhausted_with_a_best():

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
+from evolog.syntax import parse
+
 Path: TypeAlias = tuple[Any, ...]
 """A name and the steps from it: `a.b["c"]` is `("a", "b", ("c",))`."""
 
@@ -65,7 +67,7 @@ class Sources:
         if file not in self._modules:
             linecache.checkcache(file)
             try:
-                self._modules[file] = ast.parse("".join(linecache.getlines(file, names)))
+                self._modules[file] = parse("".join(linecache.getlines(file, names)))
             except (SyntaxError, ValueError):
                 self._modules[file] = ast.Module([], [])
         return self._modules[file]

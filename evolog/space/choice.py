@@ -25,6 +25,7 @@ from evolog.space.parameter import (
     objects,
     plain,
 )
+from evolog.syntax import parse
 
 
 class Choice(Scalar):
@@ -154,7 +155,8 @@ def read_label(label: str, nan: bool = False) -> Any:
     """
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(_Nans().visit(ast.parse(label, mode="eval")) if nan else label)
+            tree = parse(label.lstrip(" \t"), "eval")
+            return ast.literal_eval(_Nans().visit(tree) if nan else tree)
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         return label
 

@@ -242,9 +242,7 @@ class BayesSearch(Search):
         return None if point is None or self._problem.taken(point) else point
 
     def _most_promising(self, rng: Generator) -> Proposal:
-        question = self._question()._replace(is_wary=self._begun() % WARY_EVERY == 0)
-        if self._begun() % 2 == 0 and question.acquisition == "ei":
-            question = question._replace(rate=question.rate + BOLDNESS)
+        question = self._question()
         branch = neglected(self._cube, self._branches, question.records, question.pending, rng)
         proposal = self._answer(question._replace(branch=branch), rng)
         is_used_up = branch and self._problem.taken(proposal.point)
@@ -263,11 +261,10 @@ class BayesSearch(Search):
         return on_one_thread(modelled, self._cube.lattice(), lessons) if lessons else []
 
     def _question(self) -> Question:
-        records, settings = (
-            without_blowups(without_penalties(self._evidence.records())),
-            self._settings,
-        )
-        (rate,) = self.rates().values()
+        records = without_blowups(without_penalties(self._evidence.records()))
+        settings, (rate,) = self._settings, self.rates().values()
+        if settings.acquisition == "ei" and self._begun() % 2 == 0:
+            rate += BOLDNESS
         return Question(
             self._cube.lattice(),
             records,
@@ -279,4 +276,5 @@ class BayesSearch(Search):
             rate,
             branch={},
             sources=self._sources,
+            is_wary=self._begun() % WARY_EVERY == 0,
         )
