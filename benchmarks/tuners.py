@@ -211,7 +211,7 @@ def print_head_start(records, few, many):
     rows = []
     for name, own in others:
         if _has(own, many):
-            seconds = [np.median([r["cpu"][many - 1] for r in runs]) for runs in (ours, own)]
+            seconds = [np.median([r["cpu"][:many][-1] for r in runs]) for runs in (ours, own)]
             rows.append([name, lead(ours, own, few, many), f"{seconds[0] / seconds[1]:.3f}"])
     header = [
         f"After {many}",
