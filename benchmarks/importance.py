@@ -110,6 +110,7 @@ def errors(strategy, name, trials, seed, *source):
 
     A peer is held to the Shapley effects or to the main effects, whichever it is nearer to.
     """
+    logging.disable(logging.WARNING)
     history = search(problems(*source)[name], strategy, trials, seed)
     truths, results = truth(name, *source), {}
     for entrant in ("evolog", *PEERS):
@@ -163,7 +164,6 @@ def main():
     parser.add_argument("--tuning", action="store_true", help="the objectives that tuning used")
     parser.add_argument("--seeds", type=int, nargs=2, default=[2, 1], help="short and long runs")
     options = parser.parse_args()
-    logging.disable(logging.WARNING)
     names = [*problems(*(source := (options.tuning, options.lcbench)))]
     cases = [
         (strategy, name, trials, 100 + seed, *source)

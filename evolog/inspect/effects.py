@@ -28,10 +28,14 @@ PROBES, FAR, MOST_UNTRIED = 500, 0.2, 0.1
 SURE = 0.9
 """The draws' spread is how far this many of them lie from their mean, in any share."""
 MOST_DOUBT = 0.1
-UNEXPLAINED, UNEVEN = 0.15, 0.5
+UNEXPLAINED, UNEVEN = 0.15, 1.0
 """The weights of those parts of the variance in the doubt. Most of the first may be noise."""
 PARABOLIC = 0.02
 """With less than this unexplained or bent, the model is trusted beyond the outermost trials."""
+
+THIN, LEAST_COVERAGE, FEWEST_WITNESSES = 0.15, 40, 8
+"""The doubt where a crowd at the optimum and a few poor results are all that a model has. It can
+fit those closely, by any one parameter in which the poor ones happen to agree."""
 
 TOO_FEW = f"It takes {FEWEST_RESULTS} results that lie apart and are not all alike."
 REMEDY = "Trials of Random() would help."
@@ -148,7 +152,10 @@ def _untried(space: Space, evidence: Evidence) -> str | None:
 def _objection(found: "Estimate") -> str:
     """The largest of the doubts, if together they are too much."""
     spread = np.quantile(np.abs(found.shares - found.shares.mean(axis=0)).max(axis=1), SURE)
-    beyond = found.untried * min((found.unexplained + found.bent) / PARABOLIC, 1)
+    is_thin = found.coverage < LEAST_COVERAGE and found.witnesses < FEWEST_WITNESSES
+    beyond = max(found.untried, THIN * is_thin) * min(
+        (found.unexplained + found.bent) / PARABOLIC, 1
+    )
     doubts = {
         f"They leave too much of the space open. {REMEDY}": spread + beyond,
         "A few results lie far from what the others predict. If they are extreme, return their "

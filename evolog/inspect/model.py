@@ -49,6 +49,10 @@ class Estimate(NamedTuple):
     """What parabolas leave of the axes' own effects."""
     untried: float
     """The longest end of an axis that matters and has no trial, as a share of that axis."""
+    coverage: float
+    """How many evenly spread trials would cover the space as well."""
+    witnesses: float
+    """How many results hold the variance among them, in effect."""
 
 
 class _Scale(NamedTuple):
@@ -82,7 +86,7 @@ def estimate(space: Space, evidence: Evidence) -> Estimate:
 
     by_axis = basis.by_axis(fit.weights)
     misses = fit.misses / math.sqrt(_variance(values, reach))
-    unexplained = float(reach @ misses**2)
+    unexplained, results = float(reach @ misses**2), evidence.values[~np.isnan(evidence.values)]
     return Estimate(
         shapley(space, predict, starts, ends, by_axis, rng),
         unexplained,
@@ -90,6 +94,8 @@ def estimate(space: Space, evidence: Evidence) -> Estimate:
         ripples=_ripples(evidence.units, misses),
         bent=float(basis.by_axis(fit.weights, band=1).sum() / by_axis.sum()),
         untried=_untried(space, evidence.units, probes, by_axis.sum(axis=0) / by_axis.sum()),
+        coverage=_effective_count(_reach(evidence.units, probes, np.ones(space.dimensions))),
+        witnesses=_effective_count(np.square(results - np.median(results))),
     )
 
 
@@ -160,6 +166,11 @@ def _reach(units: Array, probes: Array, strengths: Array) -> Array:
 def _variance(values: Array, reach: Array) -> float:
     means = values.mean(axis=0)
     return float(reach @ (means - reach @ means) ** 2)
+
+
+def _effective_count(weights: Array) -> float:
+    """Kish's: the number of equal weights that would give as precise a mean."""
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def _ripples(units: Array, misses: Array) -> float:
