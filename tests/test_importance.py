@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import evolog
-from benchmarks.known_shares import TUNING, floats, truth
+from benchmarks.known_shares import HELD_OUT, TUNING, floats, truth
 from evolog import Choice, Float, Permutation, Shares, UsageError, plots
 from evolog.engine.decide.commands import Change, Retract
 from evolog.inspect import evidence, importance
@@ -49,6 +49,14 @@ def test_a_search_that_settles_on_the_best_rate_still_shows_that_it_matters(stra
     assert shares == close(lr=0.76, decay=0.24, idle=0, fixed=0)  # variances: 124/45 and 3.2²/12
     assert list(shares)[:2] == ["lr", "decay"]
     assert sum(shares.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", [100, 101, 102])
+def test_a_crowd_at_the_optimum_and_a_few_poor_trials_give_the_truth_or_nothing(seed):
+    problem = HELD_OUT["saturating"]
+    options = {"trials": 50, "goal": "maximize", "seed": seed}
+    shares = importance(simulate(Bayes(), problem.objective(seed), problem.space, **options))
+    assert shares in ({}, pytest.approx(truth(problem, 2048)[0], abs=0.15))
 
 
 @pytest.mark.parametrize(

@@ -153,9 +153,8 @@ def _objection(found: "Estimate") -> str:
     """The largest of the doubts, if together they are too much."""
     spread = np.quantile(np.abs(found.shares - found.shares.mean(axis=0)).max(axis=1), SURE)
     is_thin = found.coverage < LEAST_COVERAGE and found.witnesses < FEWEST_WITNESSES
-    beyond = max(found.untried, THIN * is_thin) * min(
-        (found.unexplained + found.bent) / PARABOLIC, 1
-    )
+    unseen = max(found.untried, THIN * is_thin)
+    beyond = unseen * min((found.unexplained + found.bent) / PARABOLIC, 1)
     doubts = {
         f"They leave too much of the space open. {REMEDY}": spread + beyond,
         "A few results lie far from what the others predict. If they are extreme, return their "
