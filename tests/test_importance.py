@@ -51,10 +51,10 @@ def test_a_search_that_settles_on_the_best_rate_still_shows_that_it_matters(stra
     assert sum(shares.values()) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("seed", [100, 101, 102])
-def test_a_crowd_at_the_optimum_and_a_few_poor_trials_give_the_truth_or_nothing(seed):
+@pytest.mark.parametrize(("seed", "trials"), [(100, 50), (101, 50), (505, 150)])
+def test_a_crowd_at_the_optimum_and_a_few_poor_trials_give_the_truth_or_nothing(seed, trials):
     problem = HELD_OUT["saturating"]
-    options = {"trials": 50, "goal": "maximize", "seed": seed}
+    options = {"trials": trials, "goal": "maximize", "seed": seed}
     shares = importance(simulate(Bayes(), problem.objective(seed), problem.space, **options))
     assert shares in ({}, pytest.approx(truth(problem, 2048)[0], abs=0.15))
 

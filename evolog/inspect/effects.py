@@ -33,9 +33,13 @@ UNEXPLAINED, UNEVEN = 0.15, 1.0
 PARABOLIC = 0.02
 """With less than this unexplained or bent, the model is trusted beyond the outermost trials."""
 
-THIN, LEAST_COVERAGE, FEWEST_WITNESSES = 0.15, 40, 8
-"""The doubt where a crowd at the optimum and a few poor results are all that a model has. It can
-fit those closely, by any one parameter in which the poor ones happen to agree."""
+AMPLE_COVERAGE, CROWDED = 100, 2 / 3
+"""Trials are crowded if they cover the space as fewer would than so many, and this share of them.
+A model can then fit the few poor ones by any one parameter in which they happen to agree."""
+CROWD, AMPLE_WITNESSES = 0.15, 30
+"""The doubt that a crowd adds, unless parabolas fit or so many results hold the variance."""
+FEWEST_WITNESSES, EXACT = 3, 0.001
+"""Where fewer hold it, the second number takes the place of PARABOLIC."""
 
 TOO_FEW = f"It takes {FEWEST_RESULTS} results that lie apart and are not all alike."
 REMEDY = "Trials of Random() would help."
@@ -105,7 +109,7 @@ def _modelled(space: Space, evidence: Evidence) -> Verdict:
     from evolog.strategies.bayes.blas import on_one_thread
 
     found = on_one_thread(estimate, space, evidence)  # on more it is ten times as slow
-    reason = _objection(found)
+    reason = _objection(found, len(evidence.values))
     return Verdict({}, reason) if reason else _ranked(space, found.shares.mean(axis=0))
 
 
@@ -149,12 +153,13 @@ def _untried(space: Space, evidence: Evidence) -> str | None:
     return None
 
 
-def _objection(found: "Estimate") -> str:
+def _objection(found: "Estimate", count: int) -> str:
     """The largest of the doubts, if together they are too much."""
     spread = np.quantile(np.abs(found.shares - found.shares.mean(axis=0)).max(axis=1), SURE)
-    is_thin = found.coverage < LEAST_COVERAGE and found.witnesses < FEWEST_WITNESSES
-    unseen = max(found.untried, THIN * is_thin)
-    beyond = unseen * min((found.unexplained + found.bent) / PARABOLIC, 1)
+    is_crowded = found.coverage < min(AMPLE_COVERAGE, CROWDED * count)
+    is_thin = is_crowded and found.witnesses < AMPLE_WITNESSES
+    leeway = EXACT if is_thin and found.witnesses < FEWEST_WITNESSES else PARABOLIC
+    beyond = max(found.untried, CROWD * is_thin) * min((found.unexplained + found.bent) / leeway, 1)
     doubts = {
         f"They leave too much of the space open. {REMEDY}": spread + beyond,
         "A few results lie far from what the others predict. If they are extreme, return their "
