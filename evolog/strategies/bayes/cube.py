@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from evolog.space import Choice, Permutation, Point, Shares, Space, Units
+from evolog.space import Permutation, Point, Shares, Space, Units
 from evolog.strategies.kernels import Floats
 
 Branch: TypeAlias = dict[int, NDArray[np.bool]]
@@ -29,7 +29,7 @@ class Cube:
     def __init__(self, space: Space) -> None:
         self.space = space
         self.dimensions = space.dimensions
-        self.unordered = np.array([isinstance(p, Choice) for p in space.axes])
+        self.unordered = space.unordered()
         self.cells = {
             axis: np.array([p.to_unit(p.at(index)) for index in range(p.size)])
             for axis, p in enumerate(space.axes)
