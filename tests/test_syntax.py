@@ -3,6 +3,7 @@
 import gc
 import math
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -33,3 +34,19 @@ def test_fingerprints_and_labels_are_the_same_on_any_thread(switching):
     expected = read(0)
     with ThreadPoolExecutor(2) as pool:
         assert [*pool.map(read, [0, 3, 7] * 10)] == [expected] * 30
+
+
+def test_reading_a_label_silences_its_own_warnings_and_no_others(switching):
+    given = []
+
+    def warn(*_):  # as another thread might, in the midst of the reading
+        given.append("the program's own")
+        warnings.warn(given[-1], stacklevel=1)
+
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        gc.callbacks.append(warn)
+        labels = [*map(read_label, [repr([1] * 100), "1in 2", r"'\d'"])]
+        gc.callbacks.remove(warn)
+    assert labels == [[1] * 100, "1in 2", r"\d"]
+    assert given
+    assert [str(warning.message) for warning in seen] == given

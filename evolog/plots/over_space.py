@@ -160,10 +160,9 @@ def parallel(
         *labels,
     )
     body["usermeta"] = {"narrowest": RAIL_ROOM * len(shares)}  # a narrower page scrolls it
-    subtitle = "A line for each trial. Darker is better" + ", and the best is bold" * bool(
-        scene.best
-    )
-    return Chart("Parallel coordinates", f"{subtitle}.{_omitted(scene, len(each))}", body)
+    bold = ", and the best is bold" * bool(scene.best)
+    subtitle = f"A line for each trial. Darker is better{bold}.{_omitted(scene, len(each))}"
+    return Chart("Parallel coordinates", subtitle, body)
 
 
 def _searched(epoch: Epoch) -> Array:
@@ -194,9 +193,8 @@ def _ringed(scene: Scene) -> str:
 
 def _omitted(scene: Scene, shown: int) -> str:
     total = len(axis_names(scene.space))
-    return f" Showing {shown} of {total:,} parameters." * (shown < total) + marks.other_epochs(
-        scene
-    )
+    showing = f" Showing {shown} of {total:,} parameters." * (shown < total)
+    return showing + marks.other_epochs(scene)
 
 
 def _rails(rails: list[Axis | Scores]) -> tuple[Spec, Spec, list[Spec]]:

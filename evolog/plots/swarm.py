@@ -24,8 +24,7 @@ MAX_MEMBERS = 200
 STAND_INS = 20
 """How many of the best trials are drawn for a strategy that has no population."""
 SQUARE = 380
-DOT = {"type": "point", "filled": True, "opacity": 1, "stroke": "white"}
-DOT |= {"strokeWidth": 1}
+DOT = {"type": "point", "filled": True, "opacity": 1, "stroke": "white", "strokeWidth": 1}
 SIZE = {"condition": {"test": "datum.leads", "value": 130}, "value": 70}
 BEHIND = Standing.outside, Standing.infeasible
 MEMBER, LEADER = "member", "best member"

@@ -3,7 +3,6 @@
 import ast
 import math
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -154,9 +153,8 @@ def read_label(label: str, nan: bool = False) -> Any:
     With `nan`, that word and `inf` stand for numbers. Only the caller knows if they do.
     """
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = parse(label.lstrip(" \t"), "eval")
-            return ast.literal_eval(_Nans().visit(tree) if nan else tree)
+        tree = parse(label.lstrip(" \t"), "eval")
+        return ast.literal_eval(_Nans().visit(tree) if nan else tree)
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         return label
 
