@@ -97,7 +97,7 @@ async def test_show_gives_the_budget_the_failures_and_each_running_trial(log, mo
         shown = text.run_text(evolog.replay(log), 5)
         task.cancel()
     assert re.search(r"Budget +1,000,000,000 trials or 2 h 0 min, about 58 min \d+ s left", shown)
-    assert re.search(r"Failures +2, 2 of them with ZeroDivisionError", shown)
+    assert re.search(r"Failures +2, all with ZeroDivisionError", shown)
     assert re.search(r"5 +running +1 h 1 min +7\n6 +waiting for a tell +1 h 1 min", shown)
     assert re.search(r"5 +interrupted", text.run_text(evolog.replay(log), 5))
 

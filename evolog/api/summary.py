@@ -198,9 +198,10 @@ def _failures(history: Snapshot, ids: list[int]) -> dict[str, str]:
     kinds = Counter(headline(told.error) for told in ends if told)
     error, count = kinds.most_common(1)[0]
     among = f"the last {MAX_FAILURES:,}" if len(ids) > MAX_FAILURES else "them"
+    share = "all" if count == len(ids) else f"{count:,} of {among}"
     last = history.trials[ids[-1]]
     return {
-        "Failures": f"{len(ids):,}, {count:,} of {among} with {brief(error)}" * (count > 1),
+        "Failures": f"{len(ids):,}, {share} with {brief(error)}" * (count > 1),
         "Last error": f"trial {last.id}: {headline(last.error)}",
         "Its files": str(last.folder or ""),
     }
