@@ -89,7 +89,26 @@ def test_a_search_in_another_process_is_steered(search, log, tmp_path):
     assert (run.history.state, len(run.history.trials)) == ("closed", 8)
     assert run.history.trials[4].params == {"x": 0.25}
     assert evolog.verify(log).ok
-    assert sorted(x.name for x in tmp_path.glob("run.db*")) == ["run.db"]
+    files = {x.name: x.stat().st_size for x in tmp_path.glob("run.db*")}
+    if os.name == "nt":  # which can't delete a file while a reader has it open
+        assert not files.get("run.db-wal")
+    else:
+        assert [*files] == ["run.db"]
+
+
+def test_a_reader_outlasts_a_wal_that_is_being_deleted(log, monkeypatch):
+    expected, denials, usual = kinds(begun(log)), [PermissionError(13, "denied")] * 3, Path.open
+
+    def open_as_windows_does(path, *arguments, **options):
+        if path.name.endswith("-wal") and denials:
+            raise denials.pop()
+        return usual(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", open_as_windows_does)
+    assert (kinds(log), denials) == (expected, [])
+    denials += [PermissionError(13, "denied")] * 100
+    with pytest.raises(evolog.LogError, match="denied"):
+        kinds(log)
 
 
 def test_a_killed_run_stays_crashed_whoever_visits_it(search, log, tmp_path):

@@ -4,6 +4,7 @@ import logging
 import shutil
 import sqlite3
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ BUSY_SECONDS = 30.0
 EVENTS_PER_READ = 5000
 """Reads are kept short, since a writer that opens the run has to wait for them."""
 COPY_ATTEMPTS = 20
+DENIALS, DENIAL_SECONDS = 10, 0.02
 WAL_HEADER_BYTES = 32
 
 WRITING: set[Path] = set()
@@ -46,8 +48,7 @@ def load(path: Path, state: RunState | None = None, upto: int = NOW) -> RunState
     state.file = real
     has_wal = size(beside(real, "-wal")) > 0
     try:
-        with _opened(real) as db:
-            is_in_wal_mode = _fold(db, real, state, upto)
+        is_in_wal_mode = _fold_file(real, state, upto)
     except (sqlite3.Error, OSError, IllegalEvent, LogError, UnicodeDecodeError) as error:
         raise _explained(error, path, state.seq, has_wal) from None
     is_open = 0 < state.seq < upto and not condition.is_closed(state)
@@ -59,6 +60,16 @@ def load(path: Path, state: RunState | None = None, upto: int = NOW) -> RunState
             path,
         )
     return state
+
+
+def _fold_file(path: Path, state: RunState, upto: int) -> bool:
+    """Windows denies access to a file that is being deleted, as the -wal is when a run closes."""
+    for _ in range(DENIALS):
+        with suppress(PermissionError), _opened(path) as db:
+            return _fold(db, path, state, upto)
+        time.sleep(DENIAL_SECONDS)
+    with _opened(path) as db:
+        return _fold(db, path, state, upto)
 
 
 def _fold(db: sqlite3.Connection, path: Path, state: RunState, upto: int) -> bool:
@@ -110,7 +121,7 @@ def _selected(db: sqlite3.Connection, what: str, where: str, seq: int) -> Iterat
 def time_at(db: sqlite3.Connection, seq: int) -> float | None:
     """When the record that an event would be in was stored."""
     with _selected(db, "time", "seq <= ? ORDER BY seq DESC LIMIT 1", seq) as rows:
-        return next((time for (time,) in rows), None)
+        return next((stored for (stored,) in rows), None)
 
 
 @contextmanager
